@@ -1,0 +1,1 @@
+"""Linear algebra for matrices too large to hold densely."""

@@ -1,0 +1,107 @@
+"""The one estimate type: a sparse matrix plus a signed low-rank one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """Ω = A + U diag(d) U′, with A symmetric and sparse. Only `to_dense` makes a p × p array."""
+
+    sparse: csr_array
+    """A, p × p."""
+    basis: Floats
+    """U, p × r."""
+    weights: Floats
+    """d, of either sign."""
+
+    __array_ufunc__ = None  # Makes `array @ precision` call __rmatmul__.
+
+    @classmethod
+    def from_matrix(cls, matrix: Floats | csr_array) -> Self:
+        """Wrap a symmetric matrix, dense or sparse."""
+        return cls(csr_array(matrix), np.empty((matrix.shape[0], 0)), np.empty(0))
+
+    @classmethod
+    def from_factors(cls, residual_precision: csr_array, loadings: Floats) -> Self:
+        """Invert BB′ + Ωε⁻¹ by Woodbury: Ω = Ωε − ΩεB(I + B′ΩεB)⁻¹B′Ωε."""
+        weighted = residual_precision @ loadings
+        strengths, rotation = np.linalg.eigh(loadings.T @ weighted)
+        return cls(residual_precision, weighted @ rotation, -1 / (1 + strengths))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.sparse.shape
+
+    def __matmul__(self, other: ArrayLike) -> Floats:
+        other = np.asarray(other, dtype=float)
+        return self.sparse @ other + self.basis @ ((other.T @ self.basis) * self.weights).T
+
+    def __rmatmul__(self, other: ArrayLike) -> Floats:
+        return (self @ np.transpose(other)).T
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.asarray(self.to_dense(), dtype=dtype)
+
+    def diagonal(self) -> Floats:
+        return self.sparse.diagonal() + np.einsum("ik,ik,k->i", self.basis, self.basis, self.weights)
+
+    def block(self, rows: Indices | slice, columns: Indices | slice) -> Floats:
+        """Ω[rows][:, columns], dense."""
+        low_rank = (self.basis[rows] * self.weights) @ self.basis[columns].T
+        return low_rank + self.sparse[rows][:, columns].toarray()
+
+    def to_dense(self) -> Floats:
+        dense = self.block(slice(None), slice(None))
+        return (dense + dense.T) / 2
+
+    def mahalanobis(self, rows: Floats) -> Floats:
+        """x′Ωx for each centred row x."""
+        return np.einsum("ij,ji->i", rows, self @ rows.T)
+
+    def min_variance_weights(self) -> Floats:
+        """Ω1 / 1′Ω1."""
+        sums = self @ np.ones(self.shape[0])
+        return sums / sums.sum()
+
+    def scaled(self, factors: Floats) -> "Precision":
+        """DΩD, with D = diag(factors)."""
+        return Precision(scale_symmetric(self.sparse, factors), self.basis * factors[:, None], self.weights)
+
+    def blended(self, other: "Precision", weight: float) -> "Precision":
+        """weight · Ω + (1 − weight) · other."""
+        return Precision(
+            weight * self.sparse + (1 - weight) * other.sparse,
+            np.hstack([self.basis, other.basis]),
+            np.concatenate([weight * self.weights, (1 - weight) * other.weights]),
+        )
+
+    def is_positive_definite(self) -> bool:
+        return self._log_det is not None
+
+    def log_det(self) -> float:
+        """Raises ValueError unless Ω is positive definite."""
+        if self._log_det is None:
+            raise ValueError("the matrix is not positive definite")
+        return self._log_det
+
+    @cached_property
+    def _log_det(self) -> float | None:
+        try:
+            return 2 * float(np.log(np.linalg.cholesky(self.to_dense()).diagonal()).sum())
+        except np.linalg.LinAlgError:
+            return None
+
+
+def scale_symmetric(matrix: csr_array, factors: Floats) -> csr_array:
+    """DAD, with D = diag(factors). A symmetric A stays symmetric to the last bit."""
+    scaled = matrix.copy()
+    scaled.data *= np.repeat(factors, np.diff(matrix.indptr)) * factors[matrix.indices]
+    return scaled

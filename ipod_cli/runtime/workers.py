@@ -1,0 +1,121 @@
+"""Run tasks on local threads, report their progress and time the stages."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self, TypeAlias, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Output = TypeVar("Output")
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Told what is being done, how many of its pieces are finished, and how many there are."""
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Cut range(count) into consecutive slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+class Workers:
+    """A pool of `jobs` threads, open inside a `with` block. `Workers()` runs everything in the caller.
+
+    BLAS is held to one thread while the pool is open, so the two kinds of thread never multiply.
+    """
+
+    def __init__(self, jobs: int = 1, progress: Progress | None = None) -> None:
+        self.jobs = jobs
+        self.seconds: dict[str, float] = {}
+        self._progress = progress
+        self._stage = ""
+        self._pool: ThreadPoolExecutor | None = None
+        self._thread = threading.local()
+        self._closed = threading.Event()
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        import scipy.linalg  # noqa: F401  (scipy brings its own BLAS, which must be loaded to be limited)
+
+        self._closed.clear()
+        self._resources.enter_context(threadpool_limits(1, user_api="blas"))
+        if self.jobs > 1:
+            self._pool = ThreadPoolExecutor(self.jobs)
+            self._resources.callback(self._pool.shutdown, wait=False, cancel_futures=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._resources.close()
+
+    def __reduce__(self) -> tuple[type["Workers"], tuple[()]]:
+        # A task sent to a cluster runs its own subtasks where it lands.
+        return Workers, ()
+
+    @property
+    def _in_task(self) -> bool:
+        return getattr(self._thread, "depth", 0) > 0
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Name the work inside for the progress display, and add its time to `seconds`.
+
+        Stages within a task or within another stage count as part of it.
+        """
+        if self._in_task or self._stage:
+            yield
+            return
+        self._stage, start = name, time.perf_counter()
+        self._report(0, 0)
+        try:
+            yield
+        finally:
+            self._stage = ""
+            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+
+    def map(self, task: Callable[..., Output], items: Sequence[Any], *shared: Any) -> list[Output]:
+        """Return [task(item, *shared) for item in items], computed on this machine. Tasks may call `map`."""
+        return self._collect(self._on_threads(task, items, shared), len(items))
+
+    def distribute(self, task: Callable[..., Output], items: Sequence[Any], *shared: Any) -> list[Output]:
+        """Like `map`, for tasks that may run on a cluster: picklable, and writing to no shared array."""
+        return self.map(task, items, *shared)
+
+    def _on_threads(
+        self, task: Callable[..., Output], items: Sequence[Any], shared: tuple[Any, ...]
+    ) -> Iterator[Output]:
+        def run(item: Any) -> Output:
+            if self._closed.is_set():
+                raise CancelledError
+            depth = getattr(self._thread, "depth", 0)
+            self._thread.depth = depth + 1
+            try:
+                return task(item, *shared)
+            finally:
+                self._thread.depth = depth
+
+        if self._pool is None or len(items) == 1:
+            yield from map(run, items)
+            return
+        futures = [self._pool.submit(run, item) for item in items]
+        try:
+            # A task that only waited for its subtasks could starve the pool, so it takes back unstarted ones.
+            taken = {i: run(items[i]) for i, f in enumerate(futures) if self._in_task and f.cancel()}
+            for i, future in enumerate(futures):
+                yield taken[i] if i in taken else future.result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def _collect(self, outputs: Iterator[Output], total: int) -> list[Output]:
+        collected = []
+        for output in outputs:
+            collected.append(output)
+            self._report(len(collected), total)
+        return collected
+
+    def _report(self, done: int, total: int) -> None:
+        if self._progress and not self._in_task:
+            self._progress(self._stage, done, total)
