@@ -1,0 +1,1 @@
+"""File → labelled table (`reading`) → matrix ready for an estimator (`preparation`)."""

@@ -1,0 +1,37 @@
+"""The record of what was dropped, filled or reinterpreted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str
+    """A stable name for scripts, such as `constant_columns`."""
+    message: str
+    """One line for the user, naming the first few items."""
+    warning: bool = False
+    """A warning shows under --quiet and is fatal under --strict. Other notes only inform."""
+    items: tuple[str, ...] = ()
+    """All the columns, rows or cells concerned."""
+
+
+def inform(kind: str, message: str, items: Sequence[str] = ()) -> Note:
+    return Note(kind, _with_items(message, items), False, tuple(items))
+
+
+def warn(kind: str, message: str, items: Sequence[str] = ()) -> Note:
+    return Note(kind, _with_items(message, items), True, tuple(items))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(items: Sequence[str], shown: int = 5) -> str:
+    rest = f" and {len(items) - shown:,} more" if len(items) > shown else ""
+    return ", ".join(items[:shown]) + rest
+
+
+def _with_items(message: str, items: Sequence[str]) -> str:
+    return f"{message}: {first_few(items)}" if items else message
