@@ -1,0 +1,327 @@
+"""How accurate the default estimator is, beside whichever peers are installed.
+
+    python -m benchmarks.accuracy                    # every section
+    python -m benchmarks.accuracy families real --seeds 1
+
+The peers' estimates are cached under out/, so a rerun costs only our own fits.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Memory
+from scipy.sparse import csr_array
+from scipy.stats import gmean
+
+from benchmarks import datasets, peers
+from benchmarks.markdown import print_table
+from ipod_cli.arrays import Floats
+from ipod_cli.data.options import InputOptions
+from ipod_cli.data.preparation import prepare
+from ipod_cli.data.reading import read_table
+from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.evaluation import graphs
+from ipod_cli.evaluation.held_out import RowScores, score_rows
+from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
+from ipod_cli.evaluation.rivals.components import factor_counts
+from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.scenarios import Simulation, draw
+from ipod_cli.options import IpodOptions, TiltOptions
+from ipod_cli.precision import Precision
+from ipod_cli.runtime.machine import usable_cores
+from ipod_cli.runtime.workers import Workers
+
+PAPER_GRAPHS = ("chain", "neighbours", "scale-free")
+FAMILIES = (*PAPER_GRAPHS, "banded", "hub", "random", "grid")
+LASSO = "Factor graphical lasso"
+
+_HERE = Path(__file__).parent
+_PEER_CODE = (_HERE / "peers.py").read_bytes() + (_HERE / "peers.R").read_bytes()
+
+
+@dataclass(frozen=True)
+class Bench:
+    workers: Workers
+    seeds: int | None
+    """Overrides each section's own number of repeats."""
+
+    def draws(self, families: Sequence[Any], seeds: int, **scenario: Any) -> list[Simulation]:
+        repeats = range(self.seeds or seeds)
+        return [draw(family, seed=seed, **scenario) for family in families for seed in repeats]
+
+    def ipod(self, values: Floats, **options: Any) -> Fit:
+        from ipod_cli.estimators.ipod import fit_ipod
+
+        return fit_ipod(Observations(values), IpodOptions(**options), self.workers)
+
+    def tilt(self, values: Floats, **options: Any) -> Fit:
+        from ipod_cli.estimators.tilt import fit_tilt
+
+        return fit_tilt(Observations(values), TiltOptions(**options), self.workers)
+
+    def figures(self, simulations: list[Simulation], estimator: str = "ipod", **options: Any) -> Floats:
+        """Three rows, over the simulations: entropy loss, edge F1, and whether K is right."""
+        figures = []
+        for simulation in simulations:
+            fit, truth = getattr(self, estimator)(simulation.values, **options), simulation.truth
+            figures.append((*losses(fit.precision, fit.residual_precision, truth), fit.k == truth.k))
+        return np.transpose(figures)
+
+
+def losses(precision: Precision, graph: csr_array | None, truth: Fit) -> tuple[float, float]:
+    f1 = np.nan if graph is None else recovery(graph, truth.residual_precision).f1
+    return entropy_loss(precision, truth.precision), f1
+
+
+@Memory(_HERE.parent / "out" / "peers", verbose=0).cache
+def peer_estimate(name: str, values: Floats, k: int, code: bytes = _PEER_CODE) -> Estimate | None:
+    """In the units of `values`; None if the peer refuses them. `code` ties the cache to the peers' source."""
+    scale = values.std(axis=0)
+    try:
+        estimate = peers.installed_peers()[name]((values - values.mean(axis=0)) / scale, k)
+    except ValueError:
+        return None
+    return replace(estimate, precision=estimate.precision.scaled(1 / scale))
+
+
+def peer_figures(name: str, simulations: list[Simulation]) -> Floats:
+    """Two rows, over the simulations: entropy loss and edge F1. The peer is told the true K."""
+    pairs = [(peer_estimate(name, each.values, each.truth.k), each.truth) for each in simulations]
+    return np.transpose([losses(e.precision, e.graph, truth) if e else (np.nan,) * 2 for e, truth in pairs])
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else '**missed**'}"
+
+
+def paper(bench: Bench) -> None:
+    def rows() -> Iterator[Sequence[object]]:
+        for n, most_loss, least_f1 in (500, 1.7, 0.93), (1000, 0.7, 0.97), (5000, np.inf, 0.98):
+            loss, f1, right = bench.figures(bench.draws(PAPER_GRAPHS, 20, n=n, p=100, k=3)).mean(axis=1)
+            target = f"loss ≤ {most_loss}, " * (n < 5000) + f"F1 ≥ {least_f1}, K right ≥ 95%"
+            met = loss <= most_loss and f1 >= least_f1 and right >= 0.95
+            yield f"{n:,}", f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}", verdict(target, met)
+
+    title = "The paper's three graphs, p = 100, K = 3: means"
+    print_table(title, ["n", "Entropy loss", "Edge F1", "K right", "Target"], rows())
+
+
+def hard(bench: Bench) -> None:
+    star = graphs.weighted(lambda p, rng: (np.zeros(50, dtype=int), np.arange(1, 51)))
+    cases = {
+        "A hub of degree 50, p = 100, no factor": (star, {"p": 100}),
+        "Chain, p = 20, no factor": ("chain", {"p": 20}),
+        "Chain, p = 100, three factors with loadings × 0.3": (
+            "chain",
+            {"p": 100, "k": 3, "loading_scale": 0.3},
+        ),
+    }
+
+    def rows() -> Iterator[Sequence[object]]:
+        for name, (graph, scenario) in cases.items():
+            loss, f1, right = bench.figures(bench.draws([graph], 20, n=500, **scenario)).mean(axis=1)
+            yield name, f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}", verdict("K right ≥ 95%", right >= 0.95)
+
+    title = "Where eigenvalues mislead about K, n = 500: means"
+    print_table(title, ["Case", "Entropy loss", "Edge F1", "K right", "Target"], rows())
+
+
+def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench, target: float = 0) -> None:
+    """Geometric means for each block of simulations. With a target, a last row covers them all."""
+    names = list(peers.installed_peers())
+
+    def cells(ours: Floats, *theirs: Floats) -> list[str]:
+        pairs = [gmean(figures[:2], axis=1) for figures in (ours, *theirs)]
+        texts = [f"{loss:.2f}" + ("" if np.isnan(f1) else f" / {f1:.2f}") for loss, f1 in pairs]
+        gain = pairs[1 + names.index(LASSO)][0] / pairs[0][0] if LASSO in names else np.nan
+        return [f"{ours[2].mean():.0%}", *texts, f"{gain:.2f}"]
+
+    def rows() -> Iterator[Sequence[object]]:
+        measured = []
+        for label, simulations in blocks.items():
+            measured.append(
+                [bench.figures(simulations), *(peer_figures(name, simulations) for name in names)]
+            )
+            yield label, *cells(*measured[-1])
+        if target:
+            *overall, gain = cells(*map(np.hstack, zip(*measured, strict=True)))
+            yield "**All**", *overall, f"{gain} ({verdict(f'target {target}', float(gain) >= target)})"
+
+    header = ["Scenario", "K right", "ipod", *names, "Gain over the lasso"]
+    print_table(f"{title}: entropy loss / edge F1, geometric means", header, rows())
+
+
+def families(bench: Bench) -> None:
+    for n, p, target in (500, 100, 3), (1000, 100, 5), (200, 300, 2):
+        blocks = {family: bench.draws([family], 3, n=n, p=p, k=3) for family in FAMILIES}
+        _beside_peers(f"n = {n:,}, p = {p}, K = 3", blocks, bench, target)
+
+
+def conditions(bench: Bench) -> None:
+    changes: dict[str, dict[str, float]] = {
+        **{f"K = {k}": {"k": k} for k in (0, 1, 3, 8)},
+        "K = 8, p = 30": {"k": 8, "p": 30},
+        "Weak factors, loadings × 0.3": {"loading_scale": 0.3},
+        "Student-t rows, 4 degrees of freedom": {"tail_df": 4},
+        "AR(1) rows of 0.5": {"autocorrelation": 0.5},
+        "n = 100, p = 200": {"n": 100, "p": 200},
+    }
+    base = {"n": 500, "p": 100, "k": 3}
+    blocks = {label: bench.draws(FAMILIES, 1, **base | change) for label, change in changes.items()}
+    _beside_peers("All families, changing n = 500, p = 100, K = 3", blocks, bench)
+
+
+def null(bench: Bench) -> None:
+    kinds = {"Gaussian": {}, "AR(1) of 0.5": {"autocorrelation": 0.5}, "Student-t(4)": {"tail_df": 4}}
+
+    def rows() -> Iterator[Sequence[object]]:
+        for n, p in (60, 300), (200, 300), (500, 100), (5000, 40):
+            rates = []
+            for kind in kinds.values():
+                fits = [bench.ipod(s.values) for s in bench.draws(["independent"], 5, n=n, p=p, **kind)]
+                rates.append(np.mean([edge_pattern(fit.residual_precision).nnz for fit in fits]) * 20 / p)
+            yield f"{n:,}, {p}", *(f"{rate:.2f}" for rate in rates), verdict("< 1", max(rates) < 1)
+
+    print_table("False edges for every 20 independent variables", ["n, p", *kinds, "Target"], rows())
+
+
+def stability(bench: Bench) -> None:
+    def rows() -> Iterator[Sequence[object]]:
+        for n, p in (500, 100), (200, 300):
+            simulations = bench.draws(FAMILIES, 1, n=n, p=p, k=3)
+            frequencies = [bench.ipod(s.values, stability=20, blend=False).stability for s in simulations]
+            for level in 0.5, 0.8, 0.95:
+                found = [
+                    recovery(frequency >= level, simulation.truth.residual_precision)
+                    for frequency, simulation in zip(frequencies, simulations, strict=True)
+                ]
+                hits, false, missed = np.sum(
+                    [(r.true_positives, r.false_positives, r.false_negatives) for r in found], axis=0
+                )
+                false_share, held = false / max(1, hits + false), hits / (hits + missed)
+                target = "false ≤ 2%" + ", held ≥ 75%" * (n == 500)
+                result = verdict(target, false_share <= 0.02 and (held >= 0.75 or n != 500))
+                yield f"{n}, {p}", level, f"{false_share:.2%}", f"{held:.0%}", result if level == 0.8 else ""
+
+    header = ["n, p", "Stability at least", "False among them", "True edges held", "Target"]
+    print_table("Stable edges over all families, K = 3, 20 subsamples", header, rows())
+
+
+def tilt(bench: Bench) -> None:
+    def rows() -> Iterator[Sequence[object]]:
+        for k, least_f1 in (0, 0.93), (3, 0.9):
+            for graph in "chain", "neighbours":
+                simulations = bench.draws([graph], 5, n=500, p=100, k=k)
+                loss, f1, _ = bench.figures(simulations, "tilt").mean(axis=1)
+                yield graph, k, f"{loss:.2f}", f"{f1:.3f}", verdict(f"F1 ≥ {least_f1}", f1 >= least_f1)
+
+    print_table("tilt, n = 500, p = 100: means", ["Graph", "K", "Entropy loss", "Edge F1", "Target"], rows())
+
+
+def _held_out(precision: Precision, split: datasets.Split) -> RowScores:
+    training, held = split
+    return score_rows(precision, held - training.mean(axis=0), training.std(axis=0))
+
+
+def _peer_held_out(name: str, splits: list[datasets.Split]) -> list[RowScores]:
+    """Empty if the peer refuses a split. K is the eigenvalue ratio's, or up to 8 where that finds none."""
+    scores = []
+    for split in splits:
+        training = split[0]
+        standardised = (training - training.mean(axis=0)) / training.std(axis=0)
+        k = factor_counts(standardised)[0] or min(8, min(training.shape) // 5)
+        if (estimate := peer_estimate(name, training, k)) is None:
+            return []
+        scores.append(_held_out(estimate.precision, split))
+    return scores
+
+
+def real(bench: Bench) -> None:
+    def loss(scores: list[RowScores]) -> float:
+        return float(np.mean([s.loss.sum() / s.cells.sum() for s in scores])) if scores else np.nan
+
+    def rows() -> Iterator[Sequence[object]]:
+        for name, splits in datasets.held_out_splits(bench.seeds or 2):
+            fits = [bench.ipod(training) for training, _ in splits]
+            ours = loss([_held_out(fit.precision, split) for fit, split in zip(fits, splits, strict=True)])
+            pure = loss([_held_out(bench.ipod(split[0], blend=False).precision, split) for split in splits])
+            theirs = [loss(_peer_held_out(peer, splits)) for peer in peers.installed_peers()]
+            gap = ours - np.nanmin(theirs)
+            yield (
+                name,
+                ", ".join(str(fit.k) for fit in fits),
+                ", ".join(f"{fit.blend_weight or 0:.2f}" for fit in fits),
+                *(f"{figure:.3f}" for figure in (pure, ours, *theirs)),
+                f"{gap:+.4f} ({verdict('≤ 0.005', gap <= 0.005)})",
+            )
+
+    if datasets.available():
+        header = [
+            "Data",
+            "K",
+            "Blend weight",
+            "No blend",
+            "ipod",
+            *peers.installed_peers(),
+            "From the best peer",
+        ]
+        print_table("Held-out (tr SΩ − log det Ω)/p, lower is better", header, rows())
+
+
+def risk(bench: Bench) -> None:
+    def annual(scores: list[RowScores]) -> str:
+        return f"{np.concatenate([s.portfolio for s in scores]).std() * np.sqrt(datasets.YEAR):.2%}"
+
+    def rows() -> Iterator[Sequence[object]]:
+        windows = datasets.stock_windows(datasets.YEAR // 2)
+        yield "ipod", annual([_held_out(bench.ipod(window[0]).precision, window) for window in windows])
+        for peer in peers.installed_peers():
+            yield peer, annual(scores) if (scores := _peer_held_out(peer, windows)) else "refused"
+
+    if datasets.available():
+        title = "Minimum-variance portfolio of the stocks, fitted to a year and held for six months"
+        print_table(title, ["Method", "Annual volatility"], rows())
+
+
+def sectors(bench: Bench) -> None:
+    if not datasets.available():
+        return
+    table = read_table(datasets.FOLDER / "stock_prices.csv")
+    stocks = prepare(table, InputOptions(transform=("log-return", "rank")))
+    sector = datasets.read("stock_sectors.csv").set_index("ticker")["sector"][stocks.names].to_numpy()
+    values = stocks.observations.values
+    found = {"ipod": bench.ipod(values, blend=False).residual_precision}
+    if LASSO in peers.installed_peers():
+        found[LASSO] = peer_estimate(LASSO, values, 1).graph
+    ends = {name: edge_pattern(graph).nonzero() for name, graph in found.items()}
+    rows = [(name, f"{len(i):,}", f"{np.mean(sector[i] == sector[j]):.0%}") for name, (i, j) in ends.items()]
+    print_table("Edges between the 452 stocks", ["Method", "Edges", "Within a sector"], rows)
+
+
+SECTIONS: dict[str, Callable[[Bench], None]] = {
+    section.__name__: section
+    for section in (paper, hard, families, conditions, null, stability, tilt, real, risk, sectors)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}")
+    parser.add_argument("--seeds", type=int, help="repeats of each scenario, and random splits of real data")
+    parser.add_argument("--jobs", type=int, default=usable_cores())
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no such section: {', '.join(sorted(unknown))}")
+    with Workers(arguments.jobs) as workers:
+        for name in arguments.sections or SECTIONS:
+            SECTIONS[name](Bench(workers, arguments.seeds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The public data sets, as the benchmarks prepare and split them. They are read from $IPOD_DATA."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ipod_cli.arrays import Floats
+
+FOLDER = Path(os.environ.get("IPOD_DATA", Path(__file__).parents[2] / "shared" / "data"))
+YEAR = 252
+
+Split: TypeAlias = tuple[Floats, Floats]
+"""Training rows and held-out rows."""
+
+
+def available() -> bool:
+    if not FOLDER.is_dir():
+        print("Skipping the public data sets: set IPOD_DATA to their folder.", file=sys.stderr)
+    return FOLDER.is_dir()
+
+
+def read(name: str) -> pd.DataFrame:
+    return pd.read_csv(FOLDER / name)
+
+
+def stock_windows(horizon: int, count: int | None = None) -> list[Split]:
+    """A year of daily log returns and the `horizon` days after it. Unadjusted splits are set to zero."""
+    returns = np.diff(np.log(read("stock_prices.csv").to_numpy()), axis=0)
+    returns[abs(returns) > 0.3] = 0
+    ends = range(YEAR, len(returns), horizon)[:count]
+    return [(returns[end - YEAR : end], returns[end : end + horizon]) for end in ends]
+
+
+def held_out_splits(repeats: int) -> Iterator[tuple[str, list[Split]]]:
+    """Three years of the stocks, each scored on the next; elsewhere, random quarters of the rows."""
+    yield "stocks", stock_windows(YEAR, 3)
+    frames = {
+        "WebKB, 200 terms": np.log1p(read("webkb_counts.csv").iloc[:, 1:201]),
+        "eyedata": read("eyedata.csv"),
+        "isoprenoid": read("isoprenoid.csv"),
+        "fMRI": read("fmri_timeseries.csv"),
+        "bfi, complete rows": read("bfi.csv").dropna(),
+        "Khan, first 300 genes": read("khan.csv").iloc[:, :300],
+        "riboflavin, first 300 genes": read("riboflavin.csv").iloc[:, :300],
+        "Sachs, logged": np.log(read("sachs.csv")),
+    }
+    for name, frame in frames.items():
+        yield name, [_hold_out_quarter(frame.to_numpy(float), seed) for seed in range(repeats)]
+
+
+def _hold_out_quarter(values: Floats, seed: int) -> Split:
+    held = np.random.default_rng(seed).permutation(len(values)) < len(values) // 4
+    return values[~held], values[held]

@@ -1,0 +1,37 @@
+# Calls the R peers for peers.py: Rscript peers.R TASK FILE P ARGUMENTS...
+# FILE holds a P x P correlation matrix as raw doubles. The seconds spent in the solver are printed.
+
+arguments <- commandArgs(trailingOnly = TRUE)
+task <- arguments[1]
+file <- arguments[2]
+p <- as.integer(arguments[3])
+numbers <- as.numeric(arguments[-(1:3)])
+correlation <- matrix(readBin(file, "double", p * p), p, p)
+
+# The graphical lasso with the least BIC along a falling grid, with warm starts and a free diagonal.
+# The path stops once BIC has risen twice, as the densest fits are the slowest.
+tuned_glasso <- function(n, grid) {
+  best <- list(bic = Inf)
+  fit <- NULL
+  rises <- 0
+  for (lambda in grid) {
+    penalty <- lambda * (1 - diag(p))
+    start <- if (is.null(fit)) "cold" else "warm"
+    fit <- glassoFast::glassoFast(correlation, penalty, start = start, w.init = fit$w, wi.init = fit$wi)
+    edges <- sum(fit$wi[upper.tri(fit$wi)] != 0)
+    bic <- sum(correlation * fit$wi) - 2 * sum(log(diag(chol(fit$wi)))) + edges * log(n) / n
+    if (bic < best$bic) best <- list(bic = bic, precision = fit$wi) else rises <- rises + 1
+    if (rises == 2) break
+  }
+  writeBin(as.vector(best$precision), file)
+}
+
+run <- switch(task,
+  tuned = function() tuned_glasso(numbers[1], numbers[-1]),
+  glassoFast = function() glassoFast::glassoFast(correlation, numbers),
+  huge = function() huge::huge(correlation, numbers, method = "glasso", verbose = FALSE),
+  fastclime = function() fastclime::fastclime(correlation, lambda.min = numbers),
+  flare = function() flare::sugm(correlation, numbers, method = "clime", verbose = FALSE)
+)
+invisible(loadNamespace(if (task == "tuned") "glassoFast" else task))
+cat("\n", system.time(run())[["elapsed"]], "\n")

@@ -1,0 +1,107 @@
+"""Other people's estimators, for the benchmarks. Each is used where it is installed.
+
+R peers need `Rscript` on the PATH, with the packages glassoFast, huge, fastclime or flare. Nonlinear
+shrinkage needs the PyPI package non-linear-shrinkage.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.evaluation.rivals.components import principal_loadings, residual_correlation
+from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.precision import Precision
+
+R_SOLVERS = ("glassoFast", "huge", "fastclime", "flare")
+
+Peer: TypeAlias = Callable[[Floats, int], Estimate]
+"""Takes standardised rows and the number of factors."""
+
+
+@cache
+def has_r_package(name: str) -> bool:
+    """Says so on standard error, once, where the package is missing."""
+    probe = ["Rscript", "-e", f'quit(status = !nzchar(system.file(package = "{name}")))']
+    found = shutil.which("Rscript") is not None and subprocess.run(probe, capture_output=True).returncode == 0
+    if not found:
+        print(f"Skipping {name}: no Rscript on the PATH has that package.", file=sys.stderr)
+    return found
+
+
+def time_r_solver(name: str, correlation: Floats, lam: float, timeout: float | None = None) -> float:
+    """The seconds that one of `R_SOLVERS` spends on one λ, R's start left out. Infinite past `timeout`."""
+    try:
+        return _run_r(name, correlation, [lam], timeout)[0]
+    except subprocess.TimeoutExpired:
+        return np.inf
+
+
+def time_factor_graphical_lasso(values: Floats, k: int) -> float:
+    """The seconds of a whole tuned fit to raw rows, R's start and the exchange of matrices included."""
+    start = time.perf_counter()
+    factor_graphical_lasso((values - values.mean(axis=0)) / values.std(axis=0), k)
+    return time.perf_counter() - start
+
+
+def factor_graphical_lasso(rows: Floats, k: int) -> Estimate:
+    """Principal components, glassoFast on the residual correlations at up to ten λ, BIC, and Woodbury."""
+    n, p = rows.shape
+    loadings = principal_loadings(rows, k)
+    correlation, deviations = residual_correlation(rows, loadings)
+    grid = np.geomspace(abs(correlation - np.eye(p)).max(), 0.25 * np.sqrt(np.log(p) / n), 10)
+    precision = _run_r("tuned", correlation, [n, *grid])[1]
+    graph = csr_array((precision + precision.T) / 2 / np.outer(deviations, deviations))
+    return Estimate.from_factors(graph, loadings)
+
+
+def nonlinear_shrinkage(rows: Floats, k: int) -> Estimate:
+    """Ledoit and Wolf's analytical formula of 2020."""
+    from nonlinshrink import shrink_cov
+
+    precision = np.linalg.inv(shrink_cov(rows))
+    return Estimate(Precision.from_matrix((precision + precision.T) / 2))
+
+
+def ledoit_wolf(rows: Floats, k: int) -> Estimate:
+    from sklearn.covariance import LedoitWolf
+
+    precision = np.linalg.inv(LedoitWolf(store_precision=False).fit(rows).covariance_)
+    return Estimate(Precision.from_matrix((precision + precision.T) / 2))
+
+
+@cache
+def installed_peers() -> dict[str, Peer]:
+    peers: dict[str, Peer] = {}
+    if has_r_package("glassoFast"):
+        peers["Factor graphical lasso"] = factor_graphical_lasso
+    if find_spec("nonlinshrink"):
+        peers["Nonlinear shrinkage"] = nonlinear_shrinkage
+    else:
+        print("Skipping nonlinear shrinkage: pip install non-linear-shrinkage", file=sys.stderr)
+    return peers | {"Ledoit–Wolf": ledoit_wolf}
+
+
+def _run_r(
+    task: str, correlation: Floats, numbers: list[float], timeout: float | None = None
+) -> tuple[float, Floats]:
+    """The task's seconds, and the matrix that it leaves behind."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, script = Path(folder, "matrix"), Path(__file__).with_suffix(".R")
+        # The peers tell a covariance matrix from data by its symmetry.
+        ((correlation + correlation.T) / 2).tofile(file)
+        command = ["Rscript", *map(str, [script, task, file, len(correlation), *numbers])]
+        finished = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+        if finished.returncode:
+            raise RuntimeError(f"{task} failed in R: {finished.stderr.strip()}")
+        return float(finished.stdout.split()[-1]), np.fromfile(file).reshape(correlation.shape)
