@@ -1,0 +1,87 @@
+"""The closing summary of a fit: the answers to a reader's first questions."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ipod_cli.arrays import Floats
+from ipod_cli.cli.terminal import Terminal
+from ipod_cli.data.notes import counted
+from ipod_cli.results.options import DENSE_LIMIT
+from ipod_cli.results.result import Result
+
+_SHOWN = 5
+_LEADERS = 3
+_LOW_BLEND_WEIGHT = 0.5
+
+
+def headline(result: Result) -> str:
+    return f"{counted(result.k, 'factor')}, {counted(len(result.network), 'edge')}"
+
+
+def show_closing_summary(
+    terminal: Terminal, result: Result, folder: Path | None, files: Sequence[str]
+) -> None:
+    sections = {
+        "Factors": _factors(result),
+        "Edges": _edges(result),
+        "Hubs": _hubs(result),
+        "Blend": _blend(result.blend_weight),
+        "Files": _files(folder, files),
+    }
+    for title, lines in sections.items():
+        for number, line in enumerate(lines):
+            terminal.say(line, f"{'' if number else title:<9}")
+
+
+def leading_variables(loadings: Floats, names: Sequence[str]) -> str:
+    """Those that load most on one factor, and any that load at least half as much the other way."""
+    oriented = loadings * np.sign(loadings[np.abs(loadings).argmax()])
+    order = np.argsort(-oriented, kind="stable")
+    along = [names[j] for j in order[:_LEADERS] if oriented[j] > 0]
+    against = [names[j] for j in order[::-1][:_LEADERS] if -oriented[j] > oriented.max() / 2]
+    return " against ".join(", ".join(side) for side in (along, against) if side) or "no variable"
+
+
+def _factors(result: Result) -> Iterator[str]:
+    if result.k == 0:
+        yield "0"
+        return
+    yield f"{result.k}, led by" if result.k <= _SHOWN else f"{result.k}, the first {_SHOWN} led by"
+    for number, loadings in enumerate(result.loadings.T[:_SHOWN], 1):
+        yield f"  {number}  {leading_variables(loadings / result.scale, result.names)}"
+
+
+def _edges(result: Result) -> Iterator[str]:
+    network, names = result.network, result.names
+    strongest = np.flatnonzero(np.isfinite(network.partial_correlation[:_SHOWN]))
+    yield f"{len(network):,}" + (", the strongest by partial correlation" if len(strongest) else "")
+    for edge in strongest:
+        pair = f"{names[network.source[edge]]} – {names[network.target[edge]]}"
+        yield f"  {network.partial_correlation[edge]:+.2f}  {pair}"
+
+
+def _hubs(result: Result) -> Iterator[str]:
+    degree = result.network.degree
+    hubs = [j for j in np.argsort(-degree, kind="stable")[:_SHOWN] if degree[j] > max(2, np.median(degree))]
+    if hubs:
+        yield ", ".join(f"{result.names[j]} ({degree[j]:,}{' edges' * (j == hubs[0])})" for j in hubs)
+
+
+def _blend(weight: float | None) -> Iterator[str]:
+    if weight is None:
+        return
+    yield f"{weight:.0%} factors and edges, {1 - weight:.0%} shrinkage estimate"
+    if weight < _LOW_BLEND_WEIGHT:
+        yield "A low weight: a few factors and sparse links describe only part of this data."
+        yield "The matrix allows for that. Read the edges as the strongest links, not as all."
+
+
+def _files(folder: Path | None, files: Sequence[str]) -> Iterator[str]:
+    if folder is None:
+        yield "none; -o DIR saves the matrix, the edges and the factors"
+        return
+    yield f"{folder}: {', '.join(files)}"
+    if not any(name.startswith("precision.") for name in files):
+        yield f"Above {DENSE_LIMIT:,} variables the full matrix takes --dense; ipod_cli.load needs no such file."

@@ -1,0 +1,86 @@
+"""Two displays of a stage's progress and the time it has left."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+class Pace:
+    """Estimates what is left of a run of equal pieces. A stage may hold several runs, one after another."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._start = self._latest = clock()
+
+    def describe(self, done: int, total: int) -> str:
+        if done <= 1:
+            self._start = self._latest
+        self._latest = self._clock()
+        if not 0 < done < total:
+            return ""
+        left = (self._latest - self._start) * (total - done) / done
+        return f"{done:,} of {total:,}, about {duration(left)} left"
+
+
+class ProgressLines:
+    """For a log: nothing in a short run, then lines that grow further apart."""
+
+    FIRST_SECONDS = 5.0
+    LONGEST_SECONDS = 300.0
+
+    def __init__(self, write: Callable[[str], None], clock: Callable[[], float] = time.monotonic) -> None:
+        self._write = write
+        self._clock = clock
+        self._pace = Pace(clock)
+        self._start = clock()
+        self._due = self._start + self.FIRST_SECONDS
+
+    def update(self, stage: str, done: int, total: int) -> None:
+        pace, now = self._pace.describe(done, total), self._clock()
+        if now >= self._due and (pace or total == 0):
+            self._write(f"{stage}: {pace or 'started'}")
+            wait = max(self.FIRST_SECONDS, (now - self._start) / 4)
+            self._due = now + min(wait, self.LONGEST_SECONDS)
+
+    def clear(self) -> None:
+        """Lines stay in the log."""
+
+
+class ProgressBar:
+    """For a terminal: one line that redraws itself, and leaves no trace."""
+
+    def __init__(self, console: "Console") -> None:
+        from rich import progress
+
+        self._pace = Pace(time.monotonic)
+        self._bar = progress.Progress(
+            progress.SpinnerColumn(finished_text="·"),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=24),
+            progress.TextColumn("{task.fields[pace]}", style="dim"),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._bar.add_task("", total=1, pace="")
+
+    def update(self, stage: str, done: int, total: int) -> None:
+        pace = self._pace.describe(done, total)
+        # The bar is never full, since more runs of pieces may follow within the stage.
+        share = min(done / total, 0.999) if total else 0
+        self._bar.update(self._task, description=stage, completed=share, pace=pace)
+        self._bar.start()
+
+    def clear(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

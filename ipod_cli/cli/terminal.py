@@ -1,0 +1,77 @@
+"""Standard error: progress, notes, warnings and errors. It uses rich on a terminal, plain lines elsewhere."""
+
+import re
+import sys
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from ipod_cli.cli.progress import ProgressBar, ProgressLines
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters, and those that reorder or break a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey, so that a name stays text."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def rich_console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+class Terminal:
+    """Where a run talks to its user. `quiet` leaves only warnings and errors."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet
+        self.interactive = sys.stderr is not None and sys.stderr.isatty()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end_progress()
+
+    def say(self, text: str, label: str = "") -> None:
+        """One line, opening with a bold label."""
+        if not self.quiet:
+            self._write(label, "bold", text)
+
+    def warn(self, text: str) -> None:
+        self._write("Warning: ", "bold yellow", text)
+
+    def error(self, text: str) -> None:
+        self._write("Error: ", "bold red", text)
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if stage and not self.quiet:
+            self._progress.update(printable(stage), done, total)
+
+    def end_progress(self) -> None:
+        """Take the bar off the screen. Call it before writing to standard output."""
+        self._progress.clear()
+
+    @cached_property
+    def _console(self) -> "Console":
+        return rich_console(stderr=True)
+
+    @cached_property
+    def _progress(self) -> ProgressBar | ProgressLines:
+        animated = self.interactive and not self.quiet and self._console.is_interactive
+        return ProgressBar(self._console) if animated else ProgressLines(self.say)
+
+    def _write(self, label: str, style: str, text: str) -> None:
+        with suppress(OSError):  # A log that is closed or full must not cost the result.
+            if self.interactive:
+                from rich.text import Text
+
+                self._console.print(Text.assemble((printable(label), style), printable(text)), soft_wrap=True)
+            elif sys.stderr is not None:
+                sys.stderr.write(printable(label + text) + "\n")

@@ -1,0 +1,1 @@
+"""Named results, and the folders and files they are written to."""

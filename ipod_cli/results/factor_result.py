@@ -1,0 +1,92 @@
+"""What `estimate_k` returns."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ipod_cli.data.notes import Note
+from ipod_cli.estimators.types import FactorCount
+from ipod_cli.results.folder import Contents, OutputFolder
+from ipod_cli.results.formats import sheet_files
+from ipod_cli.results.manifest import FORMAT_VERSION, plain
+from ipod_cli.results.provenance import describe_notes
+from ipod_cli.results.sheet import Sheet
+from ipod_cli.results.tables import loading_columns
+from ipod_cli.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FactorResult(FactorCount):
+    """The number of factors by every criterion, with the spectrum behind it."""
+
+    names: list[str]
+    notes: tuple[Note, ...] = ()
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """The entries of `summary` that the count doesn't hold: `n`, `p`, the input, the options, the times."""
+
+    @classmethod
+    def of(cls, count: FactorCount, **labels: Any) -> Self:
+        """Add `names` and this class's other fields to a count."""
+        return cls(**{entry.name: getattr(count, entry.name) for entry in fields(FactorCount)}, **labels)
+
+    def __repr__(self) -> str:
+        return f"<FactorResult: k={self.k}, criteria={self.criteria}>"
+
+    @property
+    def criterion(self) -> str:
+        """The one that chose `k`."""
+        return self.provenance.get("options", {}).get("criterion") or "fit"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json, which `--json` prints."""
+        headline = {
+            "format_version": FORMAT_VERSION,
+            "method": "estimate-k",
+            "k": self.k,
+            "criterion": self.criterion,
+            "criteria": self.criteria,
+            "eigenvalues": self.eigenvalues,
+            "ratios": self.ratios,
+            "explained": self.explained,
+        }
+        return plain(headline) | dict(self.provenance) | describe_notes(self.notes)
+
+    @property
+    def spectrum(self) -> "pd.DataFrame":
+        """Each component's eigenvalue, its ratio to the next, and the variance explained so far."""
+        return self._spectrum_sheet().to_frame().set_index("component")
+
+    @property
+    def variables(self) -> "pd.DataFrame":
+        """The loadings of the standardised variables on the `k` factors, indexed by name."""
+        return self._variables_sheet().to_frame().set_index("variable")
+
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write a result folder, as `-o` does."""
+        with OutputFolder(folder, force=force, inputs=[self.provenance.get("input", "")]) as output:
+            output.publish(self.contents())
+
+    def contents(self) -> Contents:
+        """The files of this result's folder, yet to be written."""
+        sheets = {"eigenvalues": self._spectrum_sheet(), "loadings": self._variables_sheet()}
+        return Contents(self.summary, sheet_files(sheets, "csv", Workers()))
+
+    def _spectrum_sheet(self) -> Sheet:
+        return Sheet.of(
+            {
+                "component": np.arange(1, len(self.eigenvalues) + 1),
+                "eigenvalue": self.eigenvalues,
+                "ratio": np.append(self.ratios, np.nan),
+                "explained": self.explained,
+            }
+        )
+
+    def _variables_sheet(self) -> Sheet:
+        return Sheet.of({"variable": self.names, **loading_columns(self.loadings)})

@@ -1,0 +1,171 @@
+"""Replace the result in a folder, so that no failure leaves a mixture that passes for a result.
+
+Files are written to a hidden folder first. Then a journal names the old files and the new, the old summary
+is removed, the files are renamed into place, and the new summary comes last. So a folder with a summary is
+whole, and one without still knows which files are ours.
+"""
+
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any, Self, TypeAlias
+
+from ipod_cli.errors import InputError, IpodError
+from ipod_cli.results.lock import locked
+from ipod_cli.results.manifest import JOURNAL, SUMMARY, journal, owned_files, write_manifest
+
+STAGING = ".ipod-staging"
+
+Writer: TypeAlias = Callable[[Path], None]
+"""Writes one file at the path it is given."""
+
+_open_folders: list["OutputFolder"] = []
+_renaming = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What to put in a folder. The summary gains the list of the files, and the time spent on them."""
+
+    summary: Mapping[str, Any]
+    files: Mapping[str, Writer]
+    subfolders: Mapping[str, "Contents"] = field(default_factory=dict)
+
+    def names(self) -> list[str]:
+        """Every file, relative to the folder. Each summary comes after the files that it lists."""
+        nested = [f"{folder}/{name}" for folder, inner in self.subfolders.items() for name in inner.names()]
+        return [*self.files, *nested, SUMMARY]
+
+    def adding(self, files: Mapping[str, Writer]) -> Self:
+        return replace(self, files={**self.files, **files})
+
+    def write(self, folder: Path) -> None:
+        start = time.perf_counter()
+        folder.mkdir(exist_ok=True)
+        for name, write in self.files.items():
+            write(folder / name)
+        for name, inner in self.subfolders.items():
+            inner.write(folder / name)
+        seconds = {**self.summary.get("seconds", {}), "write": round(time.perf_counter() - start, 4)}
+        write_manifest(folder / SUMMARY, {**self.summary, "seconds": seconds}, self.names()[:-1])
+
+
+class OutputFolder:
+    """A folder that is this run's alone inside a `with` block. Open it before computing, to fail early.
+
+    `inputs` are the files that the run reads, as paths or descriptors. They are never replaced or removed.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, force: bool = False, inputs: Iterable[str | Path | int] = ()
+    ) -> None:
+        self.path = Path(path)
+        self._force = force
+        self._inputs = {_identity(source) for source in inputs} - {None}
+        self._staging = self.path / STAGING
+        self._created: list[Path] = []
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise InputError(f"-o needs a folder, and a file is in the way of {self.path}") from None
+        with ExitStack() as resources:
+            resources.enter_context(locked(self.path))
+            _open_folders.append(self)
+            resources.callback(_open_folders.remove, self)
+            resources.callback(self._tidy)
+            self._empty_staging()  # Also proves, before any work, that we may write here.
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def require_free(self, names: Iterable[str]) -> None:
+        """Refuse if writing these files would overwrite an input, or a file of the user's."""
+        owned = owned_files(self.path)
+        for name in [*names, SUMMARY]:
+            target = self.path / name
+            if self._is_input(target):
+                raise InputError(
+                    f"{target} is an input of this run, and would be overwritten: give another -o"
+                )
+            if target.is_dir() or target.parent.is_file():
+                raise InputError(f"something of another kind is in the way of {target}: give another -o")
+            if os.path.lexists(target) and name not in owned and not self._force:
+                raise InputError(f"{target} is not from an earlier result: give another -o, or --force")
+
+    def publish(self, contents: Contents) -> None:
+        """Replace the earlier result's files, all of them and no others."""
+        names = contents.names()
+        self.require_free(names)
+        try:
+            self._empty_staging()
+            contents.write(self._staging)
+            self.require_free(names)  # Writing can take minutes.
+            with _renaming:
+                self._rename_into_place(names)
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else error
+            raise IpodError(f"cannot write to {self.path}: {reason}") from error
+
+    def _rename_into_place(self, names: list[str]) -> None:
+        earlier = {name for name in owned_files(self.path) if not self._is_input(self.path / name)}
+        ours = earlier.union(names)
+        (self._staging / JOURNAL).write_bytes(journal(ours))
+        (self._staging / JOURNAL).replace(self.path / JOURNAL)
+        for name in sorted(ours, key=len):
+            if PurePosixPath(name).name == SUMMARY:
+                (self.path / name).unlink(missing_ok=True)
+        for name in earlier.difference(names):
+            self._remove(name)
+        for name in names:
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._staging / name).replace(self.path / name)
+        (self.path / JOURNAL).unlink()
+
+    def _remove(self, name: str) -> None:
+        if not (self.path / name).is_dir():
+            (self.path / name).unlink(missing_ok=True)
+        _remove_if_empty(self.path / folder for folder in PurePosixPath(name).parents[:-1])
+
+    def _is_input(self, path: Path) -> bool:
+        return _identity(path) in self._inputs
+
+    def _empty_staging(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+        self._staging.mkdir()
+
+    def _tidy(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+        _remove_if_empty(self._created)
+
+
+def abandon_open_folders() -> None:
+    """For a process about to exit: let renames under way finish, allow no more, and drop what is staged."""
+    _renaming.acquire()
+    for folder in _open_folders[::-1]:
+        folder._tidy()
+
+
+def _identity(source: str | Path | int) -> tuple[int, int] | None:
+    """The same for every path and link to one file."""
+    try:
+        status = os.stat(source)  # noqa: PTH116  (it may be a descriptor)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

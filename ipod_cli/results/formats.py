@@ -1,0 +1,72 @@
+"""Write sheets in the format that the user chose."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from ipod_cli.results.csv_text import BLOCK_CELLS, csv_header, csv_rows
+from ipod_cli.results.folder import Writer
+from ipod_cli.results.options import Format
+from ipod_cli.results.sheet import Sheet, holds_numbers
+from ipod_cli.runtime.workers import Workers
+
+_ROW_GROUP_CELLS = 32_000_000
+
+Encoded = TypeVar("Encoded")
+
+
+def sheet_files(sheets: Mapping[str, Sheet], format: Format, workers: Workers) -> dict[str, Writer]:
+    """A writer for each sheet, under its name plus the format's extension."""
+    write = {"csv": write_csv, "parquet": write_parquet}[format]
+    return {f"{name}.{format}": partial(write, sheet, workers=workers) for name, sheet in sheets.items()}
+
+
+def write_csv(sheet: Sheet, path: Path, workers: Workers) -> None:
+    with path.open("wb") as file:
+        file.write(csv_header(sheet))
+        _relay(sheet.blocks(BLOCK_CELLS), partial(csv_rows, sheet), file.write, workers)
+
+
+def write_parquet(sheet: Sheet, path: Path, workers: Workers) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    header = list(sheet.header)
+    while header[0] in header[1:]:  # A variable called "variable": Parquet's readers refuse repeated names.
+        header[0] = f"_{header[0]}"
+
+    def table(rows: slice) -> pa.Table:
+        arrays = [
+            pa.array(column, None if holds_numbers(column) else pa.string(), from_pandas=True)
+            for column in sheet.columns(rows)
+        ]
+        return pa.Table.from_arrays(arrays, header)
+
+    # Full-precision doubles neither repeat nor compress.
+    settings = {"use_dictionary": False, "compression": "none", "write_statistics": False}
+    with path.open("wb") as sink, pq.ParquetWriter(sink, table(slice(0, 0)).schema, **settings) as file:
+        _relay(sheet.blocks(_ROW_GROUP_CELLS), table, file.write_table, workers)
+
+
+def _relay(
+    blocks: list[slice],
+    encode: Callable[[slice], Encoded],
+    write: Callable[[Encoded], object],
+    workers: Workers,
+) -> None:
+    """Write the blocks in order, each while the next is encoded. Encoding holds the GIL; writing does not."""
+    waiting = iter(blocks)
+    encoding, writing = threading.Lock(), threading.Lock()
+
+    def pass_on(_: object) -> None:
+        with encoding:
+            encoded = encode(next(waiting))
+            writing.acquire()  # Taken before `encoding` is dropped, so that no block overtakes another.
+        try:
+            write(encoded)
+        finally:
+            writing.release()
+
+    workers.map(pass_on, blocks)

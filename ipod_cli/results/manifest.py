@@ -1,0 +1,80 @@
+"""summary.json as the record of which files make up a result."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ipod_cli.errors import InputError
+
+FORMAT_VERSION = 1
+SUMMARY = "summary.json"
+JOURNAL = ".ipod-journal.json"
+"""Stands in for the summary while files are renamed. It lists those of the old result and of the new."""
+
+
+def to_json(value: object) -> bytes:
+    text = json.dumps(plain(value), indent=2, ensure_ascii=False)
+    return (text + "\n").encode(errors="backslashreplace")  # A file's name may not be valid Unicode.
+
+
+def plain(value: Any) -> Any:
+    """The same in the types that JSON has, with None for a number that is not finite."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_manifest(path: Path, summary: Mapping[str, Any], files: list[str]) -> None:
+    """Write a summary that lists `files`, which lie in its folder, with their sizes."""
+    sizes = {name: (path.parent / name).stat().st_size for name in files}
+    listing = {"files": [*files, SUMMARY], "file_bytes": sizes}
+    path.write_bytes(to_json({"format_version": FORMAT_VERSION, **summary, **listing}))
+
+
+def journal(files: set[str]) -> bytes:
+    return to_json({"format_version": FORMAT_VERSION, "files": sorted(files)})
+
+
+def owned_files(folder: Path) -> set[str]:
+    """The files that earlier runs left in `folder`, whether or not they finished."""
+    manifest = _read(folder / SUMMARY) or _read(folder / JOURNAL) or {"files": []}
+    return {name for name in manifest["files"] if _lies_within(folder, name)}
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """The summary of a result whose files are all there, as they were written."""
+    summary = _read(folder / SUMMARY)
+    if summary is None and (folder / JOURNAL).exists():
+        raise InputError(f"{folder} holds an incomplete result: its run was stopped or is still writing")
+    if summary is None:
+        raise InputError(f"{folder} is not a result folder: it has no valid {SUMMARY}")
+    if summary["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {summary['format_version']}: it needs a newer ipod-cli"
+        )
+    for name, size in summary.get("file_bytes", {}).items():
+        path = folder / name
+        if not path.is_file() or path.stat().st_size != size:
+            raise InputError(f"{folder} holds a damaged result: {name} is missing or has changed")
+    return summary
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    """None unless the file is one of ours."""
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return None
+    ours = isinstance(manifest, dict) and "format_version" in manifest
+    return manifest if ours and isinstance(manifest.get("files"), list) else None
+
+
+def _lies_within(folder: Path, name: object) -> bool:
+    """Listed files get deleted, so an edited list must not reach outside its folder."""
+    return isinstance(name, str) and (folder / name).parent.resolve().is_relative_to(folder.resolve())

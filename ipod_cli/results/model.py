@@ -1,0 +1,66 @@
+"""model.npz: every array of a fit, in plain numpy form. It holds no pickle, so loading runs no code."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ipod_cli.errors import InputError
+from ipod_cli.precision import Precision
+from ipod_cli.results.named_fit import NamedFit
+
+MODEL = "model.npz"
+
+_ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas")
+_SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+def write_model(fit: NamedFit, path: Path) -> None:
+    arrays: dict[str, Any] = {name: getattr(fit, name) for name in _ARRAYS}
+    arrays |= {"basis": fit.precision.basis, "weights": fit.precision.weights}
+    matrices = {
+        "sparse": fit.precision.sparse,
+        "residual_precision": fit.residual_precision,
+        "stability": fit.stability,
+    }
+    for name, matrix in matrices.items():
+        arrays |= {f"{name}_{part}": getattr(matrix, part, None) for part in _SPARSE_PARTS}
+    labels: dict[str, Any] = {
+        "names": fit.names,
+        "row_label_name": fit.row_label_name,
+        "annotations": fit.annotations,
+    }
+    (labels if isinstance(fit.row_labels, list) else arrays)["row_labels"] = fit.row_labels
+    arrays["labels"] = np.frombuffer(json.dumps(labels).encode(), np.uint8)
+    with path.open("wb") as file:
+        np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+
+
+def read_model(path: Path) -> dict[str, Any]:
+    """The fields of `NamedFit` that the file holds."""
+    try:
+        with path.open("rb") as file:
+            return _fields(dict(np.load(file, allow_pickle=False)))
+    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    p = len(arrays["mean"])
+
+    def sparse(name: str) -> csr_array:
+        matrix = csr_array(tuple(arrays[f"{name}_{part}"] for part in _SPARSE_PARTS), shape=(p, p))
+        matrix.check_format()  # scipy trusts the indices from here on.
+        return matrix
+
+    return {
+        **{name: arrays.get(name) for name in (*_ARRAYS, "row_labels")},
+        **json.loads(arrays["labels"].tobytes()),
+        "precision": Precision(sparse("sparse"), arrays["basis"], arrays["weights"]),
+        "residual_precision": sparse("residual_precision"),
+        "stability": sparse("stability") if "stability_data" in arrays else None,
+    }

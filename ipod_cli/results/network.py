@@ -1,0 +1,42 @@
+"""The graph of a fit: its edges, strongest first, and each variable's degree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, triu
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.types import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One entry for each linked pair, with source < target."""
+
+    source: Indices
+    target: Indices
+    partial_correlation: Floats
+    """−ωᵢⱼ/√(ωᵢᵢωⱼⱼ) of Ωε. NaN where a diagonal entry is not positive; those edges come last."""
+    residual_precision: Floats
+    stability: Floats | None
+    degree: Indices
+    """Of each of the p variables."""
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+
+def network_of(fit: Fit) -> Network:
+    upper = csr_array(triu(fit.residual_precision, k=1))
+    upper.eliminate_zeros()
+    pairs = upper.tocoo()
+    diagonal = fit.residual_precision.diagonal()
+    root = np.sqrt(np.where(diagonal > 0, diagonal, np.nan))
+    partial = -pairs.data / (root[pairs.row] * root[pairs.col])
+    order = np.argsort(-np.abs(partial), kind="stable")
+    source, target = pairs.row[order].astype(np.int64), pairs.col[order].astype(np.int64)
+    stability = None
+    if fit.stability is not None:
+        stability = fit.stability[source, target] if len(order) else np.empty(0)
+    degree = np.bincount(np.concatenate([source, target]), minlength=len(diagonal))
+    return Network(source, target, partial[order], pairs.data[order], stability, degree)

@@ -1,0 +1,183 @@
+"""What `ipod` and `tilt` return, and `load` brings back."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.data.notes import Note
+from ipod_cli.errors import InputError
+from ipod_cli.estimators.types import Certificate, Fit
+from ipod_cli.results import tables
+from ipod_cli.results.dense import dense_rows
+from ipod_cli.results.folder import Contents, OutputFolder
+from ipod_cli.results.formats import sheet_files
+from ipod_cli.results.manifest import FORMAT_VERSION, plain, read_summary
+from ipod_cli.results.model import MODEL, read_model, write_model
+from ipod_cli.results.named_fit import NamedFit
+from ipod_cli.results.network import Network, network_of
+from ipod_cli.results.options import DENSE_LIMIT, Format
+from ipod_cli.results.provenance import describe_notes, notes_in
+from ipod_cli.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result(NamedFit):
+    """A named estimate of Ω. Only `to_dense` and `to_frame` make a p × p array."""
+
+    notes: tuple[Note, ...] = ()
+    """All that was dropped, filled or reinterpreted, and the warnings."""
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """The entries of `summary` that the fit doesn't hold: `n`, the input, the options, the times."""
+
+    __array_ufunc__ = None  # Makes `array @ result` call __rmatmul__.
+
+    @classmethod
+    def of(cls, fit: Fit, **labels: Any) -> Self:
+        """Add `names` and this class's other fields to a fit."""
+        return cls(**{entry.name: getattr(fit, entry.name) for entry in fields(Fit)}, **labels)
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.method}: p={len(self.names)}, k={self.k}, {len(self.network)} edges>"
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        headline = {
+            "format_version": FORMAT_VERSION,
+            "method": self.method,
+            "n": None,
+            "p": len(self.names),
+            "k": self.k,
+            "edges": len(self.network),
+            "positive_definite": self.positive_definite,
+            "blend_weight": self.blend_weight,
+            "lp_certificate": self.certificate and asdict(self.certificate),
+            "details": self.details,
+        }
+        return plain(headline) | dict(self.provenance) | describe_notes(self.notes)
+
+    @cached_property
+    def network(self) -> Network:
+        """The edges as arrays of positions."""
+        return network_of(self)
+
+    @property
+    def edges(self) -> "pd.DataFrame":
+        """One row for each linked pair, strongest first."""
+        return tables.edges_sheet(self, self.network).to_frame()
+
+    @property
+    def variables(self) -> "pd.DataFrame":
+        """Each variable's mean, scale, degree, minimum-variance weight and loadings, indexed by name."""
+        return tables.variables_sheet(self, self.network).to_frame().set_index("variable")
+
+    @property
+    def factors(self) -> "pd.DataFrame | None":
+        """Each row's factor scores, indexed by its label. None for a covariance matrix."""
+        sheet = tables.factors_sheet(self)
+        return sheet and sheet.to_frame().set_index(self.row_label_name)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.precision.shape
+
+    def __matmul__(self, other: ArrayLike) -> Floats:
+        """Ωx. A Series or DataFrame is matched by the names in its index, an array by position."""
+        if hasattr(other, "loc"):
+            other = other.rename(index=str).loc[self.names]  # type: ignore[union-attr]
+        return self.precision @ other
+
+    def __rmatmul__(self, other: ArrayLike) -> Floats:
+        return (self @ np.transpose(other)).T
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.asarray(self.to_dense(), dtype=dtype)
+
+    def log_det(self) -> float:
+        """log det Ω. Raises ValueError unless Ω is positive definite."""
+        return self.precision.log_det()
+
+    def block(self, rows: Iterable[str], columns: Iterable[str] | None = None) -> "pd.DataFrame":
+        """The entries of Ω for the named variables. `columns` defaults to `rows`."""
+        down = self._positions(rows)
+        across = down if columns is None else self._positions(columns)
+        return self._frame(self.precision.block(down, across), down, across)
+
+    def to_dense(self) -> Floats:
+        """Ω, with the very values of precision.csv."""
+        return dense_rows(self.precision, slice(0, len(self.names)))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Ω, with names on its rows and columns."""
+        everything = np.arange(len(self.names))
+        return self._frame(self.to_dense(), everything, everything)
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        format: Format = "csv",
+        dense: bool = False,
+        force: bool = False,
+    ) -> None:
+        """Write a result folder, as `-o` does."""
+        with OutputFolder(folder, force=force, inputs=[self.provenance.get("input", "")]) as output:
+            output.publish(self.contents(format=format, dense=dense))
+
+    def contents(
+        self, *, format: Format = "csv", dense: bool = False, workers: Workers | None = None
+    ) -> Contents:
+        """The files of this result's folder, yet to be written."""
+        sheets = {
+            "edges": tables.edges_sheet(self, self.network),
+            "variables": tables.variables_sheet(self, self.network),
+        }
+        if factors := tables.factors_sheet(self):
+            sheets["factors"] = factors
+        if dense or len(self.names) <= DENSE_LIMIT:
+            sheets["precision"] = tables.precision_sheet(self)
+        files = sheet_files(sheets, format, workers or Workers())
+        return Contents(self.summary, files | {MODEL: partial(write_model, self)})
+
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def _positions(self, names: Iterable[str]) -> Indices:
+        names = [names] if isinstance(names, str) else names
+        return np.array([self._position_of[str(name)] for name in names], dtype=np.int64)
+
+    def _frame(self, values: Floats, rows: Indices, columns: Indices) -> "pd.DataFrame":
+        import pandas as pd
+
+        names = pd.Index(self.names)
+        return pd.DataFrame(values, names[rows].rename("variable"), names[columns], copy=False)
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Read a result folder back, whole and exactly. Raises InputError if it is incomplete or damaged."""
+    folder = Path(folder)
+    summary = read_summary(folder)
+    if MODEL not in summary["files"]:
+        raise InputError(f"{folder} holds no estimate: it has no {MODEL}")
+    arrays = read_model(folder / MODEL)
+    if read_summary(folder) != summary:
+        raise InputError(f"{folder} was replaced by another run while it was read")
+    certificate = summary["lp_certificate"]
+    return Result(
+        **arrays,
+        **{name: summary[name] for name in ("method", "positive_definite", "blend_weight", "details")},
+        certificate=certificate and Certificate(**certificate),
+        notes=notes_in(summary),
+        provenance=summary,
+    )

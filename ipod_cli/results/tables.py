@@ -1,0 +1,61 @@
+"""The tables of a result."""
+
+import numpy as np
+
+from ipod_cli.arrays import Floats
+from ipod_cli.results.dense import TILE, dense_rows
+from ipod_cli.results.named_fit import NamedFit
+from ipod_cli.results.network import Network
+from ipod_cli.results.sheet import Columns, Sheet
+
+
+def precision_sheet(fit: NamedFit) -> Sheet:
+    def rows(which: slice) -> list[Columns]:
+        return [fit.names[which], dense_rows(fit.precision, which)]
+
+    return Sheet(["variable", *fit.names], len(fit.names), rows, stride=TILE)
+
+
+def edges_sheet(fit: NamedFit, network: Network) -> Sheet:
+    names = np.array(fit.names, dtype=object)
+    columns: dict[str, Columns] = {
+        "source": names[network.source],
+        "target": names[network.target],
+        "partial_correlation": network.partial_correlation,
+        "residual_precision": network.residual_precision,
+    }
+    if network.stability is not None:
+        columns["stability"] = network.stability
+    return Sheet.of(columns)
+
+
+def variables_sheet(fit: NamedFit, network: Network) -> Sheet:
+    columns: dict[str, Columns] = {
+        "variable": fit.names,
+        "mean": fit.mean,
+        "scale": fit.scale,
+        "residual_precision": fit.residual_precision.diagonal(),
+        "degree": network.degree,
+        "min_variance_weight": fit.precision.min_variance_weights(),
+    }
+    if fit.lambdas is not None:
+        columns["lambda"] = fit.lambdas
+    columns |= loading_columns(fit.loadings)
+    for title, texts in fit.annotations.items():
+        while title in columns:
+            title = f"input_{title}"
+        columns[title] = texts
+    return Sheet.of(columns)
+
+
+def loading_columns(loadings: Floats) -> dict[str, Columns]:
+    return {f"loading_{j}": column for j, column in enumerate(loadings.T, 1)}
+
+
+def factors_sheet(fit: NamedFit) -> Sheet | None:
+    """None where the input had no rows."""
+    if fit.scores is None:
+        return None
+    labels = np.arange(1, len(fit.scores) + 1) if fit.row_labels is None else fit.row_labels
+    header = [fit.row_label_name, *(f"factor_{j}" for j in range(1, fit.k + 1))]
+    return Sheet.stacked(header, labels, fit.scores)
