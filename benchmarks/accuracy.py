@@ -137,8 +137,8 @@ def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench,
     def cells(ours: Floats, *theirs: Floats) -> list[str]:
         pairs = [gmean(figures[:2], axis=1) for figures in (ours, *theirs)]
         texts = [f"{loss:.2f}" + ("" if np.isnan(f1) else f" / {f1:.2f}") for loss, f1 in pairs]
-        gain = pairs[1 + names.index(LASSO)][0] / pairs[0][0] if LASSO in names else np.nan
-        return [f"{ours[2].mean():.0%}", *texts, f"{gain:.2f}"]
+        gain = f"{pairs[1 + names.index(LASSO)][0] / pairs[0][0]:.2f}" if LASSO in names else ""
+        return [f"{ours[2].mean():.0%}", *texts, gain]
 
     def rows() -> Iterator[Sequence[object]]:
         measured = []
@@ -149,7 +149,7 @@ def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench,
             yield label, *cells(*measured[-1])
         if target:
             *overall, gain = cells(*map(np.hstack, zip(*measured, strict=True)))
-            yield "**All**", *overall, f"{gain} ({verdict(f'target {target}', float(gain) >= target)})"
+            yield "**All**", *overall, gain and f"{gain} ({verdict(f'≥ {target}', float(gain) >= target)})"
 
     header = ["Scenario", "K right", "ipod", *names, "Gain over the lasso"]
     print_table(f"{title}: entropy loss / edge F1, geometric means", header, rows())

@@ -21,6 +21,7 @@ from scipy.sparse import csr_array
 from ipod_cli.arrays import Floats
 from ipod_cli.evaluation.rivals.components import principal_loadings, residual_correlation
 from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals.lasso import penalty_grid
 from ipod_cli.precision import Precision
 
 R_SOLVERS = ("glassoFast", "huge", "fastclime", "flare")
@@ -56,13 +57,11 @@ def time_factor_graphical_lasso(values: Floats, k: int) -> float:
 
 def factor_graphical_lasso(rows: Floats, k: int) -> Estimate:
     """Principal components, glassoFast on the residual correlations at up to ten λ, BIC, and Woodbury."""
-    n, p = rows.shape
-    loadings = principal_loadings(rows, k)
+    n, loadings = len(rows), principal_loadings(rows, k)
     correlation, deviations = residual_correlation(rows, loadings)
-    grid = np.geomspace(abs(correlation - np.eye(p)).max(), 0.25 * np.sqrt(np.log(p) / n), 10)
-    precision = _run_r("tuned", correlation, [n, *grid])[1]
+    precision = _run_r("tuned", correlation, [n, *penalty_grid(correlation, n)])[1]
     graph = csr_array((precision + precision.T) / 2 / np.outer(deviations, deviations))
-    return Estimate.from_factors(graph, loadings)
+    return Estimate.from_graph(graph, loadings)
 
 
 def nonlinear_shrinkage(rows: Floats, k: int) -> Estimate:

@@ -1,7 +1,9 @@
 """Score an estimate on rows that it has not seen."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from math import isqrt
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +22,10 @@ class RowScores:
     portfolio: Floats
     """The return of the minimum-variance portfolio of the observed variables, about its training mean."""
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
+
 
 def score_rows(precision: Precision, rows: Floats, scale: Floats, observed: Mask | None = None) -> RowScores:
     """`rows` are centred by the training rows, and the loss is in units of their `scale`.
@@ -32,7 +38,7 @@ def score_rows(precision: Precision, rows: Floats, scale: Floats, observed: Mask
     rows, ones = np.where(observed, rows, 0), observed.astype(float)
     weighted_rows, weighted_ones = rows @ precision, ones @ precision
     # Each row's 2 × 2 Gram matrix of (x, 1) under Ω.
-    gram = np.einsum("aij,bij->iab", [rows, ones], [weighted_rows, weighted_ones])
+    gram = np.einsum("aij,bij->iab", np.stack([rows, ones]), np.stack([weighted_rows, weighted_ones]))
     log_det = np.full(len(rows), precision.log_det() if precision.is_positive_definite() else np.nan)
     for i in np.flatnonzero(~observed.all(axis=1)):
         gaps = np.flatnonzero(~observed[i])

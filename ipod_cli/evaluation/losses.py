@@ -87,7 +87,7 @@ def _operator_norm(matrix: Precision) -> float:
 
 
 def _trace_of_quotient(estimate: Precision, truth: Precision) -> float:
-    """tr(Ω⁻¹Ω̂), a block of columns at a time. With Ω = A + UDU′ and G = A⁻¹U, Ω⁻¹ = A⁻¹ − G(I + DU′G)⁻¹DG′."""
+    """tr(Ω⁻¹Ω̂). With Ω = A + UDU′ and G = A⁻¹U, Ω⁻¹ = A⁻¹ − G(I + DU′G)⁻¹DG′."""
     p = truth.shape[0]
     factor = splu(truth.sparse.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     solved: Floats = factor.solve(truth.basis)

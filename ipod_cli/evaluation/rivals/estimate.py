@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
@@ -19,5 +20,9 @@ class Estimate:
     loadings: Floats | None = None
 
     @classmethod
-    def from_factors(cls, graph: csr_array, loadings: Floats, **tuning: float | int | str) -> Self:
-        return cls(Precision.from_factors(graph, loadings), tuning, graph, loadings)
+    def from_graph(
+        cls, graph: csr_array, loadings: Floats | None = None, **tuning: float | int | str
+    ) -> Self:
+        """The inverse of BB′ + Ωε⁻¹."""
+        factors = np.empty((graph.shape[0], 0)) if loadings is None else loadings
+        return cls(Precision.from_factors(graph, factors), tuning, graph, loadings)

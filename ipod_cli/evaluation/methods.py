@@ -1,0 +1,145 @@
+"""The methods that `compare` knows. To add one, write a function in `rivals` and a line in `METHODS`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from enum import Flag, auto
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import diags_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.errors import InputError
+from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.evaluation.options import CompareOptions
+from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals.factor_models import poet, strict_factor_model
+from ipod_cli.evaluation.rivals.lasso import factor_lasso, graphical_lasso
+from ipod_cli.evaluation.rivals.masks import banding, tapering, thresholding
+from ipod_cli.evaluation.rivals.spectral import diagonal, ledoit_wolf, nonlinear_shrinkage, sample_inverse
+from ipod_cli.options import IpodOptions, Tilting, TiltOptions
+from ipod_cli.precision import scale_symmetric
+from ipod_cli.runtime.machine import require_memory
+from ipod_cli.runtime.workers import Workers
+
+Fitter: TypeAlias = Callable[[Observations, CompareOptions, Workers], Fit]
+
+DEFAULT_DENSE_LIMIT = 1_000
+"""Above this many variables, a dense method runs only when it is named."""
+_DENSE_MATRICES = 12
+
+
+class Trait(Flag):
+    DEFAULT = auto()
+    """It runs unless --methods says otherwise."""
+    GRAPH = auto()
+    """The zeros of its Ωε mean something."""
+    DENSE = auto()
+    """It works on p × p arrays."""
+
+
+DEFAULT, GRAPH, DENSE = Trait
+
+
+@dataclass(frozen=True)
+class Method:
+    fit: Fitter
+    description: str
+    traits: Trait
+
+    def require_room(self, p: int, named: bool, jobs: int) -> None:
+        if DENSE not in self.traits:
+            return
+        if not named and p > DEFAULT_DENSE_LIMIT:
+            raise InputError(f"slow above {DEFAULT_DENSE_LIMIT:,} variables: name it in --methods to run it")
+        remedy = "keep fewer variables with --top or --columns"
+        require_memory(8 * p**2 * _DENSE_MATRICES * jobs, "it", remedy)
+
+
+def _ipod(plain: bool = False, factors: bool = True) -> Fitter:
+    def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
+        from ipod_cli.estimators.ipod import fit_ipod
+
+        k = options.k if factors else 0
+        settings = IpodOptions(k=k, plain=plain, standardize=options.standardize, seed=options.seed)
+        return fit_ipod(data, settings, workers)
+
+    return fit
+
+
+def _tilt(type: Tilting, plain: bool = False) -> Fitter:
+    def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
+        from ipod_cli.estimators.tilt import fit_tilt
+
+        settings = TiltOptions(
+            type=type, k=options.k, plain=plain, standardize=options.standardize, seed=options.seed
+        )
+        return fit_tilt(data, settings, workers)
+
+    return fit
+
+
+def _rival(estimator: Callable[[Floats], Estimate]) -> Fitter:
+    return _factor_rival(lambda rows, k: estimator(rows))
+
+
+def _factor_rival(estimator: Callable[[Floats, int | None], Estimate]) -> Fitter:
+    """Run a rival on standardised rows, and map its estimate back to the data's units."""
+
+    def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
+        mean, scale = data.values.mean(axis=0), data.values.std(axis=0)
+        units = scale if options.standardize else np.ones(data.p)
+        estimate = estimator((data.values - mean) / units, options.k)
+        graph = estimate.graph
+        if graph is None:
+            graph = diags_array(estimate.precision.diagonal(), format="csr")
+        loadings = np.empty((data.p, 0)) if estimate.loadings is None else estimate.loadings
+        precision = estimate.precision.scaled(1 / units)
+        return Fit(
+            method="",
+            precision=precision,
+            residual_precision=scale_symmetric(graph, 1 / units),
+            loadings=loadings * units[:, None],
+            mean=mean,
+            scale=scale,
+            positive_definite=precision.is_positive_definite(),
+            details=estimate.tuning,
+        )
+
+    return fit
+
+
+METHODS = {
+    "ipod": Method(_ipod(), "The default of the ipod command", DEFAULT | GRAPH),
+    "ipod-plain": Method(_ipod(plain=True), "The paper's IPOD, with λ by BIC", DEFAULT | GRAPH),
+    "clime": Method(_ipod(plain=True, factors=False), "CLIME without factors, λ by BIC", DEFAULT | GRAPH),
+    "tilt": Method(_tilt("single"), "The default of the tilt command: single tilting", DEFAULT | GRAPH),
+    "tilt-double": Method(_tilt("double"), "Double tilting", GRAPH),
+    "tilt-separate": Method(_tilt("separate"), "Separate tilting", GRAPH),
+    "tilt-plain": Method(_tilt("single", plain=True), "Raw single tilting", DENSE),
+    "tilt-double-plain": Method(_tilt("double", plain=True), "Raw double tilting", DENSE),
+    "tilt-separate-plain": Method(_tilt("separate", plain=True), "Raw separate tilting", DENSE),
+    "sample": Method(_rival(sample_inverse), "The inverse of the sample covariance", DEFAULT),
+    "diagonal": Method(_rival(diagonal), "Independent variables", DEFAULT | GRAPH),
+    "ledoit-wolf": Method(_rival(ledoit_wolf), "Linear shrinkage towards the identity", DEFAULT),
+    "nonlinear-shrinkage": Method(_rival(nonlinear_shrinkage), "Each eigenvalue shrunk on its own", DEFAULT),
+    "thresholding": Method(_rival(thresholding), "Soft-thresholded covariance", DEFAULT | DENSE),
+    "banding": Method(_rival(banding), "Banded Cholesky factor, for ordered variables", GRAPH | DENSE),
+    "tapering": Method(_rival(tapering), "Tapered covariance, for ordered variables", DENSE),
+    "factor-model": Method(_factor_rival(strict_factor_model), "Strict factor model", DEFAULT | GRAPH),
+    "poet": Method(_factor_rival(poet), "Factors and a thresholded residual covariance", DEFAULT | DENSE),
+    "glasso": Method(_rival(graphical_lasso), "Graphical lasso; slow", GRAPH | DENSE),
+    "factor-glasso": Method(_factor_rival(factor_lasso), "Factor graphical lasso; slow", GRAPH | DENSE),
+}
+
+
+def select_methods(names: Sequence[str]) -> list[str]:
+    """Expand `default` and `all`, and refuse unknown names."""
+    groups = {"default": [name for name in METHODS if DEFAULT in METHODS[name].traits], "all": list(METHODS)}
+    for name in names:
+        if name not in METHODS and name not in groups:
+            guesses = get_close_matches(name, METHODS, 1)
+            hint = f"Did you mean {guesses[0]}? " if guesses else ""
+            raise InputError(f"--methods has no {name!r}. {hint}The methods are {', '.join(METHODS)}")
+    return list(dict.fromkeys(each for name in names or ["default"] for each in groups.get(name, [name])))

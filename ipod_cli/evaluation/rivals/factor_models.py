@@ -1,0 +1,44 @@
+"""Rivals with common factors and a diagonal or sparse residual covariance."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import product
+
+from scipy.sparse import diags_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.evaluation.rivals.components import factor_counts, principal_loadings
+from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals.masks import THRESHOLDS, soft_threshold
+from ipod_cli.evaluation.rivals.tuning import cross_validate, invert, second_moments
+from ipod_cli.precision import Precision
+
+
+def strict_factor_model(rows: Floats, k: int | None) -> Estimate:
+    """Maximum likelihood with independent residuals. Too few factors cost most, so K is the larger count."""
+    from sklearn.decomposition import FactorAnalysis
+
+    k = max(factor_counts(rows, k))
+    if k == 0:
+        return Estimate.from_graph(diags_array(1 / rows.var(axis=0), format="csr"))
+    model = FactorAnalysis(k).fit(rows)
+    return Estimate.from_graph(diags_array(1 / model.noise_variance_, format="csr"), model.components_.T)
+
+
+def poet(rows: Floats, k: int | None) -> Estimate:
+    """Principal components, plus the rest of S thresholded (Fan, Liao and Mincheva 2013)."""
+    counts = factor_counts(rows, k)
+
+    def candidates(rows: Floats) -> Callable[[tuple[int, float]], Floats]:
+        covariance, loadings = second_moments(rows), principal_loadings(rows, max(counts))
+        common = cache(lambda k: loadings[:, :k] @ loadings[:, :k].T)
+
+        def estimate(setting: tuple[int, float]) -> Floats:
+            k, threshold = setting
+            return invert(common(k) + soft_threshold(covariance - common(k), threshold))
+
+        return estimate
+
+    precision, (k, threshold) = cross_validate(candidates, list(product(counts, THRESHOLDS)), rows)
+    loadings = principal_loadings(rows, k)
+    return Estimate(Precision.from_matrix(precision), {"threshold": threshold}, loadings=loadings)

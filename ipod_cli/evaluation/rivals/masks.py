@@ -1,0 +1,69 @@
+"""Rivals that shrink or zero entries by their size or their distance from the diagonal."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, toeplitz
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals.tuning import cross_validate, invert, second_moments
+from ipod_cli.precision import Precision
+
+THRESHOLDS = np.geomspace(1, 0.01, 16).tolist()
+
+
+def soft_threshold(covariance: Floats, threshold: float) -> Floats:
+    """Move each correlation towards zero by `threshold` (Rothman, Levina and Zhu 2009)."""
+    deviations = np.sqrt(covariance.diagonal().clip(0))
+    limits = threshold * np.outer(deviations, deviations)
+    np.fill_diagonal(limits, 0)
+    return covariance - covariance.clip(-limits, limits)
+
+
+def thresholding(rows: Floats) -> Estimate:
+    def candidates(rows: Floats) -> Callable[[float], Floats]:
+        covariance = second_moments(rows)
+        return lambda threshold: invert(soft_threshold(covariance, threshold))
+
+    precision, threshold = cross_validate(candidates, THRESHOLDS, rows)
+    return Estimate(Precision.from_matrix(precision), {"threshold": threshold})
+
+
+def tapering(rows: Floats) -> Estimate:
+    """Weigh the covariance at lag d by min(1, 2 − 2d/width), down to zero (Cai, Zhang and Zhou 2010)."""
+
+    def candidates(rows: Floats) -> Callable[[int], Floats]:
+        covariance, lags = second_moments(rows), np.arange(rows.shape[1])
+        return lambda width: invert(covariance * toeplitz(np.clip(2 - 2 * lags / width, 0, 1)))
+
+    precision, width = cross_validate(candidates, _widths(2 * rows.shape[1]), rows)
+    return Estimate(Precision.from_matrix(precision), {"width": width})
+
+
+def banding(rows: Floats) -> Estimate:
+    """Regress each variable on those just before it, which bands Ω (Bickel and Levina 2008)."""
+
+    def candidates(rows: Floats) -> Callable[[int], Floats]:
+        covariance = second_moments(rows)
+        return lambda width: _banded_precision(covariance, width)
+
+    n, p = rows.shape
+    precision, width = cross_validate(candidates, [0, *_widths(min(p - 1, n // 4, 100))], rows)
+    return Estimate.from_graph(csr_array(precision), width=width)
+
+
+def _banded_precision(covariance: Floats, width: int) -> Floats:
+    precision = np.zeros_like(covariance)
+    for j in range(len(covariance)):
+        window = slice(max(0, j - width), j + 1)
+        block = covariance[window, window]
+        # The last column of the block's inverse is (−β, 1)/σ² for the regression of j on the rest.
+        column = cho_solve(cho_factor(block), np.eye(len(block))[-1])
+        precision[window, window] += np.outer(column, column) / column[-1]
+    return precision
+
+
+def _widths(widest: int) -> list[int]:
+    return sorted({round(width) for width in np.geomspace(1, max(1, widest), 16)})

@@ -1,0 +1,62 @@
+"""Rivals that keep the sample eigenvectors and change only the eigenvalues. None makes a p × p array."""
+
+import numpy as np
+from scipy.sparse import diags_array, eye_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.errors import InputError
+from ipod_cli.evaluation.rivals.components import spectrum
+from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.precision import Precision
+
+
+def diagonal(rows: Floats) -> Estimate:
+    return Estimate.from_graph(diags_array(1 / rows.var(axis=0), format="csr"))
+
+
+def sample_inverse(rows: Floats) -> Estimate:
+    n, p = rows.shape
+    if n <= p:
+        raise InputError(f"needs more rows than variables, and has {n:,} for {p:,}")
+    values, vectors = spectrum(rows)
+    if len(values) < p:
+        raise InputError("the sample covariance is singular")
+    return Estimate(_from_spectrum(vectors, values, values[0]))
+
+
+def ledoit_wolf(rows: Floats) -> Estimate:
+    """(1 − δ)S + δ·(tr S/p)·I (Ledoit and Wolf 2004)."""
+    from sklearn.covariance import ledoit_wolf_shrinkage
+
+    shrinkage = float(ledoit_wolf_shrinkage(rows, assume_centered=True))
+    values, vectors = spectrum(rows)
+    floor = shrinkage * values.sum() / rows.shape[1]
+    return Estimate(
+        _from_spectrum(vectors, (1 - shrinkage) * values + floor, floor), {"shrinkage": shrinkage}
+    )
+
+
+def nonlinear_shrinkage(rows: Floats) -> Estimate:
+    """Quadratic-inverse shrinkage (Ledoit and Wolf 2022), which needs no tuning and allows p > n.
+
+    With c = p/n, inverse eigenvalues xᵢ, and θ(x) + iη(x) = meanⱼ xⱼ / (xⱼ − x − ihxⱼ), an eigenvalue becomes
+    1 / x|1 − c + c(θ + iη)|² for c ≤ 1, and 1 / x|θ + iη|² otherwise. The trace is kept.
+    """
+    (n, p), (values, vectors) = rows.shape, spectrum(rows)
+    # Exact dependencies, such as a duplicate column, lower the rank: the formula is for the space they leave.
+    rank = len(values)
+    c = p / rank if p >= n else rank / (n - 1)
+    inverses = 1 / values
+    bandwidth = min(c**2, c**-2) ** 0.35 / p**0.35
+    smoothed = np.mean(inverses / (inverses * (1 - 1j * bandwidth) - inverses[:, None]), axis=1)
+    shrunk = values / abs(smoothed if c > 1 else 1 - c + c * smoothed) ** 2
+    null = 1 / ((c - 1) * inverses.mean()) if c > 1 else shrunk.min()
+    keep_trace = values.sum() * n / (n - 1) / (shrunk.sum() + (p - rank) * null)
+    return Estimate(_from_spectrum(vectors, keep_trace * shrunk, keep_trace * null))
+
+
+def _from_spectrum(vectors: Floats, values: Floats, null: float) -> Precision:
+    """Invert the covariance with these eigenpairs, and the variance `null` in all other directions."""
+    p, rank = vectors.shape
+    level = 1 / (null if rank < p else values.max())
+    return Precision(level * eye_array(p, format="csr"), vectors, 1 / values - level)

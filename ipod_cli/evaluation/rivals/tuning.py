@@ -1,0 +1,58 @@
+"""Cross-validation for the rivals that work on dense matrices."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy.linalg import cholesky, lapack
+
+from ipod_cli.arrays import Floats
+from ipod_cli.errors import IpodError
+from ipod_cli.estimators.folds import deal_folds
+
+FOLDS = 3
+
+Setting = TypeVar("Setting")
+Candidates: TypeAlias = Callable[[Floats], Callable[[Setting], Floats]]
+"""Given centred rows, the map from a setting to Ω. It raises LinAlgError where Ω would be indefinite."""
+
+
+def cross_validate(
+    candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats
+) -> tuple[Floats, Setting]:
+    """The positive definite Ω whose setting has the best held-out likelihood, and that setting."""
+    folds = deal_folds(len(rows), FOLDS)
+    losses = np.full((FOLDS, len(grid)), np.inf)
+    for fold in range(FOLDS):
+        training = rows[folds != fold]
+        mean = training.mean(axis=0)
+        held = rows[folds == fold] - mean
+        # A column constant in these training rows would make every candidate singular.
+        varying = np.ptp(training, axis=0) > 0
+        estimate = candidates((training - mean)[:, varying])
+        held_covariance = second_moments(held[:, varying])
+        for position, setting in enumerate(grid):
+            with suppress(LinAlgError):
+                losses[fold, position] = gaussian_loss(estimate(setting), held_covariance)
+    estimate = candidates(rows)
+    for position in np.argsort(losses.sum(axis=0), kind="stable"):
+        with suppress(LinAlgError):
+            return estimate(grid[position]), grid[position]
+    raise IpodError("no setting gives a positive definite matrix")
+
+
+def second_moments(rows: Floats) -> Floats:
+    return rows.T @ rows / len(rows)
+
+
+def gaussian_loss(precision: Floats, covariance: Floats) -> float:
+    """tr SΩ − log det Ω. Raises LinAlgError unless Ω is positive definite."""
+    return float(np.vdot(covariance, precision) - 2 * np.log(cholesky(precision).diagonal()).sum())
+
+
+def invert(covariance: Floats) -> Floats:
+    """Raises LinAlgError unless the matrix is positive definite."""
+    upper = lapack.dpotri(cholesky(covariance))[0]
+    return upper + np.triu(upper, 1).T
