@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Mask
+from ipod_cli.clime.types import Certificate as Certificate
 from ipod_cli.precision import Precision
 
 
@@ -27,14 +28,6 @@ class Observations:
     @property
     def p(self) -> int:
         return self.values.shape[1]
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """The column LPs' worst primal or dual violation, and worst duality gap, on the full problem."""
-
-    violation: float
-    duality_gap: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +70,8 @@ class FactorCount:
     criteria: dict[str, int]
     eigenvalues: Floats
     """All that are not zero, largest first."""
+    loadings: Floats
+    """p × K, for the standardised variables."""
 
     @property
     def explained(self) -> Floats:

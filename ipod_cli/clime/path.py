@@ -1,0 +1,187 @@
+"""Trace a column's CLIME solution down from λ = 1, by the parametric dual simplex method.
+
+The column's LP is: minimise ‖b‖₁ subject to ‖e − Cb‖∞ ≤ λ. A basis is a support A and as many tight
+rows T, on which e − Cb = λ · (the rows' signs). Its dual w solves C[A, T] w = sign(b), and stays feasible
+while ‖Cw‖∞ ≤ 1. Between pivots, b is linear in λ and w is constant.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.linalg.sets import Sets
+from ipod_cli.runtime.kernels import kernel
+
+_TINY = 1e-9
+_PIVOTS_PER_VARIABLE = 30
+"""A path that takes more is cycling on ties. It stops where it is, and HiGHS takes over."""
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Where the paths stopped. Each array but `reached` has a value for every entry of the sets."""
+
+    primal: Floats
+    dual: Floats
+    in_basis: Mask
+    arrival: Floats
+    """The λ at which the variable first joined the support or the tight rows; 0 if it never did."""
+    reached: Floats
+
+    def basic(self, sets: Sets) -> Mask:
+        """The entries in the last support or among the last tight rows, and the owners."""
+        return self.in_basis | sets.is_owner
+
+    def solution(self, sets: Sets) -> tuple[Floats, Floats]:
+        """The primal and the dual on the basic entries."""
+        return self.primal[self.basic(sets)], self.dual[self.basic(sets)]
+
+    def of(self, sets: Sets, which: Mask) -> "Paths":
+        """The paths of some of the sets."""
+        entries = sets.spread(which)
+        per_entry = self.primal, self.dual, self.in_basis, self.arrival
+        primal, dual, in_basis, arrival = (values[entries] for values in per_entry)
+        return Paths(primal, dual, in_basis, arrival, self.reached[which])
+
+
+def trace_paths(sets: Sets, submatrices: Floats, lambdas: Floats, most_support: Indices) -> Paths:
+    """Follow each column on its own set, until its λ, its largest support, or the end of feasibility."""
+    primal, dual, arrival = np.zeros((3, len(sets.keys)))
+    outputs = primal, dual, np.empty(len(sets.keys), bool), arrival, np.empty(len(sets))
+    widest = sets.sizes.max()
+    scratch = (
+        np.empty((widest + 1, widest + 1)),
+        np.empty((7, widest + 1)),
+        np.empty((2, widest + 1), np.int64),
+    )
+    _trace(sets.bounds, submatrices, lambdas, most_support, *outputs, *scratch)
+    return Paths(*outputs)
+
+
+@kernel
+def _trace(
+    bounds: Indices,
+    cells: Floats,
+    lambdas: Floats,
+    most_support: Indices,
+    primal: Floats,
+    dual: Floats,
+    in_basis: Mask,
+    arrival: Floats,
+    reached: Floats,
+    inverse: Floats,
+    vectors: Floats,
+    basis: Indices,
+) -> None:
+    # inverse[a, t] inverts C[tight, support]. A sign is 0 for a variable or row outside the basis.
+    support, tight = basis[0], basis[1]
+    support_sign, tight_sign, residual, slope = vectors[0], vectors[1], vectors[2], vectors[3]
+    pressure, step, entering = vectors[4], vectors[5], vectors[6]
+    offset = 0
+    for column in range(len(bounds) - 1):
+        first, m = bounds[column], bounds[column + 1] - bounds[column]
+        c = cells[offset:]
+        offset += m * m
+        b, w = primal[first:], dual[first:]
+        for i in range(m):
+            support_sign[i] = tight_sign[i] = residual[i] = pressure[i] = 0.0
+        residual[0], lam, size = 1.0, 1.0, 0
+
+        for _ in range(_PIVOTS_PER_VARIABLE * m):
+            # Lower λ until a coefficient reaches zero or a row turns tight.
+            for i in range(m):
+                slope[i] = 0.0
+            fall, leaving, row, sign = lam - lambdas[column], -1, -1, 0.0
+            for a in range(size):
+                rate, v = 0.0, support[a]
+                for t in range(size):
+                    rate += inverse[a, t] * tight_sign[tight[t]]
+                step[a] = rate
+                for i in range(m):
+                    slope[i] -= rate * c[v * m + i]
+                if rate * support_sign[v] < -_TINY and -b[v] / rate < fall:
+                    fall, leaving = max(-b[v] / rate, 0.0), a
+            for i in range(m):
+                if tight_sign[i] == 0:
+                    for side in (1.0, -1.0):
+                        closing, slack = 1 + side * slope[i], max(lam - side * residual[i], 0.0)
+                        if closing > _TINY and slack < fall * closing:
+                            fall, row, sign = slack / closing, i, side
+            lam -= fall
+            for a in range(size):
+                b[support[a]] += fall * step[a]
+            for i in range(m):
+                residual[i] += fall * slope[i]
+            if row >= 0:
+                if size >= most_support[column]:
+                    break
+                # The row joins the basis with its slack, and the slack is what must leave.
+                for t in range(size):
+                    inverse[size, t] = inverse[t, size] = 0.0
+                for a in range(size):
+                    for t in range(size):
+                        inverse[size, t] -= c[row * m + support[a]] * inverse[a, t]
+                inverse[size, size], tight[size], tight_sign[row] = 1.0, row, sign
+                arrival[first + row] = max(arrival[first + row], lam)
+                leaving, size = size, size + 1
+            elif leaving >= 0:
+                sign = -support_sign[support[leaving]]
+                b[support[leaving]] = support_sign[support[leaving]] = 0.0
+            else:
+                break
+
+            # Move the dual until a multiplier reaches zero or a variable's pressure Cw reaches ±1.
+            for i in range(m):
+                slope[i] = 0.0
+            move, released, joining, length = np.inf, -1, -1, 0.0
+            for t in range(size):
+                rate, v = sign * inverse[leaving, t], tight[t]
+                step[t] = rate
+                length += abs(rate)
+                for i in range(m):
+                    slope[i] += rate * c[v * m + i]
+                if rate * tight_sign[v] < -_TINY and -w[v] / rate < move:
+                    move, released = max(-w[v] / rate, 0.0), t
+            for i in range(m):
+                if support_sign[i] == 0 and abs(slope[i]) > _TINY * length:
+                    side = 1.0 if slope[i] > 0 else -1.0
+                    distance = max((side - pressure[i]) / slope[i], 0.0)
+                    if distance < move:
+                        move, joining, sign = distance, i, side
+            if move == np.inf:  # The dual is unbounded: no smaller λ is feasible.
+                break
+            for t in range(size):
+                w[tight[t]] += move * step[t]
+            for i in range(m):
+                pressure[i] += move * slope[i]
+
+            # Exchange the leaving position for the joining variable, or for the released row's slack.
+            for a in range(size):
+                rate = 0.0
+                if joining < 0:
+                    rate = inverse[a, released]
+                else:
+                    for t in range(size):
+                        rate += inverse[a, t] * c[joining * m + tight[t]]
+                entering[a] = rate
+            for t in range(size):
+                step[t] = inverse[leaving, t] / entering[leaving]
+            entering[leaving] -= 1.0
+            for a in range(size):
+                for t in range(size):
+                    inverse[a, t] -= entering[a] * step[t]
+            if joining >= 0:
+                support[leaving], support_sign[joining] = joining, sign
+                arrival[first + joining] = max(arrival[first + joining], lam)
+            else:
+                w[tight[released]] = tight_sign[tight[released]] = 0.0
+                size -= 1
+                support[leaving], tight[released] = support[size], tight[size]
+                for t in range(size + 1):
+                    inverse[leaving, t] = inverse[size, t]
+                for a in range(size):
+                    inverse[a, released] = inverse[a, size]
+        reached[column] = lam
+        for i in range(m):
+            in_basis[first + i] = support_sign[i] != 0 or tight_sign[i] != 0

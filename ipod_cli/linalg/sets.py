@@ -1,0 +1,103 @@
+"""A small set of variables for each of some columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Indices, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """Entries (owner, member), sorted by owner. Each set starts with its owner.
+
+    Values that belong to the entries travel beside a `Sets` as flat arrays in the same order.
+    """
+
+    p: int
+    keys: Indices
+    """owner · p + (member − owner) mod p, increasing."""
+
+    @classmethod
+    def of(cls, p: int, columns: Indices, owners: Indices, members: Indices) -> Self:
+        """A set for each of `columns`, holding the column and the members paired with it."""
+        return cls(p, _distinct(columns * p, _keys(p, owners, members)))
+
+    @cached_property
+    def owners(self) -> Indices:
+        return self.keys // self.p
+
+    @cached_property
+    def members(self) -> Indices:
+        return (self.keys + self.owners) % self.p
+
+    @cached_property
+    def is_owner(self) -> Mask:
+        return self.members == self.owners
+
+    @cached_property
+    def bounds(self) -> Indices:
+        """Set s holds the entries bounds[s]:bounds[s + 1]."""
+        return np.append(np.flatnonzero(self.is_owner), len(self.keys))
+
+    @property
+    def columns(self) -> Indices:
+        return self.owners[self.bounds[:-1]]
+
+    @property
+    def sizes(self) -> Indices:
+        return np.diff(self.bounds)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __or__(self, other: "Sets") -> "Sets":
+        return Sets(self.p, _distinct(self.keys, other.keys))
+
+    def __getitem__(self, which: slice | Mask) -> "Sets":
+        """Some of the sets, whole."""
+        if isinstance(which, slice):
+            return Sets(self.p, self.keys[self.bounds[which.start] : self.bounds[which.stop]])
+        return Sets(self.p, self.keys[self.spread(which)])
+
+    def where(self, keep: Mask) -> "Sets":
+        """The same sets with only some entries. Owners always stay."""
+        return Sets(self.p, self.keys[keep | self.is_owner])
+
+    def spread(self, per_set: np.ndarray) -> np.ndarray:
+        """Repeat each set's value for all its entries."""
+        return np.repeat(per_set, self.sizes)
+
+    def reduce(self, operation: np.ufunc, per_entry: np.ndarray) -> np.ndarray:
+        """Combine the values of each set's entries."""
+        return operation.reduceat(per_entry, self.bounds[:-1])
+
+    def to_sparse(self, values: Floats) -> csr_array:
+        """A matrix with a row for each set."""
+        return csr_array((values, self.members, self.bounds), shape=(len(self), self.p), copy=True)
+
+    def batches(self, most_sets: int, most_cells: int) -> list[slice]:
+        """Cut the sets into runs of bounded length whose submatrices hold about `most_cells` in all."""
+        load = np.maximum(self.sizes**2, most_cells // most_sets)
+        cuts = np.flatnonzero(np.diff((load.cumsum() - load) // most_cells, prepend=-1)).tolist()
+        return [slice(start, stop) for start, stop in pairwise([*cuts, len(self)])]
+
+
+def join(pieces: list[Sets]) -> Sets:
+    """Put pieces back together, in the order given."""
+    return Sets(pieces[0].p, np.concatenate([piece.keys for piece in pieces]))
+
+
+def _keys(p: int, owners: Indices, members: Indices) -> Indices:
+    owners = owners.astype(np.int64)
+    return owners * p + (members - owners) % p
+
+
+def _distinct(*parts: Indices) -> Indices:
+    # np.unique hashes, which is many times slower than sorting on keys like these.
+    keys = np.sort(np.concatenate(parts))
+    return keys[np.diff(keys, prepend=-1) > 0]
