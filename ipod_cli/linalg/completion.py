@@ -1,0 +1,79 @@
+"""The maximum-likelihood precision matrix with a given pattern of zeros."""
+
+from collections import deque
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.linalg.elimination import Elimination
+from ipod_cli.runtime.kernels import kernel
+
+_MOST_STEPS = 300
+_MEMORY = 12
+
+
+def maximum_likelihood(
+    target: Floats, start: csr_array, elimination: Elimination, tolerance: float
+) -> tuple[csr_array, float]:
+    """Minimise tr(CΩ) − log det Ω on the pattern of `start`, where C is `target`. Returns Ω and log det Ω.
+
+    L-BFGS, whose first guess of the inverse Hessian is G ↦ ΩGΩ: exact when the pattern is full. Library
+    versions take no such guess, and cannot step back from an indefinite matrix. Every iterate is positive
+    definite. It stops when the next step promises less than `tolerance` for each variable.
+    """
+    p, bounds, columns = start.shape[0], start.indptr.astype(np.int64), start.indices.astype(np.int64)
+    on_diagonal = np.repeat(np.arange(p), np.diff(bounds)) == columns
+    mirror = np.argsort(columns, kind="stable")
+    values, raised = start.data, 0.01
+    while (inverse := elimination.invert(values)) is None:
+        values, raised = start.data * (1 + raised * on_diagonal), 2 * raised
+    loss, gradient = target @ values - inverse[0], target - inverse[1]
+
+    def guess(vector: Floats) -> Floats:
+        product = np.empty(len(vector))
+        _sandwich(bounds, columns, values, vector, np.zeros(p), product)
+        return (product + product[mirror]) / 2
+
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+    stride = 0.5
+    for _ in range(_MOST_STEPS):
+        direction, shares = -gradient, []
+        for moved, changed, curvature in reversed(history):
+            shares.append(moved @ direction / curvature)
+            direction -= shares[-1] * changed
+        direction = stride * guess(direction)
+        for (moved, changed, curvature), share in zip(history, reversed(shares), strict=True):
+            direction += (share - changed @ direction / curvature) * moved
+
+        while (promise := -gradient @ direction) > tolerance * p:
+            trial = elimination.invert(values + direction)
+            if trial and target @ (values + direction) - trial[0] <= loss - 1e-4 * promise:
+                break
+            direction /= 2
+        else:
+            break
+        values, changed = values + direction, target - trial[1] - gradient
+        loss, gradient = target @ values - trial[0], gradient + changed
+        history.append((direction, changed, direction @ changed))
+        stride = (direction @ changed) / (changed @ guess(changed))
+    return csr_array((values, start.indices, start.indptr), shape=start.shape), target @ values - loss
+
+
+@kernel
+def _sandwich(
+    bounds: Indices, columns: Indices, outer: Floats, inner: Floats, row: Floats, product: Floats
+) -> None:
+    """ΩGΩ on the pattern that Ω and G share."""
+    for i in range(len(row)):
+        for e in range(bounds[i], bounds[i + 1]):
+            for f in range(bounds[columns[e]], bounds[columns[e] + 1]):
+                row[columns[f]] += outer[e] * inner[f]
+        for e in range(bounds[i], bounds[i + 1]):
+            total = 0.0
+            for f in range(bounds[columns[e]], bounds[columns[e] + 1]):
+                total += row[columns[f]] * outer[f]
+            product[e] = total
+        for e in range(bounds[i], bounds[i + 1]):
+            for f in range(bounds[columns[e]], bounds[columns[e] + 1]):
+                row[columns[f]] = 0.0

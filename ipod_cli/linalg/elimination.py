@@ -1,0 +1,143 @@
+"""The log determinant of a sparse matrix, and its inverse on the matrix's own pattern.
+
+Variables of low degree are eliminated one by one. What remains has filled in, and goes to LAPACK as a dense
+core. The order is found once for a pattern, and then serves every matrix on it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.runtime.kernels import kernel, subroutine
+
+_MOST_DEGREE = 64
+_SMALL_CORE = 128
+"""LAPACK inverts this many variables in less time than it takes to order them."""
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """The layout of a factor LDL′ in one flat array: sparse columns, each led by its pivot, then the core."""
+
+    ranks: Indices
+    """Each variable's place in the order."""
+    starts: Indices
+    rows: Indices
+    """Sparse column c holds rows[starts[c]:starts[c + 1]], increasing."""
+    slots: Indices
+    """Where each stored entry of the matrix lies in the flat array."""
+
+    @classmethod
+    def plan(cls, pattern: csr_array, largest_core: int) -> Self | None:
+        """For a symmetric pattern with a full diagonal. None if its core would be larger than allowed."""
+        p = pattern.shape[0]
+        order, owners, members = _minimum_degree(pattern)
+        sparse = len(order)
+        if p - sparse > largest_core:
+            return None
+        ranks = np.full(p, -1)
+        ranks[order] = np.arange(sparse)
+        ranks[ranks < 0] = np.arange(sparse, p)
+        keys = np.sort(ranks[owners] * p + ranks[members])
+        ends = np.repeat(ranks, np.diff(pattern.indptr)), ranks[pattern.indices]
+        column, row = np.minimum(*ends), np.maximum(*ends)
+        in_core = len(keys) + (column - sparse) * (p - sparse) + row - sparse
+        slots = np.where(column < sparse, keys.searchsorted(column * p + row), in_core)
+        return cls(ranks, keys.searchsorted(np.arange(sparse + 1) * p), keys % p, slots)
+
+    def invert(self, values: Floats) -> tuple[float, Floats] | None:
+        """log det A, and A⁻¹ on the pattern, from A's stored values. None unless A is positive definite."""
+        size = len(self.ranks) - len(self.starts) + 1
+        flat, places = np.zeros(len(self.rows) + size**2), np.empty(_MOST_DEGREE + 1, np.int64)
+        flat[self.slots] = values
+        log_det = _eliminate(self.starts, self.rows, size, flat, places)
+        if not np.isfinite(log_det):
+            return None
+        if size:
+            core = flat[len(self.rows) :].reshape(size, size).T
+            if dpotrf(core, lower=True, overwrite_a=True, clean=False)[1]:
+                return None
+            log_det += 2 * np.log(core.diagonal()).sum()
+            dpotri(core, lower=True, overwrite_c=True)
+        _substitute_back(self.starts, self.rows, size, flat, places, np.empty(_MOST_DEGREE + 1))
+        return log_det, flat[self.slots]
+
+
+def _minimum_degree(pattern: csr_array) -> tuple[Indices, Indices, Indices]:
+    """The eliminated variables in order, and the (column, row) pairs of their columns in the factor.
+
+    Each step takes, all at once, the variables of low degree that have no lower neighbour.
+    """
+    graph = csr_array((np.ones(pattern.nnz, bool), pattern.indices, pattern.indptr), shape=pattern.shape)
+    left = np.arange(pattern.shape[0])
+    tie_break = np.random.default_rng(0).random(len(left))
+    steps = [(left[:0], left[:0], left[:0])]
+    while len(left) > _SMALL_CORE:
+        degrees = np.diff(graph.indptr) - 1
+        if degrees.min() > min(_MOST_DEGREE, len(left) // 8):
+            break
+        priority = degrees + tie_break[left]
+        lowest = priority == np.minimum.reduceat(priority[graph.indices], graph.indptr[:-1])
+        chosen = lowest & (degrees <= min(2 * degrees.min() + 4, _MOST_DEGREE))
+        columns = graph[chosen]
+        steps.append((left[chosen], np.repeat(left[chosen], np.diff(columns.indptr)), left[columns.indices]))
+        links = columns[:, ~chosen]
+        graph, left = graph[~chosen][:, ~chosen] + links.T.tocsr() @ links, left[~chosen]
+    order, owners, members = map(np.concatenate, zip(*steps, strict=True))
+    return order, owners, members
+
+
+@subroutine
+def _locate(starts: Indices, rows: Indices, size: int, first: int, stop: int, places: Indices) -> None:
+    """Find the entries (rows[first:stop], rows[first]), which elimination guarantees to be stored."""
+    column, sparse = rows[first], len(starts) - 1
+    if column >= sparse:
+        for e in range(first, stop):
+            places[e - first] = len(rows) + (column - sparse) * size + rows[e] - sparse
+    else:
+        place = starts[column]
+        for e in range(first, stop):
+            while rows[place] != rows[e]:
+                place += 1
+            places[e - first] = place
+
+
+@kernel
+def _eliminate(starts: Indices, rows: Indices, size: int, flat: Floats, places: Indices) -> float:
+    """Leave the sparse columns of LD and the core's Schur complement. Returns the sum of the log pivots."""
+    log_det = 0.0
+    for column in range(len(starts) - 1):
+        pivot, stop = flat[starts[column]], starts[column + 1]
+        log_det += np.log(pivot)
+        for a in range(starts[column] + 1, stop):
+            _locate(starts, rows, size, a, stop, places)
+            multiplier = flat[a] / pivot
+            for b in range(a, stop):
+                flat[places[b - a]] -= multiplier * flat[b]
+    return log_det
+
+
+@kernel
+def _substitute_back(
+    starts: Indices, rows: Indices, size: int, flat: Floats, places: Indices, product: Floats
+) -> None:
+    """Takahashi's recurrence, last column first: Σ[N, j] = −Σ[N, N] l and Σ[j, j] = 1/d − l′Σ[N, j]."""
+    for column in range(len(starts) - 2, -1, -1):
+        first, stop = starts[column], starts[column + 1]
+        for a in range(first, stop):
+            product[a - first] = 0.0
+        for a in range(first + 1, stop):
+            _locate(starts, rows, size, a, stop, places)
+            product[a - first] += flat[places[0]] * flat[a]
+            for b in range(a + 1, stop):
+                product[a - first] += flat[places[b - a]] * flat[b]
+                product[b - first] += flat[places[b - a]] * flat[a]
+        reciprocal, quadratic = 1 / flat[first], 0.0
+        for a in range(first + 1, stop):
+            quadratic += flat[a] * product[a - first]
+            flat[a] = -reciprocal * product[a - first]
+        flat[first] = reciprocal + reciprocal * reciprocal * quadratic

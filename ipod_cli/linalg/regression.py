@@ -1,0 +1,86 @@
+"""Regress each set's owner on the members that pay their way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.linalg.sets import Sets
+from ipod_cli.runtime.kernels import kernel
+
+
+@dataclass(frozen=True)
+class Regressions:
+    """A value for each entry of the sets."""
+
+    precision: Floats
+    """The column of Ω that the regression implies: 1/RSS for the owner, −β/RSS for a kept member, else 0."""
+    gain: Floats
+    """ln(RSS without the member / RSS with it), the other kept members held in."""
+
+
+def regress(sets: Sets, submatrices: Floats, penalties: Floats) -> Regressions:
+    """Minimise ln RSS + the kept members' penalties, from all candidates, by dropping or adding one at a time.
+
+    An infinite penalty rules a member out, and a negative one keeps it in. The matrices must be definite.
+    """
+    precision, gain = np.zeros((2, len(sets.keys)))
+    widest = sets.sizes.max()
+    scratch = np.empty((widest, widest)), np.empty(widest), np.empty(widest, np.int64)
+    _stepwise(sets.bounds, submatrices, penalties, precision, gain, *scratch)
+    return Regressions(precision, gain)
+
+
+@kernel
+def _stepwise(
+    bounds: Indices,
+    cells: Floats,
+    penalties: Floats,
+    precision: Floats,
+    gain: Floats,
+    table: Floats,
+    pivot_row: Floats,
+    candidates: Indices,
+) -> None:
+    # The sweep operator: sweeping a member takes it in or out, and it is in while its pivot is negative.
+    offset = 0
+    for s in range(len(bounds) - 1):
+        first, m = bounds[s], bounds[s + 1] - bounds[s]
+        size = 0
+        for i in range(m):
+            if i == 0 or penalties[first + i] < np.inf:
+                candidates[size] = i
+                size += 1
+        for a in range(size):
+            for b in range(size):
+                table[a, b] = cells[offset + candidates[a] * m + candidates[b]]
+        offset += m * m
+
+        for turn in range(1, size + size * size):
+            swept, best = turn, 1e-12
+            if turn >= size:
+                swept = 0
+                for a in range(1, size):
+                    entry = first + candidates[a]
+                    change = np.log1p(-table[0, a] * table[0, a] / (table[a, a] * table[0, 0]))
+                    gain[entry] = abs(change)
+                    saving = -change - penalties[entry] * (1.0 if table[a, a] > 0 else -1.0)
+                    if saving > best:
+                        swept, best = a, saving
+                if swept == 0:
+                    break
+            pivot = table[swept, swept]
+            for a in range(size):
+                pivot_row[a] = table[swept, a]
+            for a in range(size):
+                multiplier = pivot_row[a] / pivot
+                for b in range(size):
+                    table[a, b] -= multiplier * pivot_row[b]
+            for a in range(size):
+                table[swept, a] = table[a, swept] = pivot_row[a] / abs(pivot)
+            table[swept, swept] = -1 / pivot
+
+        precision[first] = 1 / table[0, 0]
+        for a in range(1, size):
+            if table[a, a] < 0:
+                precision[first + candidates[a]] = -table[0, a] / table[0, 0]
