@@ -50,7 +50,7 @@ class Batch(Generic[Outcome]):
         self._session.terminal.end_progress()
 
     def conclude(self) -> None:
-        """Say what succeeded, and exit with 2 if only inputs were at fault, or with 1 if anything else was."""
+        """Say what succeeded. After failures, exit with 2 if only inputs were at fault, else with 1."""
         tally = f"{len(self.summaries) - len(self._statuses):,} of {len(self.summaries):,} succeeded"
         if not self._statuses:
             self._session.terminal.say(tally, "Batch: ")

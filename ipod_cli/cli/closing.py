@@ -66,7 +66,7 @@ def _hubs(result: Result) -> Iterator[str]:
     degree = result.network.degree
     hubs = [j for j in np.argsort(-degree, kind="stable")[:_SHOWN] if degree[j] > max(2, np.median(degree))]
     if hubs:
-        yield ", ".join(f"{result.names[j]} ({degree[j]:,}{' edges' * (j == hubs[0])})" for j in hubs)
+        yield ", ".join(f"{result.names[j]} ({degree[j]:,} edges)" for j in hubs)
 
 
 def _blend(weight: float | None) -> Iterator[str]:
@@ -84,4 +84,4 @@ def _files(folder: Path | None, files: Sequence[str]) -> Iterator[str]:
         return
     yield f"{folder}: {', '.join(files)}"
     if not any(name.startswith("precision.") for name in files):
-        yield f"Above {DENSE_LIMIT:,} variables the full matrix takes --dense; ipod_cli.load needs no such file."
+        yield f"Above {DENSE_LIMIT:,} variables the full matrix takes --dense, or ipod_cli.load in Python."

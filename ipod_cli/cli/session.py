@@ -93,5 +93,5 @@ def _compilation_announced(terminal: Terminal) -> Iterator[None]:
         def on_end(self, _: event.Event) -> None:
             """Only the start is of interest."""
 
-    with event.install_listener("numba:compile", Announcer()):  # type: ignore[no-untyped-call]
+    with event.install_listener("numba:compile", Announcer()):
         yield

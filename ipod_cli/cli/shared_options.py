@@ -118,7 +118,7 @@ format_option = option(
 seed_option = option(
     RUNNING,
     "--seed",
-    type=click.IntRange(0),
+    type=int,
     default=0,
     metavar="N",
     help="The seed of all random draws. By default 0.",

@@ -5,7 +5,7 @@ orjson formats an array of doubles four to five times faster than pyarrow's CSV 
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import orjson
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from ipod_cli.data.formulas import guard
 from ipod_cli.results.sheet import Columns, Sheet, holds_numbers
+
+Text: TypeAlias = bytes | memoryview
 
 BLOCK_CELLS = 100_000
 _LONG_ROW = 100
@@ -31,10 +33,15 @@ def csv_header(sheet: Sheet) -> bytes:
 
 def csv_rows(sheet: Sheet, rows: slice) -> bytes:
     parts = [_cells(part) for part in sheet.rows(rows) if np.size(part[:1])]
-    return b"\n".join([*map(b",".join, zip(*parts, strict=True)), b""])
+    # One join over cells and separators copies the text once. Copying costs as much as formatting.
+    pieces: list[Text] = [b","] * (2 * len(parts) * len(parts[0]))
+    for position, cells in enumerate(parts):
+        pieces[2 * position :: 2 * len(parts)] = cells
+    pieces[2 * len(parts) - 1 :: 2 * len(parts)] = [b"\n"] * len(parts[0])
+    return b"".join(pieces)
 
 
-def _cells(part: Columns) -> list[bytes]:
+def _cells(part: Columns) -> Sequence[Text]:
     """The text that each row has in these columns."""
     if not holds_numbers(part):
         return _text_cells(list(part))
@@ -43,7 +50,7 @@ def _cells(part: Columns) -> list[bytes]:
         return _json(numbers)[1:-1].split(b",")
     if numbers.shape[1] < _LONG_ROW:
         return _json(numbers)[2:-2].split(b"],[")
-    return [_json(row)[1:-1] for row in numbers]
+    return [memoryview(_json(row))[1:-1] for row in numbers]
 
 
 def _json(numbers: NDArray[Any]) -> bytes:

@@ -100,9 +100,6 @@ class Result(NamedFit):
     def __rmatmul__(self, other: ArrayLike) -> Floats:
         return (self @ np.transpose(other)).T
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
-        return np.asarray(self.to_dense(), dtype=dtype)
-
     def log_det(self) -> float:
         """log det Ω. Raises ValueError unless Ω is positive definite."""
         return self.precision.log_det()

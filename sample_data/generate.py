@@ -1,0 +1,98 @@
+"""Write the sample data: `python sample_data/generate.py`. All of it is synthetic, and the seeds are fixed."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+# Each sector is a supply chain: a company is linked to the one before it and the one after.
+SECTORS = {
+    "Energy": "OilWells Pipelines Refinery FuelDepots PetrolStations Haulage",
+    "Food": "Seeds Farms Mills Bakeries Grocers Caterers",
+    "Building": "Quarries Cement Builders Estates Landlords Hotels",
+    "Computing": "Silicon Chips Boards Servers Cloud Apps",
+    "Clothing": "Cotton Spinners Weavers Tailors Boutiques Laundries",
+}
+PATHWAYS = ["GLY", "RIB", "HSP", "CYC", "IFN", "WNT", "OXP", "LIP"]
+GENES_PER_PATHWAY = 8
+
+
+def draw(names, links, loadings, n, rng):
+    """n rows of Bf + ε, where ε has the partial correlations of `links` and unit variances."""
+    precision = pd.DataFrame(np.eye(len(names)), names, names)
+    for source, target, partial in links.itertuples(index=False):
+        precision.loc[source, target] = precision.loc[target, source] = -partial
+    covariance = np.linalg.inv(precision)
+    residuals = rng.standard_normal((n, len(names))) @ np.linalg.cholesky(covariance).T
+    factors = rng.standard_normal((n, loadings.shape[1]))
+    return pd.DataFrame(factors @ loadings.T + residuals / np.sqrt(covariance.diagonal()), columns=names)
+
+
+def link_table(rows):
+    return pd.DataFrame(rows, columns=["source", "target", "partial_correlation"])
+
+
+def stocks():
+    """Daily returns of 30 companies, with a market factor and an oil price factor."""
+    rng = np.random.default_rng(1)
+    sectors = pd.DataFrame(
+        [(name, sector) for sector, names in SECTORS.items() for name in names.split()],
+        columns=["variable", "sector"],
+    )
+    links = link_table([(*pair, 0.35) for names in SECTORS.values() for pair in pairwise(names.split())])
+    market = rng.uniform(0.8, 1.5, len(sectors))
+    oil = sectors["sector"].map({"Energy": 1.3, "Building": -0.9, "Clothing": -0.6}).fillna(0)
+    loadings = np.column_stack([market, oil + rng.normal(0, 0.3, len(sectors))])
+    returns = (0.008 * draw(list(sectors["variable"]), links, loadings, 500, rng)).round(5)
+    returns.index = pd.bdate_range("2023-01-03", periods=len(returns), name="date").strftime("%Y-%m-%d")
+
+    prices = (rng.uniform(40, 200, len(sectors)) * np.exp(returns.cumsum())).round(2)
+    prices = prices.mask(rng.random(prices.shape) < 0.002)  # Days without a quote.
+    prices.loc[:"2024-02-29", "Apps"] = np.nan  # A late listing.
+    return returns, prices, sectors, links
+
+
+def genes():
+    """Expression of 64 genes in 200 samples, with one hidden factor and a known batch effect."""
+    rng = np.random.default_rng(2)
+    pathways = pd.DataFrame(
+        [(f"{pathway}{j + 1}", pathway) for pathway in PATHWAYS for j in range(GENES_PER_PATHWAY)],
+        columns=["variable", "pathway"],
+    )
+    # The first gene of a pathway drives three others, one of them by repression. A cascade follows.
+    wiring = [
+        (1, 2, 0.45),
+        (1, 3, 0.45),
+        (1, 4, -0.45),
+        (4, 5, 0.4),
+        (5, 6, 0.45),
+        (6, 7, -0.45),
+        (7, 8, 0.45),
+    ]
+    links = link_table([(f"{name}{i}", f"{name}{j}", r) for name in PATHWAYS for i, j, r in wiring])
+    logs = draw(list(pathways["variable"]), links, rng.normal(0, 1, (len(pathways), 1)), 200, rng)
+    logs.index = pd.Index([f"sample{i + 1:03}" for i in range(len(logs))], name="sample")
+    batch = rng.integers(3, size=len(logs))
+    logs += rng.normal(0, 1, (3, len(pathways)))[batch]
+    expression = np.exp(rng.uniform(4, 7, len(pathways)) + 0.5 * logs).round(1)
+    samples = pd.DataFrame({"batch": np.array(["march", "june", "october"])[batch]}, logs.index)
+    return expression.T.rename_axis("gene"), samples, pathways, links
+
+
+def write(folder):
+    returns, prices, sectors, links = stocks()
+    returns.to_csv(folder / "returns.csv", float_format="%.5f")
+    returns.to_parquet(folder / "returns.parquet", use_dictionary=False, compression="zstd")
+    prices.to_csv(folder / "prices.csv")
+    sectors.to_csv(folder / "sectors.csv", index=False)
+    links.to_csv(folder / "returns_true_edges.csv", index=False)
+    expression, samples, pathways, links = genes()
+    expression.to_csv(folder / "genes.csv")
+    samples.to_csv(folder / "batches.csv")
+    pathways.to_csv(folder / "pathways.csv", index=False)
+    links.to_csv(folder / "genes_true_edges.csv", index=False)
+
+
+if __name__ == "__main__":
+    write(Path(__file__).parent)

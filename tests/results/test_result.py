@@ -1,0 +1,137 @@
+import json
+import tracemalloc
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array, issparse
+
+from ipod_cli import InputError, Precision, load
+from ipod_cli.results.named_fit import NamedFit
+
+
+def assert_same(left, right):
+    if isinstance(left, Precision):
+        for part in ("sparse", "basis", "weights"):
+            assert_same(getattr(left, part), getattr(right, part))
+    elif issparse(left):
+        assert (left != right).nnz == 0
+    elif isinstance(left, np.ndarray):
+        assert_array_equal(left, right)
+    else:
+        assert left == right
+
+
+BARE = dict.fromkeys(
+    ["scores", "eigenvalues", "lambdas", "blend_weight", "certificate", "stability", "row_labels"]
+)
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize("changes", [{}, {"k": 0}, BARE, {"row_labels": np.arange(3, 12)}])
+def test_load_returns_every_field_exactly(make_result, tmp_path, format, changes):
+    result = make_result(**changes)
+    result.save(tmp_path, format=format)
+    loaded = load(tmp_path)
+    for entry in fields(NamedFit):
+        assert_same(getattr(result, entry.name), getattr(loaded, entry.name))
+    assert loaded.notes == result.notes
+    assert loaded.summary == json.loads((tmp_path / "summary.json").read_text())
+
+
+def test_a_loaded_result_can_be_saved_in_another_format(make_result, tmp_path):
+    make_result().save(tmp_path)
+    load(tmp_path).save(tmp_path, format="parquet")
+    assert "edges.parquet" in load(tmp_path).summary["files"]
+    assert not list(tmp_path.glob("*.csv"))
+
+
+def test_it_multiplies_gives_log_det_and_extracts_blocks(make_result):
+    result = make_result()
+    dense, x = result.precision.to_dense(), np.arange(6.0)
+    assert_allclose(result @ x, dense @ x)
+    assert_allclose(np.ones((2, 6)) @ result, np.ones((2, 6)) @ dense)
+    assert_allclose(result.log_det(), np.linalg.slogdet(dense).logabsdet)
+    assert_allclose(result.block(["v4", "v1"], ["v0"]), dense[np.ix_([4, 1], [0])])
+    pd.testing.assert_frame_equal(
+        result.block(["v4", "v1"]), result.to_frame().loc[["v4", "v1"], ["v4", "v1"]]
+    )
+    with pytest.raises(KeyError, match="absent"):
+        result.block(["absent"])
+
+
+def test_a_series_is_multiplied_by_name(make_result):
+    result = make_result()
+    series = pd.Series(np.arange(6.0), result.names)
+    assert_array_equal(result @ series[::-1], result @ series.to_numpy())
+
+
+def test_edges_are_signed_and_strongest_first(make_result):
+    residual = csr_array(np.array([[4, -1, 0, 9], [-1, 1, 3, 0], [0, 3, 16, 0], [9, 0, 0, -1.0]]))
+    edges = make_result(p=4, residual_precision=residual, stability=abs(residual) / 10).edges
+    assert list(edges["source"] + edges["target"]) == ["v1v2", "v0v1", "v0v3"]
+    assert_array_equal(edges["partial_correlation"], [-0.75, 0.5, np.nan])
+    assert_array_equal(edges["residual_precision"], [3, -1, 9])
+    assert_allclose(edges["stability"], [0.3, 0.1, 0.9])
+
+
+def test_variables_hold_degrees_weights_and_annotations(make_result):
+    result = make_result(annotations={"mean": list("abcdef")})
+    variables, sums = result.variables, result.to_dense().sum(axis=1)
+    assert list(variables)[5:] == ["lambda", "loading_1", "loading_2", "input_mean"]
+    assert list(variables["degree"]) == [1, 2, 2, 2, 2, 1]
+    assert_allclose(variables["min_variance_weight"], sums / sums.sum())
+
+
+def test_a_large_result_is_saved_and_used_without_a_dense_matrix(make_result, tmp_path):
+    result = make_result(p=20_000)
+    tracemalloc.start()
+    result.save(tmp_path)
+    loaded = load(tmp_path)
+    assert_array_equal(loaded @ np.ones(20_000), result @ np.ones(20_000))
+    assert loaded.block(["v19999"]).shape == (1, 1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100e6
+    assert not (tmp_path / "precision.csv").exists()
+    assert "precision.csv" in result.contents(dense=True).files
+
+
+@pytest.mark.parametrize("name", ["edges.csv", "precision.csv", "model.npz", "summary.json"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-20])])
+def test_a_missing_or_cut_file_is_detected(make_result, tmp_path, name, damage):
+    make_result().save(tmp_path)
+    damage(tmp_path / name)
+    with pytest.raises(InputError, match=name):
+        load(tmp_path)
+
+
+def test_a_flipped_bit_in_the_model_is_detected(make_result, tmp_path):
+    result = make_result()
+    result.save(tmp_path)
+    model = bytearray((tmp_path / "model.npz").read_bytes())
+    model[model.index(result.mean.tobytes())] ^= 1
+    (tmp_path / "model.npz").write_bytes(model)
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path)
+
+
+def test_a_newer_format_is_refused(make_result, tmp_path):
+    make_result().save(tmp_path)
+    summary = tmp_path / "summary.json"
+    summary.write_text(summary.read_text().replace('"format_version": 1', '"format_version": 2'))
+    with pytest.raises(InputError, match="format version 2"):
+        load(tmp_path)
+
+
+def test_a_folder_in_format_1_still_loads():
+    """Never regenerate this folder: it stands for the results that users already have."""
+    folder = Path(__file__).with_name("format_1")
+    result = load(folder)
+    assert (result.names, result.k, result.summary["n"]) == (["v0", "v1", "v2", "v3"], 1, 5)
+    assert_allclose(result.to_dense(), pd.read_csv(folder / "precision.csv", index_col=0), rtol=1e-12)
+    pd.testing.assert_frame_equal(result.edges, pd.read_csv(folder / "edges.csv"))
+    pd.testing.assert_frame_equal(result.factors, pd.read_csv(folder / "factors.csv", index_col=0))

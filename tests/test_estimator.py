@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import ipod_cli
+from ipod_cli import IpodCovariance, TiltCovariance
+
+
+@pytest.fixture
+def frame():
+    return pd.read_csv(Path(__file__).parents[1] / "sample_data" / "returns.csv", index_col=0)
+
+
+@pytest.mark.filterwarnings("ignore::ipod_cli.DataWarning")
+@parametrize_with_checks([IpodCovariance(), TiltCovariance()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_holds_the_estimate_of_the_api(frame):
+    model = IpodCovariance(k=2).fit(frame)
+    assert model.result_.names == list(frame)
+    assert_allclose(model.precision_, ipod_cli.ipod(frame, k=2).to_dense(), rtol=1e-6)
+    assert_allclose(model.precision_ @ model.covariance_, np.eye(30), atol=1e-10)
+    assert_allclose(model.location_, frame.mean())
+
+
+def test_score_and_mahalanobis_are_the_gaussians(frame):
+    model, held_out = TiltCovariance().fit(frame[:400]), frame[400:]
+    gaussian = multivariate_normal(model.location_, model.covariance_)
+    assert_allclose(model.score(held_out), gaussian.logpdf(held_out).mean())
+    assert_allclose(
+        model.mahalanobis(held_out), 2 * (gaussian.logpdf(gaussian.mean) - gaussian.logpdf(held_out))
+    )
+
+
+def test_a_constant_column_keeps_its_place(frame):
+    frame.insert(3, "flat", 0.1)
+    with pytest.warns(ipod_cli.DataWarning, match="flat"):
+        model = IpodCovariance().fit(frame)
+    assert np.flatnonzero(model.precision_[3]).tolist() == [3]
+    assert np.linalg.eigvalsh(model.covariance_).min() > 0
+
+
+def test_it_improves_discriminant_analysis_on_few_rows(frame):
+    labels = np.arange(len(frame)) % 2
+    values = frame.to_numpy() + np.outer(labels, np.resize([0.003, -0.003], 30))
+
+    def accuracy(covariance):
+        model = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=covariance)
+        return model.fit(values[:50], labels[:50]).score(values[50:], labels[50:])
+
+    assert accuracy(IpodCovariance()) > accuracy(None) + 0.03
