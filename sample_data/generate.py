@@ -1,4 +1,4 @@
-"""Write the sample data: `python sample_data/generate.py`. All of it is synthetic, and the seeds are fixed."""
+"""Write the sample data: `python sample_data/generate.py`. It is synthetic, with fixed seeds."""
 
 from itertools import pairwise
 from pathlib import Path

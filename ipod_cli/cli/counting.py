@@ -34,10 +34,6 @@ _BAR_WIDTH = 32
 def count(values: dict[str, Any]) -> None:
     settings = pick(Options, values)
     require_output(values, "report")
-    if values["report"]:
-        from ipod_cli.results.report import require_report_extra
-
-        require_report_extra()
     with open_session(values) as session:
         job = Job(
             session=session,

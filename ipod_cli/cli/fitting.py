@@ -50,10 +50,6 @@ def _check_usage(values: dict[str, Any]) -> None:
         raise click.UsageError("A batch writes one subfolder for each input or group: give -o DIR.")
     if is_batch(values) and values["print"] not in (None, "summary"):
         raise click.UsageError("A batch can only --print summary; its tables are in the subfolders.")
-    if values["report"]:
-        from ipod_cli.results.report import require_report_extra
-
-        require_report_extra()
 
 
 def _fit_one(job: Job[Result]) -> None:

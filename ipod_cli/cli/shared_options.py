@@ -83,6 +83,14 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _require_report_extra(ctx: click.Context, _: click.Parameter, asked: bool) -> bool:
+    if asked and not ctx.resilient_parsing:
+        from ipod_cli.results.report import require_report_extra
+
+        require_report_extra()
+    return asked
+
+
 FACTORS, OUTPUT, PREPARING, READING, RUNNING = "Factors", "Output", "Preparing", "Reading", "Running"
 
 factor_options = together(
@@ -106,6 +114,7 @@ report_option = option(
     OUTPUT,
     "--report",
     is_flag=True,
+    callback=_require_report_extra,
     help="Add report.html, which opens offline, to DIR. Needs the report extra.",
 )
 format_option = option(

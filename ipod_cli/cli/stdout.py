@@ -9,6 +9,8 @@ from ipod_cli.errors import IpodError
 
 def print_bytes(chunks: Iterable[bytes]) -> None:
     """Write whole lines of UTF-8, whatever the locale."""
+    if sys.stdout is None:
+        raise IpodError("cannot write to standard output: it is closed")
     try:
         for chunk in chunks:
             sys.stdout.buffer.write(_tamed(chunk) if sys.stdout.isatty() else chunk)
