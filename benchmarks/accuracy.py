@@ -6,11 +6,9 @@
 The peers' estimates are cached under out/, so a rerun costs only our own fits.
 """
 
-import argparse
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from joblib import Memory
@@ -19,23 +17,20 @@ from scipy.stats import gmean
 
 from benchmarks import datasets, peers
 from benchmarks.markdown import print_table
+from benchmarks.sections import PAPER_GRAPHS, Bench, run_sections
 from ipod_cli.arrays import Floats
 from ipod_cli.data.options import InputOptions
 from ipod_cli.data.preparation import prepare
 from ipod_cli.data.reading import read_table
-from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.estimators.types import Fit
 from ipod_cli.evaluation import graphs
 from ipod_cli.evaluation.held_out import RowScores, score_rows
 from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
 from ipod_cli.evaluation.rivals.components import factor_counts
 from ipod_cli.evaluation.rivals.estimate import Estimate
-from ipod_cli.evaluation.scenarios import Simulation, draw
-from ipod_cli.options import IpodOptions, TiltOptions
+from ipod_cli.evaluation.scenarios import Simulation
 from ipod_cli.precision import Precision
-from ipod_cli.runtime.machine import usable_cores
-from ipod_cli.runtime.workers import Workers
 
-PAPER_GRAPHS = ("chain", "neighbours", "scale-free")
 FAMILIES = (*PAPER_GRAPHS, "banded", "hub", "random", "grid")
 LASSO = "Factor graphical lasso"
 
@@ -43,33 +38,10 @@ _HERE = Path(__file__).parent
 _PEER_CODE = (_HERE / "peers.py").read_bytes() + (_HERE / "peers.R").read_bytes()
 
 
-@dataclass(frozen=True)
-class Bench:
-    workers: Workers
-    seeds: int | None
-    """Overrides each section's own number of repeats."""
-
-    def draws(self, families: Sequence[Any], seeds: int, **scenario: Any) -> list[Simulation]:
-        repeats = range(self.seeds or seeds)
-        return [draw(family, seed=seed, **scenario) for family in families for seed in repeats]
-
-    def ipod(self, values: Floats, **options: Any) -> Fit:
-        from ipod_cli.estimators.ipod import fit_ipod
-
-        return fit_ipod(Observations(values), IpodOptions(**options), self.workers)
-
-    def tilt(self, values: Floats, **options: Any) -> Fit:
-        from ipod_cli.estimators.tilt import fit_tilt
-
-        return fit_tilt(Observations(values), TiltOptions(**options), self.workers)
-
-    def figures(self, simulations: list[Simulation], estimator: str = "ipod", **options: Any) -> Floats:
-        """Three rows, over the simulations: entropy loss, edge F1, and whether K is right."""
-        figures = []
-        for simulation in simulations:
-            fit, truth = getattr(self, estimator)(simulation.values, **options), simulation.truth
-            figures.append((*losses(fit.precision, fit.residual_precision, truth), fit.k == truth.k))
-        return np.transpose(figures)
+def figures(estimator: Callable[[Floats], Fit], simulations: list[Simulation]) -> Floats:
+    """Three rows, over the simulations: entropy loss, edge F1, and whether K is right."""
+    pairs = ((estimator(each.values), each.truth) for each in simulations)
+    return np.transpose([(*losses(f.precision, f.residual_precision, t), f.k == t.k) for f, t in pairs])
 
 
 def losses(precision: Precision, graph: csr_array | None, truth: Fit) -> tuple[float, float]:
@@ -101,7 +73,7 @@ def verdict(target: str, met: bool) -> str:
 def paper(bench: Bench) -> None:
     def rows() -> Iterator[Sequence[object]]:
         for n, most_loss, least_f1 in (500, 1.7, 0.93), (1000, 0.7, 0.97), (5000, np.inf, 0.98):
-            loss, f1, right = bench.figures(bench.draws(PAPER_GRAPHS, 20, n=n, p=100, k=3)).mean(axis=1)
+            loss, f1, right = figures(bench.ipod, bench.draws(PAPER_GRAPHS, 20, n=n, p=100, k=3)).mean(axis=1)
             target = f"loss ≤ {most_loss}, " * (n < 5000) + f"F1 ≥ {least_f1}, K right ≥ 95%"
             met = loss <= most_loss and f1 >= least_f1 and right >= 0.95
             yield f"{n:,}", f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}", verdict(target, met)
@@ -123,7 +95,7 @@ def hard(bench: Bench) -> None:
 
     def rows() -> Iterator[Sequence[object]]:
         for name, (graph, scenario) in cases.items():
-            loss, f1, right = bench.figures(bench.draws([graph], 20, n=500, **scenario)).mean(axis=1)
+            loss, f1, right = figures(bench.ipod, bench.draws([graph], 20, n=500, **scenario)).mean(axis=1)
             yield name, f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}", verdict("K right ≥ 95%", right >= 0.95)
 
     title = "Where eigenvalues mislead about K, n = 500: means"
@@ -135,7 +107,7 @@ def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench,
     names = list(peers.installed_peers())
 
     def cells(ours: Floats, *theirs: Floats) -> list[str]:
-        pairs = [gmean(figures[:2], axis=1) for figures in (ours, *theirs)]
+        pairs = [gmean(each[:2], axis=1) for each in (ours, *theirs)]
         texts = [f"{loss:.2f}" + ("" if np.isnan(f1) else f" / {f1:.2f}") for loss, f1 in pairs]
         gain = f"{pairs[1 + names.index(LASSO)][0] / pairs[0][0]:.2f}" if LASSO in names else ""
         return [f"{ours[2].mean():.0%}", *texts, gain]
@@ -144,7 +116,7 @@ def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench,
         measured = []
         for label, simulations in blocks.items():
             measured.append(
-                [bench.figures(simulations), *(peer_figures(name, simulations) for name in names)]
+                [figures(bench.ipod, simulations), *(peer_figures(name, simulations) for name in names)]
             )
             yield label, *cells(*measured[-1])
         if target:
@@ -216,7 +188,7 @@ def tilt(bench: Bench) -> None:
         for k, least_f1 in (0, 0.93), (3, 0.9):
             for graph in "chain", "neighbours":
                 simulations = bench.draws([graph], 5, n=500, p=100, k=k)
-                loss, f1, _ = bench.figures(simulations, "tilt").mean(axis=1)
+                loss, f1, _ = figures(bench.tilt, simulations).mean(axis=1)
                 yield graph, k, f"{loss:.2f}", f"{f1:.3f}", verdict(f"F1 ≥ {least_f1}", f1 >= least_f1)
 
     print_table("tilt, n = 500, p = 100: means", ["Graph", "K", "Entropy loss", "Edge F1", "Target"], rows())
@@ -302,26 +274,5 @@ def sectors(bench: Bench) -> None:
     print_table("Edges between the 452 stocks", ["Method", "Edges", "Within a sector"], rows)
 
 
-SECTIONS: dict[str, Callable[[Bench], None]] = {
-    section.__name__: section
-    for section in (paper, hard, families, conditions, null, stability, tilt, real, risk, sectors)
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}")
-    parser.add_argument("--seeds", type=int, help="repeats of each scenario, and random splits of real data")
-    parser.add_argument("--jobs", type=int, default=usable_cores())
-    arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - set(SECTIONS):
-        parser.error(f"no such section: {', '.join(sorted(unknown))}")
-    with Workers(arguments.jobs) as workers:
-        for name in arguments.sections or SECTIONS:
-            SECTIONS[name](Bench(workers, arguments.seeds))
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, [paper, hard, families, conditions, null, stability, tilt, real, risk, sectors])

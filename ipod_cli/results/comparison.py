@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 TABLE = "comparison"
 
+_TYPES = {"method": "str", "note": "str", "k": "Int64", "edges": "Int64", "positive_definite": "boolean"}
+"""Of the columns that are not floats."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Comparison:
@@ -62,7 +65,8 @@ class Comparison:
         """One row for each method, best first, indexed by name."""
         import pandas as pd
 
-        return pd.DataFrame(self.records()).set_index("method")
+        types = {name: _TYPES.get(name, "float64") for name in self.columns}
+        return pd.DataFrame(self.records()).astype(types).set_index("method")
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -80,7 +84,7 @@ class Comparison:
         columns: dict[str, Any] = {}
         for name in self.columns:
             cells = [getattr(score, name) for score in self.scores]
-            if name in ("method", "note", "k", "edges", "positive_definite"):
+            if name in _TYPES:
                 columns[name] = ["" if cell is None else str(cell) for cell in cells]
             else:
                 columns[name] = np.array(cells, dtype=float)
