@@ -1,0 +1,116 @@
+"""The network as GraphML, for networkx, igraph, Gephi and Cytoscape.
+
+The lines are streamed as text: a graph library would be another dependency, and would hold the whole tree.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import isfinite
+from pathlib import Path
+
+import numpy as np
+
+from ipod_cli.results.result import Result
+from ipod_cli.results.sheet import Columns, Sheet, holds_numbers
+from ipod_cli.results.tables import edges_sheet, variables_sheet
+
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+"""XML 1.0 has no way to write these, not even as character references."""
+# Parsers turn literal tabs and line ends in an attribute into spaces.
+_REFERENCES = str.maketrans({character: f"&#{ord(character)};" for character in '&<>"\t\n\r'})
+
+
+def write_graphml(result: Result, path: str | os.PathLike[str]) -> None:
+    """Write every variable as a node and every edge, with the columns of variables.csv and edges.csv.
+
+    An edge also has a `sign` and a `weight`, the size of its partial correlation.
+    """
+    with Path(path).open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(_lines(result))
+
+
+def _lines(result: Result) -> Iterator[str]:
+    network, names = result.network, _writable_names(result.names)
+    ids = np.array([_escaped(name) for name in names], dtype=object)
+    of_nodes, of_edges = _node_attributes(result, names), _edge_attributes(result)
+
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
+    yield from _keys("node", of_nodes)
+    yield from _keys("edge", of_edges)
+    yield '<graph edgedefault="undirected">\n'
+    for node, data in zip(ids, _data("node", of_nodes), strict=True):
+        yield f'<node id="{node}">{data}</node>\n'
+    ends = ids[network.source], ids[network.target]
+    for source, target, data in zip(*ends, _data("edge", of_edges), strict=True):
+        yield f'<edge source="{source}" target="{target}">{data}</edge>\n'
+    yield "</graph>\n</graphml>\n"
+
+
+def _node_attributes(result: Result, names: list[str]) -> dict[str, Columns]:
+    attributes: dict[str, Columns] = {"name": names}
+    for title, column in _columns(variables_sheet(result, result.network), but=["variable"]).items():
+        while title in (*attributes, "id"):  # igraph keeps the node's id under that title.
+            title = f"input_{title}"
+        attributes[title] = column
+    return attributes
+
+
+def _edge_attributes(result: Result) -> dict[str, Columns]:
+    network = result.network
+    return {
+        # Layouts and community searches take `weight` by default, and need it positive.
+        "weight": np.abs(network.partial_correlation),
+        "sign": -np.sign(network.residual_precision).astype(int),
+        **_columns(edges_sheet(result, network), but=["source", "target"]),
+    }
+
+
+def _columns(sheet: Sheet, but: Sequence[str]) -> dict[str, Columns]:
+    columns = zip(sheet.header, sheet.columns(slice(0, sheet.length)), strict=True)
+    return {title: column for title, column in columns if title not in but}
+
+
+def _keys(owner: str, attributes: Mapping[str, Columns]) -> Iterator[str]:
+    for number, (title, column) in enumerate(attributes.items()):
+        kind = "string"
+        if holds_numbers(column):
+            kind = "double" if np.asarray(column).dtype.kind == "f" else "int"
+        yield f'<key id="{owner[0]}{number}" for="{owner}" attr.name="{_escaped(title)}" attr.type="{kind}"/>\n'
+
+
+def _data(owner: str, attributes: Mapping[str, Columns]) -> Iterable[str]:
+    """The <data> elements of each node or edge. A number that is not finite is left out."""
+    elements = (
+        [f'<data key="{owner[0]}{number}">{text}</data>' if text else "" for text in _texts(column)]
+        for number, column in enumerate(attributes.values())
+    )
+    return map("".join, zip(*elements, strict=True))
+
+
+def _texts(column: Columns) -> Iterable[str]:
+    if holds_numbers(column):
+        return (repr(number) if isfinite(number) else "" for number in np.asarray(column).tolist())
+    return map(_escaped, column)
+
+
+def _writable_names(names: Sequence[str]) -> list[str]:
+    """Each name without the characters that XML forbids, and still unlike every other."""
+    taken, writable = set(names), []
+    for name in names:
+        spelled = _spelled_out(name)
+        while spelled != name and spelled in taken:
+            spelled += "_"
+        taken.add(spelled)
+        writable.append(spelled)
+    return writable
+
+
+def _spelled_out(text: str) -> str:
+    r"""With each forbidden character as Python writes it, such as `\x1b`."""
+    return _FORBIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def _escaped(text: str) -> str:
+    return _spelled_out(text).translate(_REFERENCES)

@@ -1,0 +1,66 @@
+"""Where to draw each node: connected components are laid out one by one, then packed in rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, shortest_path
+
+from ipod_cli.arrays import Floats
+
+_ITERATIONS = 60
+_GAP = 1.3
+"""Between components, in typical edges."""
+_ASPECT = 1.4
+
+
+def lay_out(weights: csr_array) -> Floats:
+    """An (x, y) for each node of a graph with no isolated node. The same graph gets the same picture."""
+    count, labels = connected_components(weights, directed=False)
+    members = sorted((np.flatnonzero(labels == label) for label in range(count)), key=len, reverse=True)
+    shapes = [_shape(weights[nodes][:, nodes]) for nodes in members]
+    positions = np.empty((weights.shape[0], 2))
+    for nodes, placed in zip(members, _pack(shapes), strict=True):
+        positions[nodes] = placed
+    return positions
+
+
+def _shape(weights: csr_array) -> Floats:
+    """One component by Fruchterman and Reingold's forces, lying flat, with its typical edge of length 1."""
+    import networkx as nx
+
+    points = _classical_scaling(weights)
+    if len(points) > 2:
+        graph = nx.from_scipy_sparse_array(weights / weights.data.mean())
+        start = dict(enumerate(points / np.ptp(points)))
+        placed = nx.spring_layout(graph, pos=start, iterations=_ITERATIONS, seed=0, method="energy")
+        points = np.array([placed[node] for node in range(len(points))])
+    source, target = weights.nonzero()
+    points = points - points.mean(axis=0)
+    points = points @ np.linalg.svd(points, full_matrices=False)[2].T
+    return points / np.median(np.linalg.norm(points[source] - points[target], axis=1))
+
+
+def _classical_scaling(weights: csr_array) -> Floats:
+    """Points whose distances are near the path lengths. Forces that start from these leave no tangle."""
+    size = weights.shape[0]
+    squares = shortest_path(weights, unweighted=True) ** 2
+    squares -= squares.mean(axis=0)
+    squares -= squares.mean(axis=1, keepdims=True)
+    spreads, axes = eigh(-squares / 2, subset_by_index=(size - 2, size - 1))
+    # A hub's leaves land on one spot, and a chain on one line, where no force could part them.
+    return axes * np.sqrt(np.abs(spreads)) + np.random.default_rng(0).normal(0, 0.1, (size, 2))
+
+
+def _pack(shapes: Sequence[Floats]) -> list[Floats]:
+    """Move the shapes into rows, which fill from the top left like lines of text."""
+    boxes = [np.ptp(shape, axis=0) + _GAP for shape in shapes]
+    width = max([np.sqrt(_ASPECT * sum(map(np.prod, boxes))), *(box[0] for box in boxes)])
+    placed, left, top, row_height = [], 0.0, 0.0, 0.0
+    for shape, box in zip(shapes, boxes, strict=True):
+        if left + box[0] / 2 > width:
+            left, top, row_height = 0.0, top - row_height, 0.0
+        placed.append(shape - shape.min(axis=0) + (left, top - box[1]))
+        left, row_height = left + box[0], max(row_height, box[1])
+    return placed

@@ -1,0 +1,50 @@
+// The scree plot, and a bar chart of each factor's leading variables.
+"use strict";
+
+function drawScree({ eigenvalues, shares }, k) {
+  let explained = 0;
+  const bars = {
+    type: "bar",
+    x: eigenvalues.map((_, j) => j + 1),
+    y: eigenvalues,
+    customdata: shares.map((share) => [share, (explained += share)]),
+    marker: { color: eigenvalues.map((_, j) => (j < k ? theme.positive : theme.neutral)) },
+    texttemplate: eigenvalues.map((_, j) => (j < k ? "%{customdata[0]:.1%}" : "")),
+    textposition: "outside",
+    cliponaxis: false,
+    hovertemplate:
+      "Component %{x}: eigenvalue %{y:.4~g}<br>" +
+      "%{customdata[0]:.1%} of the variance, %{customdata[1]:.1%} so far<extra></extra>",
+  };
+  const cut = { x: k + 0.5, y: 1, yref: "paper" };
+  draw("scree", [bars], {
+    height: 280,
+    xaxis: { title: { text: "Component" }, tick0: 1, dtick: Math.ceil(eigenvalues.length / 30) },
+    yaxis: { title: { text: "Eigenvalue" }, range: [0, 1.12 * eigenvalues[0]] },
+    shapes: [{ type: "line", x0: cut.x, x1: cut.x, y0: 0, y1: 1, yref: "paper", line: { width: 1, dash: "dot" } }],
+    annotations: [{ ...cut, text: `K = ${k}`, xanchor: "left", yanchor: "top", xshift: 4, showarrow: false }],
+  });
+}
+
+function drawLoadings({ names, loadings }, number) {
+  const bars = {
+    type: "bar",
+    orientation: "h",
+    x: loadings,
+    y: names.map((_, row) => row),
+    marker: { color: loadings.map((loading) => (loading < 0 ? theme.negative : theme.positive)) },
+    hovertext: names.map((name, row) => `${literal(name)}: ${signed(loadings[row])}`),
+    hoverinfo: "text",
+  };
+  draw(`factor-${number}`, [bars], {
+    height: 70 + 19 * names.length,
+    xaxis: { title: { text: `Loading on factor ${number}` } },
+    yaxis: { ...namedAxis(names, 22), autorange: "reversed", ticklabelstandoff: 6 },
+  });
+}
+
+{
+  const { k, scree, bars } = embedded("factors");
+  if (scree) drawScree(scree, k);
+  bars.forEach((factor, j) => drawLoadings(factor, j + 1));
+}

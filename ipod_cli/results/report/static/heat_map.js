@@ -1,0 +1,39 @@
+// The clustered heat map.
+"use strict";
+
+{
+  const data = embedded("heat-map");
+  const names = data.variables.map((j) => graph.variables[j].name);
+  const choice = byId("heat-map-matrix");
+  const cell = Math.max(9, Math.min(36, 560 / names.length));
+  const axis = { ...namedAxis(names, 22), tickfont: { size: Math.min(12, cell) }, constrain: "domain" };
+  // Every name stays legible: on a narrow screen the map scrolls rather than shrinks.
+  byId("heat-map").style.width = `${cell * names.length + 220}px`;
+
+  const drawHeatMap = () => {
+    const matrix = data[choice.value];
+    const largest = Math.max(0.01, ...matrix.flat().map(Math.abs));
+    const hovers = names.map((name) => literal(name));
+    const cells = {
+      type: "heatmap",
+      z: matrix,
+      zmin: -largest,
+      zmax: largest,
+      colorscale: [[0, theme.negative], [0.5, "white"], [1, theme.positive]],
+      colorbar: { title: { text: "Partial correlation", side: "right" }, thickness: 12, lenmode: "pixels", len: 180, outlinewidth: 0 },
+      text: matrix.map((row, i) => row.map((value, j) => `${hovers[i]} – ${hovers[j]}: ${signed(value, 3)}`)),
+      hoverinfo: "text",
+      hoverongaps: false,
+    };
+    const layout = {
+      height: cell * names.length + 130,
+      xaxis: { ...axis, tickangle: -90 },
+      yaxis: { ...axis, autorange: "reversed", scaleanchor: "x" },
+      plot_bgcolor: theme.rule, // It shows through the diagonal, and wherever a value is undefined.
+      dragmode: "zoom",
+    };
+    draw("heat-map", [cells], layout);
+  };
+  choice.onchange = drawHeatMap;
+  drawHeatMap();
+}

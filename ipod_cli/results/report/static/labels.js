@@ -1,0 +1,39 @@
+// Choose the names that fit on the network, which plotly would print over each other.
+"use strict";
+
+const LABEL_LETTERS = 24;
+const MOST_LABELS = 150;
+const ruler = document.createElement("canvas").getContext("2d");
+
+/**
+ * Give each node in turn the first free side, if it has one.
+ * A node is { name, x, y, radius } in pixels, with y upwards. Returns [node, side] pairs.
+ */
+function placeLabels(nodes, obstacles, frame, fontSize) {
+  ruler.font = `${fontSize}px ${theme.font}`;
+  const taken = obstacles.map(({ x, y, radius }) => ({ x, y, halfWidth: 0.7 * radius, halfHeight: 0.7 * radius }));
+  const placed = [];
+  for (const node of nodes) {
+    if (placed.length === MOST_LABELS) break;
+    const halfWidth = ruler.measureText(shortened(node.name, LABEL_LETTERS)).width / 2 + 2;
+    const halfHeight = 0.6 * fontSize;
+    const [across, up] = [node.radius + halfWidth + 1, node.radius + halfHeight + 1];
+    const sides = { "top center": [0, up], "bottom center": [0, -up], "middle right": [across, 0], "middle left": [-across, 0] };
+    for (const [side, [dx, dy]] of Object.entries(sides)) {
+      const box = { x: node.x + dx, y: node.y + dy, halfWidth, halfHeight };
+      if (!liesWithin(box, frame) || taken.some((other) => overlap(box, other))) continue;
+      taken.push(box);
+      placed.push([node, side]);
+      break;
+    }
+  }
+  return placed;
+}
+
+function overlap(a, b) {
+  return Math.abs(a.x - b.x) < a.halfWidth + b.halfWidth && Math.abs(a.y - b.y) < a.halfHeight + b.halfHeight;
+}
+
+function liesWithin({ x, y, halfWidth, halfHeight }, { width, height }) {
+  return x >= halfWidth && x <= width - halfWidth && y >= halfHeight && y <= height - halfHeight;
+}
