@@ -77,7 +77,8 @@ def _keys(owner: str, attributes: Mapping[str, Columns]) -> Iterator[str]:
         kind = "string"
         if holds_numbers(column):
             kind = "double" if np.asarray(column).dtype.kind == "f" else "int"
-        yield f'<key id="{owner[0]}{number}" for="{owner}" attr.name="{_escaped(title)}" attr.type="{kind}"/>\n'
+        key = f"{owner[0]}{number}"
+        yield f'<key id="{key}" for="{owner}" attr.name="{_escaped(title)}" attr.type="{kind}"/>\n'
 
 
 def _data(owner: str, attributes: Mapping[str, Columns]) -> Iterable[str]:

@@ -11,6 +11,7 @@ from ipod_cli.results.report.highlights import leading_variables
 
 _LEAST_COMPONENTS = 20
 _BARS = 12
+_KEPT_PLACES = 4
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ def view_factors(loadings: Floats, eigenvalues: Floats | None, names: Sequence[s
 def _bars(loadings: Floats, names: Sequence[str]) -> dict[str, Any]:
     """The largest loadings from top to bottom. A weaker side keeps a few places, so a contrast shows."""
     order = np.argsort(-loadings, kind="stable")
-    ends = np.union1d(order[: _BARS // 3], order[-(_BARS // 3) :])
     strength = np.abs(loadings)
-    strength[ends[strength[ends] > strength.max() / 4]] = np.inf
+    notable = strength.max() / 4
+    for side, sign in (order[:_KEPT_PLACES], 1), (order[-_KEPT_PLACES:], -1):
+        strength[side[sign * loadings[side] > notable]] = np.inf
     shown = order[np.isin(order, np.argsort(-strength, kind="stable")[:_BARS])]
     return {"names": [names[j] for j in shown], "loadings": loadings[shown]}

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, shortest_path
+from scipy.spatial import KDTree
 
 from ipod_cli.arrays import Floats
 
@@ -13,6 +13,8 @@ _ITERATIONS = 60
 _GAP = 1.3
 """Between components, in typical edges."""
 _ASPECT = 1.4
+_FILL = 0.5
+"""The least distance between nodes, as a share of what an even grid over the picture would give."""
 
 
 def lay_out(weights: csr_array) -> Floats:
@@ -23,7 +25,7 @@ def lay_out(weights: csr_array) -> Floats:
     positions = np.empty((weights.shape[0], 2))
     for nodes, placed in zip(members, _pack(shapes), strict=True):
         positions[nodes] = placed
-    return positions
+    return _spread(positions)
 
 
 def _shape(weights: csr_array) -> Floats:
@@ -48,9 +50,9 @@ def _classical_scaling(weights: csr_array) -> Floats:
     squares = shortest_path(weights, unweighted=True) ** 2
     squares -= squares.mean(axis=0)
     squares -= squares.mean(axis=1, keepdims=True)
-    spreads, axes = eigh(-squares / 2, subset_by_index=(size - 2, size - 1))
+    spreads, axes = np.linalg.eigh(-squares / 2)
     # A hub's leaves land on one spot, and a chain on one line, where no force could part them.
-    return axes * np.sqrt(np.abs(spreads)) + np.random.default_rng(0).normal(0, 0.1, (size, 2))
+    return axes[:, -2:] * np.sqrt(np.abs(spreads[-2:])) + np.random.default_rng(0).normal(0, 0.1, (size, 2))
 
 
 def _pack(shapes: Sequence[Floats]) -> list[Floats]:
@@ -64,3 +66,17 @@ def _pack(shapes: Sequence[Floats]) -> list[Floats]:
         placed.append(shape - shape.min(axis=0) + (left, top - box[1]))
         left, row_height = left + box[0], max(row_height, box[1])
     return placed
+
+
+def _spread(points: Floats) -> Floats:
+    """Nudge apart the nodes of tight clusters, which would hide each other and their edges."""
+    if not len(points):
+        return points
+    least = min(_FILL * np.ptp(points, axis=0).max() / np.sqrt(_ASPECT * len(points)), 2 * _GAP)
+    for _ in range(_ITERATIONS):
+        first, second = KDTree(points).query_pairs(least, output_type="ndarray").T
+        offsets = points[first] - points[second]
+        pushes = offsets * (least / np.linalg.norm(offsets, axis=1, keepdims=True) - 1) / 3
+        np.add.at(points, first, pushes)
+        np.subtract.at(points, second, pushes)
+    return points

@@ -6,14 +6,14 @@ const MOST_LABELS = 150;
 const ruler = document.createElement("canvas").getContext("2d");
 
 /**
- * Give each node in turn the first free side, if it has one.
+ * Give each node in turn the first free side, if it has one. The first `urgent` names may cover other nodes.
  * A node is { name, x, y, radius } in pixels, with y upwards. Returns [node, side] pairs.
  */
-function placeLabels(nodes, obstacles, frame, fontSize) {
+function placeLabels(nodes, urgent, frame, fontSize) {
   ruler.font = `${fontSize}px ${theme.font}`;
-  const taken = obstacles.map(({ x, y, radius }) => ({ x, y, halfWidth: 0.7 * radius, halfHeight: 0.7 * radius }));
-  const placed = [];
-  for (const node of nodes) {
+  const dots = nodes.map(({ x, y, radius }) => ({ x, y, halfWidth: 0.7 * radius, halfHeight: 0.7 * radius }));
+  const [placed, taken] = [[], []];
+  for (const [turn, node] of nodes.entries()) {
     if (placed.length === MOST_LABELS) break;
     const halfWidth = ruler.measureText(shortened(node.name, LABEL_LETTERS)).width / 2 + 2;
     const halfHeight = 0.6 * fontSize;
@@ -21,7 +21,8 @@ function placeLabels(nodes, obstacles, frame, fontSize) {
     const sides = { "top center": [0, up], "bottom center": [0, -up], "middle right": [across, 0], "middle left": [-across, 0] };
     for (const [side, [dx, dy]] of Object.entries(sides)) {
       const box = { x: node.x + dx, y: node.y + dy, halfWidth, halfHeight };
-      if (!liesWithin(box, frame) || taken.some((other) => overlap(box, other))) continue;
+      const hits = (others) => others.some((other) => overlap(box, other));
+      if (!liesWithin(box, frame) || hits(taken) || (turn >= urgent && hits(dots))) continue;
       taken.push(box);
       placed.push([node, side]);
       break;

@@ -180,8 +180,7 @@ class NetworkPicture {
       radius: this.diameter(variable) / 2,
     }));
     const size = this.lit.length > 100 ? 10 : 12;
-    // A name that the reader asked for may cover a node, rather than be missing.
-    const placed = placeLabels(nodes, this.focus ? [] : nodes, frame, size);
+    const placed = placeLabels(nodes, this.focus ? 30 : Math.floor(nodes.length / 50), frame, size);
     const { x, y } = coordinates(placed.map(([node]) => node));
     const update = {
       x: [x],

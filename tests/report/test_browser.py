@@ -1,0 +1,216 @@
+"""The reports in headless Chromium. A console error or a request fails any of these tests."""
+
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import ipod_cli
+from ipod_cli.data.notes import inform, warn
+from ipod_cli.evaluation.scores import Score
+from ipod_cli.results.factor_result import FactorResult
+from ipod_cli.results.report import write_comparison_report, write_factor_report, write_fit_report
+from tests.report.examples import AWKWARD, TAG, chain, linked, numbered
+
+NAMES = [*AWKWARD, "bell\x07"]
+GROUP = "<i>first</i>"
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def awkward_page(open_report):
+    result = chain(
+        NAMES,
+        k=2,
+        eigenvalues=np.array([4, 2, *[0.6] * 10]),
+        blend_weight=0.3,
+        notes=(inform("renamed", "renamed", [TAG]), warn("constant", "dropped", numbered(30))),
+        provenance={"n": 50, "input": "/private/<u>data.csv", "options": {"columns": [TAG]}},
+    )
+    result = replace(result, stability=abs(result.residual_precision))
+    return open_report(write_fit_report, result, groups=dict.fromkeys(NAMES[:3], GROUP) | {"007": "spies"})
+
+
+@pytest.fixture
+def page(awkward_page):
+    awkward_page.click("#zoom-reset")
+    return awkward_page
+
+
+def labels(page):
+    return page.locator("#network .textpoint text")
+
+
+def drawn_edges(page, colour=""):
+    return page.locator(f"#network .scatterlayer .js-line[style*='stroke: rgb({colour}']")
+
+
+def node_of(page, name):
+    """The place on the screen of the node that bears this label."""
+    page.locator("#network").scroll_into_view_if_needed()
+    position = labels(page).all_text_contents().index(name)
+    box = page.locator("#network .trace:has(.textpoint) .point").nth(position).bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def saved(page, figure, format):
+    with page.expect_download() as download:
+        page.click(f"[data-save={figure}][data-format={format}]")
+    assert download.value.suggested_filename == f"{figure}.{format}"
+    return download.value.path().read_bytes()
+
+
+def test_the_first_questions_are_answered(page):
+    expected = ["2 factors, with 50.0% of the variance", "11 edges", "8 positive and 3 negative", "+0.45"]
+    for answer in [*expected, "30% this model", "only part of this data", "dropped: v0"]:
+        expect(page.locator("#answers")).to_contain_text(answer)
+    expect(page.locator("#notes li").first).to_contain_text("v29")
+    assert "/private" not in page.content()
+
+
+def test_names_stay_text(page):
+    expect(page.locator("h1")).to_have_text("The network of <u>data.csv")
+    for place in "#answers", "#inspector", "#edge-rows", "#notes", "#network", "#factor-1", "#heat-map":
+        expect(page.locator(place)).to_contain_text(TAG)
+    for name in AWKWARD[3:9]:
+        for plot in "#network", "#factor-1", "#heat-map":
+            expect(page.locator(plot)).to_contain_text(name)
+    expect(page.locator("#network .legend")).to_contain_text(GROUP)
+    expect(page.locator("main :is(b, i, u, img)")).to_have_count(0)
+
+
+def test_hovering_describes_a_node_and_clicking_picks_it(page):
+    page.mouse.move(*node_of(page, TAG))
+    expect(page.locator("#network .hovertext")).to_have_text(f"{TAG}{GROUP}1 edge")
+    page.mouse.click(*node_of(page, TAG))
+    expect(page.locator("#inspector h3")).to_have_text(TAG)
+
+
+def test_search_shows_a_variable_and_its_neighbours(page):
+    page.fill("#network-search", "R&AMP")
+    expect(page.locator("#inspector li")).to_have_text([f"{AWKWARD[2]}−0.37", f"{AWKWARD[4]}+0.33"])
+    expect(labels(page)).to_have_count(3)
+    page.fill("#network-search", "nothing like it")
+    expect(page.locator("#inspector h3")).to_have_text("No such variable")
+
+
+def test_the_filter_hides_weak_edges_and_colours_show_signs(page):
+    expect(drawn_edges(page)).to_have_count(11)
+    page.fill("#strength", "0.3")
+    expect(drawn_edges(page, "11, 107, 176")).to_have_count(3)
+    expect(drawn_edges(page, "209, 80, 15")).to_have_count(1)
+
+
+def test_the_legend_picks_out_a_group(page):
+    page.locator("#network .legendtoggle").first.click()
+    expect(page.locator("#inspector h3")).to_have_text(GROUP)
+    expect(page.locator("#inspector li")).to_have_count(3)
+
+
+def test_zoom_by_button_and_by_wheel_with_control(page):
+    def span():
+        return np.ptp(page.evaluate("document.getElementById('network').layout.xaxis.range"))
+
+    whole = span()
+    page.click("#zoom-in")
+    closer = span()
+    assert closer < whole
+    page.hover("#network")
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -200)
+    page.keyboard.up("Control")
+    page.evaluate("new Promise((done) => document.getElementById('network').once('plotly_afterplot', done))")
+    assert span() < closer
+
+
+def test_the_table_is_searched_and_leads_to_the_network(page):
+    rows = page.locator("#edge-rows tr")
+    page.select_option("#edge-sign", "negative")
+    expect(rows).to_have_count(3)
+    page.select_option("#edge-sign", "")
+    page.fill("#edge-search", "SPIES 2024")
+    expect(rows.locator("td")).to_have_text(["7", "2024-01-02", "007spies", "+0.210", "−0.21", "0.21"])
+    rows.get_by_text("007").click()
+    expect(page.locator("#inspector h3")).to_have_text("007")
+    page.fill("#edge-search", "")
+
+
+def test_the_heat_map_shows_either_matrix(page):
+    def blank_cells():
+        return page.evaluate("document.getElementById('heat-map').data[0].z.flat()").count(0)
+
+    assert blank_cells() == 12 * 11 - 2 * 11
+    page.select_option("#heat-map-matrix", "whole")
+    assert blank_cells() < 12
+
+
+@pytest.mark.parametrize("figure", ["network", "scree", "factor-2", "heat-map"])
+def test_each_figure_is_saved(page, figure):
+    assert saved(page, figure, "png").startswith(b"\x89PNG")
+    texts = set(ElementTree.fromstring(saved(page, figure, "svg")).itertext())
+    assert {"K = 2"} <= texts if figure == "scree" else {TAG, "R&amp;D & co"} <= texts
+
+
+def test_a_large_network_shows_its_strongest_part_and_says_so(open_report):
+    p = 20_000
+    edges = {
+        (j, j + step): 0.3 / step - j / 1e6
+        for step in (1, 2, 3)
+        for j in range(p - step)
+        if j % 20 + step < 20
+    }
+    page = open_report(write_fit_report, linked(numbered(p), edges))
+    expect(page.locator("#links .notice")).to_contain_text("950 of the 54,000 edges, among 1,000 variables")
+    expect(page.locator("#clusters .notice")).to_contain_text("of 20,000 that have an edge")
+    expect(page.locator("#edges .notice")).to_contain_text("strongest 50,000 of the 54,000")
+    page.fill("#network-search", "v19999")
+    expect(page.locator("#inspector")).to_contain_text("3 edges · 2 listed · not in the picture")
+    page.click("#edges-next")
+    expect(page.locator("#edge-status")).to_have_text("21 to 40 of 50,000 edges")
+
+
+def test_no_edges_and_no_factors(open_report):
+    page = open_report(write_fit_report, linked("ab", {}, eigenvalues=np.array([1.1, 0.9])))
+    expect(page.locator("#answers")).to_contain_text("No edges")
+    expect(page.locator("#scree")).to_contain_text("K = 0")
+    expect(page.locator(".plot")).to_have_count(1)
+
+
+def test_two_variables_with_an_undefined_partial_correlation(open_report):
+    page = open_report(
+        write_fit_report, linked("ab", {(0, 1): 0.5}, diagonal=[1, -1], positive_definite=False)
+    )
+    expect(page.locator("#answers")).to_contain_text("not positive definite")
+    expect(page.locator("#links .notice")).to_contain_text("1 edge is undefined")
+    expect(drawn_edges(page)).to_have_count(1)
+    expect(page.locator("#edge-rows td")).to_have_text(["1", "a", "b", "–", "−0.5"])
+
+
+def test_the_count_of_factors(open_report):
+    count = FactorResult(
+        k=1,
+        criteria={"fit": 1, "ratio": 2},
+        eigenvalues=np.array([2.0, 0.7, 0.3]),
+        loadings=np.array([[0.9], [-0.8], [0.1]]),
+        names=[TAG, "b", "c"],
+        provenance={"n": 20, "p": 3},
+    )
+    page = open_report(write_factor_report, count)
+    expect(page.locator("#answers")).to_contain_text(f"{TAG}, c against b")
+    expect(page.locator("#answers")).to_contain_text("They give from 1 to 2")
+    expect(page.locator("#scree")).to_contain_text("66.7%")
+    expect(page.locator("#criteria .chosen")).to_contain_text("fit")
+
+
+def test_the_comparison_has_error_bars_and_the_reasons_for_failures(open_report):
+    rows = np.random.default_rng(0).standard_normal((60, 5))
+    comparison = ipod_cli.compare(rows, methods="diagonal,ledoit-wolf,sample")
+    failed = Score(method=TAG, note="column '<i>x</i>' is constant")
+    page = open_report(write_comparison_report, replace(comparison, scores=(*comparison.scores, failed)))
+    expect(page.locator("#answers")).to_contain_text(f"{comparison.scores[0].method} has the least loss")
+    expect(page.locator("#held_out_nll .xerror")).not_to_have_count(0)
+    expect(page.locator("#held_out_nll")).to_contain_text(TAG)
+    expect(page.locator("#scores tr").last).to_contain_text(failed.note)
+    assert saved(page, "held_out_nll", "png").startswith(b"\x89PNG")
