@@ -1,52 +1,70 @@
 """Read any input into a `Table`."""
 
-import hashlib
-import io
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-
-from ipod_cli.data.formulas import unguard
+from ipod_cli.data.assembly import assemble
+from ipod_cli.data.formats import columnar
+from ipod_cli.data.formats.content import ZIP, Content, digest_of, open_content, unpacked
+from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.options import InputOptions
 from ipod_cli.data.table import Table
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers
 
-Source: TypeAlias = "str | Path | pd.DataFrame | np.ndarray[Any, Any]"
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import ArrayLike
+
+Source: TypeAlias = "str | Path | pd.DataFrame | ArrayLike"
 """A path, "-" for standard input, a DataFrame or an array."""
+
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
 def read_table(source: Source, options: InputOptions | None = None, workers: Workers | None = None) -> Table:
     """Find the matrix in `source`. An InputError's message starts with the file's name."""
-    name, content = "the data", b""
-    if isinstance(source, str | Path):
-        name = "standard input" if source == "-" else str(source)
-        try:
-            content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-            read = (
-                pd.read_parquet
-                if content.startswith(b"PAR1")
-                else lambda f: pd.read_csv(f, float_precision="round_trip")
-            )
-            source = read(io.BytesIO(content))
-        except (OSError, ValueError) as error:
-            raise InputError(f"{name}: {error}") from None
-    frame = (
-        pd.DataFrame(source)
-        if isinstance(source, pd.DataFrame)
-        else pd.DataFrame(source).rename(columns=lambda j: f"V{j + 1}")
-    )
-    numeric = frame.select_dtypes("number")
-    text = {str(c): pa.array(frame[c].astype(str).tolist()) for c in frame if c not in numeric}
-    return Table(
-        values=numeric.to_numpy(float),
-        names=[unguard(str(column)) for column in numeric],
-        row_labels=next(iter(text.values()), pa.array(np.arange(1, len(frame) + 1))),
-        text=text,
-        source=name,
-        digest="sha256:" + hashlib.sha256(content).hexdigest(),
-    )
+    options, workers = options or InputOptions(), workers or Workers()
+    if not isinstance(source, str | Path):
+        is_dataframe = hasattr(source, "iloc") and hasattr(source, "columns")
+        frame = columnar.from_dataframe(source, options) if is_dataframe else columnar.from_array(source)
+        digest = digest_of(["\0".join(frame.names).encode(errors="replace"), frame.values.ravel(order="K")])
+        return replace(assemble(frame, options, guess=False), digest=digest)
+    name = "standard input" if str(source) == "-" else str(source)
+    with errors_about(name):
+        content = open_content(source)
+        table = assemble(read_frame(content, options, workers), options, guess=True)
+        return replace(table, source=name, digest=content.digest())
+
+
+def read_frame(content: Content, options: InputOptions, workers: Workers) -> Frame:
+    """The first bytes tell the format, so the file's name does not matter."""
+    content = unpacked(content)
+    start = content.read(8)
+    if start.startswith((ZIP, _OLD_WORKBOOK)):
+        from ipod_cli.data.formats.workbook import read_workbook
+
+        return read_workbook(content, options)
+    if start.startswith(b"PAR1") and start[4:5] == b"\x15":  # PAR1 is also a gene.
+        return columnar.read_parquet(content, options, workers)
+    if start.startswith(b"ARROW1\0"):
+        return columnar.read_feather(content, options, workers)
+    if start.startswith(b"\x93NUMPY"):
+        return columnar.read_npy(content)
+    from ipod_cli.data.formats.delimited import read_delimited
+
+    return read_delimited(content, options, workers)
+
+
+@contextmanager
+def errors_about(source: str) -> Iterator[None]:
+    """Put the input's name before the message of an error about it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}" if source != Table.source else str(error)) from None
+    except OSError as error:
+        raise InputError(f"{source}: {(error.strerror or str(error)).lower()}") from None

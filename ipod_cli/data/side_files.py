@@ -4,19 +4,69 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from ipod_cli.arrays import Floats
-from ipod_cli.data.reading import read_table
+from ipod_cli.data.formats.content import open_content
+from ipod_cli.data.notes import first_few
+from ipod_cli.data.options import InputOptions
+from ipod_cli.data.reading import errors_about, read_frame
+from ipod_cli.errors import InputError
+from ipod_cli.runtime.workers import Workers
 
 
 def read_groups(path: str | Path, names: Sequence[str]) -> dict[str, str]:
-    """The group of each of `names` that a two-column file lists. An InputError if it lists none."""
-    return {name: group for name, group in pd.read_csv(path, dtype=str).to_numpy()[:, :2] if name in names}
+    """The group of each of `names` that the file lists, in the column after the one that names them."""
+    with errors_about(str(path)):
+        # A header is just a row that names no variable.
+        frame = read_frame(open_content(path), InputOptions(header=False), Workers())
+        if len(frame.names) < 2:
+            raise InputError("--groups needs two columns: a variable's name, then its group")
+        columns = [
+            frame.with_text(column).text[column].to_pylist() for column in range(min(3, len(frame.names)))
+        ]
+        known = set(names)
+        key = max(range(len(columns)), key=lambda column: len(known.intersection(columns[column])))
+        pairs = zip(columns[key], columns[key + 1 if key + 1 < len(columns) else key - 1], strict=True)
+        groups = {name: group for name, group in pairs if name in known and group}
+        if not groups:
+            raise InputError(
+                f"--groups finds none of the variables, such as {first_few(names, 3)}, in the file"
+            )
+        return groups
 
 
 def read_square_matrix(path: str | Path, names: Sequence[str]) -> Floats:
     """The file's matrix, with rows and columns in the order of `names`. Without names, in its own order."""
-    table = read_table(path)
-    order = [table.names.index(name) for name in names]
-    return table.values[np.ix_(order, order)]
+    with errors_about(str(path)):
+        frame = read_frame(open_content(path), InputOptions(covariance=max(3, len(names))), Workers())
+        if frame.values.shape[1] == len(frame.values) + 1:
+            frame = frame.with_text(0)
+        for sentence in (sentence for column, sentence in frame.strays.items() if column):
+            raise InputError(sentence)
+        matrix, given = frame.values, [frame.names[column] for column in frame.numeric_columns]
+        if matrix.shape[0] != matrix.shape[1] or not np.isfinite(matrix).all():
+            raise InputError(
+                f"the matrix must be square and complete; it is {len(matrix):,} × {len(given):,}"
+            )
+        labels = next((cells.to_pylist() for cells in frame.text.values()), given)
+        if labels != given and set(labels) == set(given) and len(set(given)) == len(given):
+            matrix = matrix[_positions(labels, given)]
+        if len(given) != len(names):
+            raise InputError(f"the matrix has {len(given):,} variables, and the data {len(names):,}")
+        if not (absent := sorted(set(names) - set(given))):
+            order = _positions(given, names)
+            return matrix[np.ix_(order, order)]
+        if not _only_count(given):
+            raise InputError(f"the matrix lacks {first_few(absent)}")
+        return matrix
+
+
+def _positions(given: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    position = {name: index for index, name in enumerate(given)}
+    return [position[name] for name in wanted]
+
+
+def _only_count(names: list[str]) -> bool:
+    """Whether these are the names that numpy, pandas, R or this reader give to unnamed columns."""
+    numbers = [name.lstrip("VX") for name in names]
+    return any(numbers == [str(index + base) for index in range(len(names))] for base in (0, 1))

@@ -1,0 +1,112 @@
+"""The bytes of an input: from a file or a pipe, decompressed, and their digest."""
+
+import io
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import xxhash
+
+from ipod_cli.data.limits import require_unpacked_size
+from ipod_cli.errors import InputError
+
+_COMPRESSED = (
+    b"\x1f\x8b",
+    *(b"BZh%d1AY" % level for level in range(1, 10)),
+    b"\xfd7zXZ",
+    b"\x28\xb5\x2f\xfd",
+)  # gzip, bzip2, xz, zstd
+ZIP = b"PK\x03\x04"
+
+
+@dataclass(frozen=True)
+class Content:
+    """Bytes that several threads can read at once. A plain file stays on disk."""
+
+    store: Path | bytes
+
+    def open(self) -> IO[bytes]:
+        return self.store.open("rb") if isinstance(self.store, Path) else io.BytesIO(self.store)
+
+    @property
+    def size(self) -> int:
+        return self.store.stat().st_size if isinstance(self.store, Path) else len(self.store)
+
+    def read(self, size: int = -1) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    def digest(self) -> str:
+        with self.open() as stream:
+            return digest_of(_pieces(stream, 1 << 20))
+
+
+def digest_of(pieces: Iterable[Any]) -> str:
+    """What `xxhsum -H2` prints. A cryptographic hash would take as long as reading Parquet does."""
+    state = xxhash.xxh3_128()
+    for piece in pieces:
+        state.update(piece)
+    return f"xxh128:{state.hexdigest()}"
+
+
+def open_content(source: str | Path) -> Content:
+    """`source` is a path, or "-" for standard input."""
+    if str(source) == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("nothing is piped in")
+        return _held(sys.stdin.buffer)
+    if Path(source).is_file():
+        return Content(Path(source))
+    with Path(source).open("rb") as pipe:
+        return _held(pipe)
+
+
+def unpacked(content: Content) -> Content:
+    """Undo gzip, bzip2, xz or zstd, or take the one file of a zip archive. Workbooks stay zipped."""
+    start = content.read(8)
+    if start.startswith(_COMPRESSED):
+        from xopen import xopen
+
+        # Each codec has an error class of its own.
+        with damage_reported("compressed file", Exception), content.open() as raw:
+            return _held(xopen(raw, "rb", threads=0))
+    if start.startswith(ZIP):
+        errors = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, EOFError, ValueError)
+        with damage_reported("zip archive", *errors), content.open() as raw, zipfile.ZipFile(raw) as archive:
+            files = [
+                file for file in archive.infolist() if not (file.is_dir() or "__MACOSX" in file.filename)
+            ]
+            require_unpacked_size(sum(file.file_size for file in files))
+            if len(files) == 1:
+                return _held(archive.open(files[0]))
+    return content
+
+
+@contextmanager
+def damage_reported(kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's `errors` into an InputError."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except errors as error:
+        raise InputError(f"this {kind} cannot be read, and may be damaged or cut off ({error})") from None
+
+
+def _held(stream: IO[bytes]) -> Content:
+    held = io.BytesIO()
+    for piece in _pieces(stream, 1 << 24):
+        held.write(piece)
+        require_unpacked_size(held.tell())
+    return Content(held.getvalue())
+
+
+def _pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    return iter(partial(stream.read, size), b"")

@@ -1,0 +1,118 @@
+"""Delimited text. The head of a large file is studied as a grid, and a clean body is then read in bulk."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+
+import charset_normalizer
+import clevercsv
+import pyarrow as pa
+
+from ipod_cli.data.formats.bulk import Body, read_body
+from ipod_cli.data.formats.cells import matches
+from ipod_cli.data.formats.content import Content
+from ipod_cli.data.formats.extraction import extract_table
+from ipod_cli.data.formats.frame import Frame
+from ipod_cli.data.formats.gct import apply_gct_preamble
+from ipod_cli.data.formats.grid import GRID_BYTES_PER_CELL, Grid
+from ipod_cli.data.formulas import unguard
+from ipod_cli.data.limits import MAX_COLUMNS, require_room, require_unpacked_size
+from ipod_cli.data.notes import inform
+from ipod_cli.data.options import InputOptions
+from ipod_cli.errors import InputError
+from ipod_cli.runtime.workers import Workers
+
+HEAD_BYTES = 1 << 17
+_HEAD_LINES = 10
+_LONGEST_LINE = 64 * MAX_COLUMNS
+
+
+def read_delimited(content: Content, options: InputOptions, workers: Workers) -> Frame:
+    head = _head(content)
+    frame = None
+    if len(head) < content.size and (options.table or 1) == 1:
+        frame = _read_clean(content, head, options, workers)
+    frame = apply_gct_preamble(frame or _read_loose(content, head, options), head)
+    text = {column: _unguarded(cells) for column, cells in frame.text.items()}
+    return replace(frame, names=[unguard(name) for name in frame.names], text=text)
+
+
+def _read_clean(content: Content, head: bytes, options: InputOptions, workers: Workers) -> Frame | None:
+    """None unless the file goes on to its end as it begins."""
+    if b"\0" in head or b"\n" not in head:  # Lines of UTF-16, or ended by CR alone, cannot be cut at \n.
+        return None
+    text, encoding = _decode(head, options)
+    delimiter = options.delimiter or _find_delimiter(text)
+    rows = list(_rows(text, delimiter))[:-1]  # The last may stop inside a quoted cell.
+    grid = Grid.of(rows, options, delimiter)
+    if not grid.is_number.any():
+        return None
+    frame, body = extract_table([grid], options)
+    if frame.strays or grid.extents[body[-1] + 1 :].any():
+        return None
+    lines = head.splitlines(keepends=True)
+    start = sum(map(len, lines[: grid.lines[body[0]] - 1]))
+    require_room((content.size - start) * len(body) // (len(head) - start), len(frame.names))
+    plan = Body(content, start, encoding, delimiter, grid.notation, int(grid.lengths[body[0]]), frame)
+    whole = read_body(plan, workers) if plan.length >= len(frame.names) else None
+    return whole and _with_encoding_note(whole, encoding)
+
+
+def _read_loose(content: Content, head: bytes, options: InputOptions) -> Frame:
+    require_unpacked_size(content.size * 2)
+    text, encoding = _decode(content.read(), options)
+    delimiter = options.delimiter or _find_delimiter(text[: len(head)])
+    lines = max(text.count("\n"), text.count("\r"), 1)
+    require_room(lines, text.count(delimiter) // lines + 1, GRID_BYTES_PER_CELL)
+    grid = Grid.of(_rows(text, delimiter, whole=True), options, delimiter)
+    return _with_encoding_note(extract_table([grid], options)[0], encoding)
+
+
+def _head(content: Content) -> bytes:
+    """Whole lines, enough of them to show the layout."""
+    with content.open() as stream:
+        lines = [stream.read(HEAD_BYTES), *(stream.readline(_LONGEST_LINE) for _ in range(_HEAD_LINES))]
+    return b"".join(lines)
+
+
+def _decode(data: bytes, options: InputOptions) -> tuple[str, str]:
+    """The text and its encoding. Few bytes of a numeric file are telling, so the candidates are few too."""
+    candidates = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
+    match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=10).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(
+            "this is not text in a known encoding, Parquet, Feather, a workbook or .npy: "
+            "if it is text, give its --encoding"
+        )
+    return text.removeprefix("\ufeff"), match.encoding
+
+
+def _with_encoding_note(frame: Frame, encoding: str) -> Frame:
+    note = inform("encoding", f"read as {encoding} text; if names look wrong, give --encoding")
+    return frame if encoding.startswith("utf") else replace(frame, notes=(note, *frame.notes))
+
+
+def _find_delimiter(text: str) -> str:
+    lines = [line[:500] for line in text.splitlines()[:200] if not line.startswith("#")]
+    dialect = clevercsv.Sniffer().sniff("\n".join(lines[-30:]), delimiters=[",", ";", "\t", "|", " "])
+    return (dialect and dialect.delimiter) or ","
+
+
+def _rows(text: str, delimiter: str, whole: bool = False) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line, start, row = 1, 1, []
+    try:
+        for row in reader:
+            yield line, row
+            start, line = line, reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {line} cannot be split into fields ({error}): check its quotes") from None
+    if whole and row and line > start + 1 and not text.rstrip().endswith('"') and "\n" in row[-1]:
+        raise InputError(f"a quote opens on line {start} and never closes")
+
+
+def _unguarded(cells: pa.Array) -> pa.Array:
+    if not matches(cells, "^'").any():
+        return cells
+    return pa.array([cell and unguard(cell) for cell in cells.to_pylist()], cells.type)

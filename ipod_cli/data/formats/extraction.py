@@ -1,0 +1,142 @@
+"""Cut one table out of a grid."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.data.formats.cells import first_stray, holds_identifiers, matches
+from ipod_cli.data.formats.frame import OTU_CORNER, Frame, is_label_name, stray_sentence
+from ipod_cli.data.formats.grid import Grid
+from ipod_cli.data.formats.header import join_names, settle_header
+from ipod_cli.data.formats.layout import Region, find_tables
+from ipod_cli.data.notes import Note, counted, inform
+from ipod_cli.data.options import InputOptions
+from ipod_cli.errors import InputError
+
+_MISSING_CODE = re.compile(r"(?<![\w.])-?99+(?:\.[09]+)?(?![\w%]|\.\d)")
+
+
+def extract_table(grids: list[Grid], options: InputOptions) -> tuple[Frame, Indices]:
+    """The table that the options ask for, and the rows of its grid that hold the observations."""
+    found = [(grid, region, tables) for grid in grids for tables in [find_tables(grid)] for region in tables]
+    found = [table for table in found if table[0].is_number[table[1].body].any()] or found
+    number = options.table or 1
+    if not found:
+        raise InputError("the file is empty")
+    if number > len(found):
+        raise InputError(f"--table {number} is past the end: the file holds {counted(len(found), 'table')}")
+    grid, region, neighbours = found[number - 1]
+    taken = [row for table in neighbours for row in (table.header, table.body)]
+    prose = np.setdiff1d(np.flatnonzero(grid.extents), np.concatenate(taken).astype(int))
+    region = settle_header(grid, region, options)
+    body, codes = _split_off_codes(grid, region.body)
+    if not len(body):
+        raise InputError("the table has names but no rows")
+    frame = _columns(grid, Region(region.header, body), options)
+    notes = [*_describe_choice(grid, body, number, len(found)), *_describe_prose(grid, prose), *frame.notes]
+    if matches(grid.cells, r"^[-+−]?[$€£¥]\s*-?[\d.,]+$|^[-+−]?[\d.,]+\s*[%$€£¥]$").any():
+        notes.append(inform("number_format", "currency signs are ignored, and 5% is read as 0.05"))
+    if grid.notation.decimal == ",":
+        notes.append(inform("decimal_comma", "numbers are read with a decimal comma"))
+    frame = replace(frame, missing_codes=_declared_codes(grid, prose), transformation_codes=codes)
+    return replace(frame, notes=tuple(notes)), body
+
+
+def _columns(grid: Grid, region: Region, options: InputOptions) -> Frame:
+    body = region.body
+    names, unnamed_labels = _align_names(grid, region, options)
+    is_text = np.any(grid.is_word[body, : len(names)], axis=0)
+    is_text[0] |= holds_identifiers(grid.column(body, 0))
+    text = {int(column): grid.column(body, int(column)) for column in np.flatnonzero(is_text)}
+    strays = {}
+    for column, cells in text.items():
+        if (row := first_stray(cells, grid.numbers[body, column], grid.is_word[body, column])) is not None:
+            name = names[column] or str(column + 1)
+            strays[column] = stray_sentence(cells[row].as_py(), row, name, grid.lines[body[row]])
+    notes = []
+    if not region.header:
+        notes.append(inform("no_header", "there is no header, so the columns are named V1, V2, …"))
+    if len(region.header) > 1:
+        notes.append(inform("joined_header", f"the names are joined from {len(region.header)} header rows"))
+    otu_table = bool(OTU_CORNER.fullmatch(names[0]))
+    return Frame(
+        names=names,
+        values=grid.numbers[np.ix_(body, np.flatnonzero(~is_text))],
+        text=text,
+        strays=strays,
+        label_column=0 if unnamed_labels or otu_table else None,
+        variables_in_rows=otu_table,
+        notes=tuple(notes),
+    )
+
+
+def _align_names(grid: Grid, region: Region, options: InputOptions) -> tuple[list[str], bool]:
+    """A name for every column, and whether the header leaves out a first column of labels, as R's does."""
+    lengths, extents = grid.lengths[region.body], grid.extents[region.body]
+    length = int(np.bincount(lengths).argmax())
+    used = int(extents[lengths == length].max())
+    if region.header:
+        names = join_names(grid, region.header, length)
+        where = f"the header on line {grid.lines[region.header[0]]}"
+    else:
+        names, where = [f"V{column + 1}" for column in range(used)], "the other rows"
+    named = max((column + 1 for column, name in enumerate(names) if name), default=0)
+    short = named == used - 1 and bool(names[0]) and _skips_labels(grid, region, names, length, options)
+    names = ["", *names[:named]] if short else names[: max(named, used)]
+    wrong = (lengths < min(len(names), length)) | (extents > len(names)) | (named > length)
+    if wrong.any():
+        row = region.body[wrong.argmax()]
+        hint = "the file may be cut off" if row == region.body[-1] else "check its separators and quotes"
+        raise InputError(
+            f"line {grid.lines[row]} has {counted(grid.lengths[row], 'field')}, "
+            f"against {len(names):,} in {where}: {hint}, or give --delimiter"
+        )
+    return names, short
+
+
+def _skips_labels(grid: Grid, region: Region, names: list[str], length: int, options: InputOptions) -> bool:
+    """Given one name too few, whether it is the first column's that is absent."""
+    if options.row_labels is not None:
+        return options.row_labels
+    first = grid.numbers[region.body, 0]
+    if len(names) < length:
+        return bool(np.all(np.isnan(first) | (first == first.round())))
+    if grid.is_word[region.body, 0].all() and not is_label_name(names[0]):
+        raise InputError(
+            "the last column has no name, so the names may each stand one column too far left: "
+            "give --row-labels if they do, or name that column"
+        )
+    return False
+
+
+def _split_off_codes(grid: Grid, body: Indices) -> tuple[Indices, Floats | None]:
+    """FRED-MD puts a row of transformation codes under its header, and FRED-QD a row of flags above that."""
+    is_codes = grid.starts_with(r"(?i)(transform|tcode)s?:?$")[body[:2]]
+    if not is_codes.any():
+        return body, None
+    row = int(is_codes.argmax())
+    if row and not grid.starts_with("(?i)factors")[body[0]]:
+        return body, None
+    return body[row + 1 :], grid.numbers[body[row]]
+
+
+def _declared_codes(grid: Grid, prose: Indices) -> tuple[float, ...]:
+    """The codes in a line such as "Missing data are indicated by -99.99 or -999"."""
+    lines = [" ".join(grid.row(row)) for row in prose]
+    codes = {
+        float(code) for line in lines if "missing" in line.lower() for code in _MISSING_CODE.findall(line)
+    }
+    return tuple(sorted(codes))
+
+
+def _describe_choice(grid: Grid, body: Indices, number: int, count: int) -> list[Note]:
+    where = f"lines {grid.lines[body[0]]:,} to {grid.lines[body[-1]]:,}"
+    message = f"read table {number} of {count} ({where}); --table N picks another"
+    return [inform("several_tables", message)] if count > 1 else []
+
+
+def _describe_prose(grid: Grid, prose: Indices) -> list[Note]:
+    lines = [str(line) for line in grid.lines[prose]]
+    return [inform("skipped_lines", "skipped the lines outside the table", lines)] if lines else []

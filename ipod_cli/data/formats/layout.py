@@ -1,0 +1,128 @@
+"""Find the tables in a grid, among titles, comments, empty rows and footers."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ipod_cli.arrays import Indices, Mask
+from ipod_cli.data.formats.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The rows of a grid that make one table."""
+
+    header: list[int]
+    """Its rows of words. A header of numbers is still the first row of `body`."""
+    body: Indices
+
+
+def find_tables(grid: Grid) -> list[Region]:
+    """Top to bottom. Scraps of one or two rows count only where there is nothing larger."""
+    if not grid.extents.any():
+        return []
+    rows = _Rows(grid)
+    if not rows.data.any():
+        full = np.flatnonzero(grid.extents > 0)
+        full = full[np.argmax(grid.lengths[full] >= rows.width) :]
+        return [Region([int(full[0])], full[1:])]
+    data = np.flatnonzero(rows.data)
+    breaks = [i + 1 for i in np.flatnonzero(np.diff(data) > 1) if rows.separate(data[i], data[i + 1])]
+    runs = [data[start:stop] for start, stop in pairwise([0, *breaks, len(data)])]
+    runs = [run for run in runs if len(run) > 2] or [max(runs, key=lambda run: grid.extents[run].sum())]
+    regions: list[Region] = []
+    for run, ceiling in zip(runs, [*(run[0] for run in runs[1:]), len(grid.lengths)], strict=True):
+        regions.append(rows.region(run, regions[-1].body[-1] + 1 if regions else 0, ceiling))
+    return regions
+
+
+class _Rows:
+    """What each row of a grid looks like."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        numeric_rows = grid.is_number.any(axis=1)
+        numeric = grid.is_number.sum(axis=0) >= grid.is_word[numeric_rows].sum(axis=0).clip(1)
+        numbers, words = grid.is_number[:, numeric].sum(axis=1), grid.is_word[:, numeric].sum(axis=1)
+        self.blank = grid.extents == 0
+        self.width = int(np.median(grid.extents[numeric_rows if numeric_rows.any() else ~self.blank]))
+        hashed = grid.starts_with("#") & grid.is_word[:, 0]
+        data = (numbers > 0) & (numbers >= words) & ~(hashed & (grid.lengths < self.width))
+        self.data = data & ~self._details()
+        self.comment = hashed & ~self.data
+        # Where there are several columns, a word in the first says nothing: it may be the row's label.
+        self.wordy = grid.is_word[:, min(1, self.width - 1) :].any(axis=1) & ~self.data
+        self.lone = (grid.extents == 1) & ~self.data
+        self.counted = grid.starts_with(r"[-+.]?\d")
+        spelt_out = grid.is_filled[:, 1:].any(axis=1)
+        self.gaps_only = ~self.wordy & ~self.blank & ~self.data & (self.counted | spelt_out)
+
+    def _details(self) -> Mask:
+        """Lines such as `Version,2` above and below a wider table."""
+        grid, position = self.grid, np.arange(len(self.blank))
+        if self.width <= 2:
+            return np.zeros_like(self.blank)
+        broad = np.flatnonzero(grid.extents >= max(3, self.width - 1))
+        above = (position < broad[0]) & (grid.is_word[:, 0] | (grid.lengths < self.width))
+        below = (self.blank & (position > broad[-1])).cumsum() > 0
+        return (grid.extents <= 2) & (above | (below & grid.is_word[:, 0]))
+
+    def separate(self, upper: int, lower: int) -> bool:
+        """Whether two successive rows of data belong to different tables."""
+        between = np.arange(upper + 1, lower)
+        between = between[~self.comment[between]]
+        signs = sum(kind[between].any() for kind in (self.blank, self.lone & ~self.counted, self.wordy))
+        wider_header = self.wordy[between] & (self.grid.extents[between] > self.grid.lengths[upper])
+        return bool(signs > 1 or (wider_header.any() and self.grid.lengths[lower] > self.grid.lengths[upper]))
+
+    def region(self, run: Indices, floor: int, ceiling: int) -> Region:
+        """Extend a run of data rows, within floor ≤ row < ceiling, to a whole table."""
+        grid, width = self.grid, int(np.median(self.grid.extents[run]))
+        header = self._header(run[0], floor, width)
+        first, last = header[-1] + 1 if header else run[0], run[-1]
+        # What looks like a damaged or empty row stays in, to be reported rather than taken for a footer.
+        while last + 1 < ceiling and not self.comment[last + 1]:
+            if not (self.gaps_only[last + 1] or (self.wordy[last + 1] and grid.extents[last + 1] == width)):
+                break
+            last += 1
+        body = np.arange(first, last + 1)
+        title = self.lone[body] & (body < run[0]) & (grid.lengths[body] < width)
+        body = body[~(self.blank[body] | self.comment[body] | title)]
+        if header:
+            names = [grid.row(row) for row in header]
+            body = np.setdiff1d(body, [row for row in body[self.wordy[body]] if grid.row(row) in names])
+        return Region(header, body)
+
+    def _header(self, start: int, floor: int, width: int) -> list[int]:
+        """The nearest rows of words above row `start` that span the table."""
+        grid = self.grid
+
+        def spans(row: int) -> bool:
+            reach = grid.extents[row] if grid.is_filled[row, 0] else grid.lengths[row]
+            return bool(self.wordy[row] and 2 * reach > width)
+
+        def fits(row: int, length: int) -> bool:
+            return bool(abs(grid.lengths[row] - length) <= 1)
+
+        lowest = start - 1
+        while lowest >= floor and (not spans(lowest) or (self.comment[lowest] and not fits(lowest, width))):
+            if self.data[lowest]:
+                return []
+            lowest -= 1
+        if lowest < floor:
+            return []
+        top = lowest
+        while top > floor and grid.lengths[top - 1] == grid.lengths[lowest] and not self.comment[top - 1]:
+            # A group's name may stand over its first column alone.
+            if not (spans(top - 1) or (self.wordy[top - 1] and grid.extents[top - 1] > 2)):
+                break
+            top -= 1
+        header = list(range(top, lowest + 1))
+        # Under several header rows, pandas gives the index's name a row of its own.
+        if len(header) > 1 and self.lone[lowest + 1] and not self.counted[lowest + 1]:
+            header.append(lowest + 1)
+        return [row for row in header if row == top or not self._is_dated(row)]
+
+    def _is_dated(self, row: int) -> bool:
+        return bool(self.counted[row] and self.counted[self.data].all())

@@ -1,0 +1,60 @@
+"""Make names unique, and match them against what the user typed."""
+
+import difflib
+import fnmatch
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from ipod_cli.arrays import Mask
+from ipod_cli.data.notes import Note, first_few, inform
+from ipod_cli.data.options import split_commas
+from ipod_cli.errors import InputError
+
+
+def make_unique(names: Sequence[str]) -> tuple[list[str], list[Note]]:
+    """An empty name becomes V and its position, and a repeat gets _2, _3, … Given names keep their own."""
+    taken = set(names)
+    if len(taken) == len(names) and "" not in taken:
+        return list(names), []
+    unique, changed = [], []
+    suffixes: dict[str, int] = {}
+    for position, given in enumerate(names):
+        name = stem = given or f"V{position + 1}"
+        if stem in suffixes or not given:
+            while name in taken:
+                suffixes[stem] = suffixes.get(stem, 1) + 1
+                name = f"{stem}_{suffixes[stem]}"
+            changed.append(name)
+        suffixes.setdefault(stem, 1)
+        taken.add(name)
+        unique.append(name)
+    return unique, [inform("renamed_columns", "gave new names to repeated or unnamed columns", changed)]
+
+
+def split_names(given: tuple[str, ...], names: Collection[str]) -> list[str]:
+    """Split the items of an option at commas, except those that are themselves a name."""
+    return [part for item in given for part in ((item,) if item in names else split_commas((item,)))]
+
+
+def matching(names: Sequence[str], patterns: tuple[str, ...], option: str | None = None) -> Mask:
+    """Which names equal a pattern or fit its wildcards. Given `option`, each pattern must match some name."""
+    positions = {name: position for position, name in enumerate(names)}
+    found = np.zeros(len(names), bool)
+    for pattern in split_names(patterns, positions):
+        if pattern in positions:
+            hits = [positions[pattern]]
+        else:
+            fits = re.compile(fnmatch.translate(pattern)).match
+            hits = [position for position, name in enumerate(names) if fits(name)]
+        if option and not hits:
+            raise no_such_column(option, pattern, names)
+        found[hits] = True
+    return found
+
+
+def no_such_column(option: str, name: str, names: Sequence[str]) -> InputError:
+    close = difflib.get_close_matches(name, names[:20_000], n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the columns are {first_few(names, 8)}"
+    return InputError(f"{option} {name!r} matches no column: {hint}")

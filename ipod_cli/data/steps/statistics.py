@@ -1,0 +1,108 @@
+"""Column statistics that allow gaps, and that make no temporary the size of the matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.runtime.workers import Workers, blocks
+
+_BLOCK_CELLS = 1 << 19
+_MAD_TO_SD = 1.4826
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Each column's least and greatest value, NaN if it has none, and whether it has gaps."""
+
+    low: Floats
+    high: Floats
+    has_gaps: Mask
+
+    @classmethod
+    def of(cls, values: Floats, workers: Workers) -> Self:
+        """One pass, in tiles that stay in the cache in either memory order."""
+        n, p = values.shape
+        height = min(n, max(2048, _BLOCK_CELLS // p))
+        tiles = list(product(blocks(n, height), blocks(p, _BLOCK_CELLS // height)))
+        whole = cls(np.full(p, np.nan), np.full(p, np.nan), np.zeros(p, bool))
+        for (_, columns), part in zip(
+            tiles, workers.map(lambda tile: cls._of_tile(values[tile]), tiles), strict=True
+        ):
+            whole.low[columns] = np.fmin(whole.low[columns], part.low)
+            whole.high[columns] = np.fmax(whole.high[columns], part.high)
+            whole.has_gaps[columns] |= part.has_gaps
+        return whole
+
+    @classmethod
+    def _of_tile(cls, tile: Floats) -> Self:
+        low = tile.min(axis=0)
+        if (has_gaps := np.isnan(low)).any():
+            return cls(np.fmin.reduce(tile), np.fmax.reduce(tile), has_gaps)
+        return cls(low, tile.max(axis=0), has_gaps)
+
+    def __getitem__(self, columns: Mask) -> "Ranges":
+        return Ranges(self.low[columns], self.high[columns], self.has_gaps[columns])
+
+
+def by_columns(
+    statistic: Callable[[Floats], NDArray[Any]],
+    values: Floats,
+    workers: Workers,
+    columns: Indices | None = None,
+) -> NDArray[Any]:
+    """Apply `statistic` to blocks of `columns`, and join its results along their last axis."""
+    chosen = np.arange(values.shape[1]) if columns is None else columns
+    parts = blocks(len(chosen), max(1, _BLOCK_CELLS // len(values))) or [slice(0)]
+    return np.concatenate(workers.map(lambda part: statistic(values[:, chosen[part]]), parts), axis=-1)
+
+
+def spaced(count: int, wanted: int) -> slice:
+    """At most `wanted` of range(count), evenly spaced."""
+    return slice(None, None, -(-count // wanted))
+
+
+def mean(values: Floats) -> Floats:
+    return np.nansum(values, axis=0) / np.count_nonzero(~np.isnan(values), axis=0).clip(1)
+
+
+def deviations(values: Floats) -> Floats:
+    """From each column's mean, with zero at the gaps."""
+    return np.nan_to_num(values - mean(values), copy=False)
+
+
+def variance(values: Floats) -> Floats:
+    return mean((values - mean(values)) ** 2)
+
+
+def median(values: Floats) -> Floats:
+    """Unlike numpy's nanmedian, vectorised over columns at any height, and silent on an empty one."""
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    middle = np.stack([(counts - 1) // 2, counts // 2])
+    return np.take_along_axis(np.sort(values, axis=0), middle, axis=0).mean(axis=0)
+
+
+def centre_and_spread(values: Floats) -> Floats:
+    """The median and the robust standard deviation, as two rows.
+
+    Values on the median do not count towards the spread, or mostly-zero columns would have none.
+    """
+    centre = median(values)
+    distances = np.abs(values - centre)
+    tied = np.count_nonzero(distances == 0, axis=0) > 0.25 * np.count_nonzero(~np.isnan(values), axis=0)
+    distances[(distances == 0) & tied] = np.nan
+    return np.stack([centre, _MAD_TO_SD * np.nan_to_num(median(distances))])
+
+
+def off_mode(values: Floats) -> Indices:
+    """How many of each column's values differ from its commonest one."""
+    ordered = np.sort(values, axis=0)
+    position = np.arange(len(values))[:, None]
+    starts_run = np.ones(values.shape, bool)
+    starts_run[1:] = ordered[1:] != ordered[:-1]
+    longest = (position - np.maximum.accumulate(position * starts_run)).max(axis=0) + 1
+    return (np.count_nonzero(~np.isnan(values), axis=0) - longest).clip(0)
