@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ipod_cli.data import preparation
 from ipod_cli.data.notes import Note, warn
 from ipod_cli.data.options import InputOptions
-from ipod_cli.data.table import Prepared
+from ipod_cli.data.reading import Source, read_table
+from ipod_cli.data.table import Prepared, Table
 from ipod_cli.errors import InputError, VariableError
 from ipod_cli.estimators.types import Fit
 from ipod_cli.options import IpodOptions, Options, TiltOptions
@@ -29,6 +31,16 @@ def make_workers(jobs: int | None, scheduler: str | None = None, progress: Progr
     from ipod_cli.runtime.cluster import Cluster
 
     return Cluster(scheduler, jobs or usable_cores(), progress)
+
+
+def read(source: Source, reading: InputOptions, workers: Workers) -> Table:
+    with workers.stage("read"):
+        return read_table(source, reading, workers)
+
+
+def prepare(table: Table, reading: InputOptions, workers: Workers) -> Prepared:
+    with workers.stage("prepare"):
+        return preparation.prepare(table, reading, workers)
 
 
 def estimate(

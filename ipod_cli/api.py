@@ -6,8 +6,7 @@ from typing import Any, TypeVar, Unpack
 
 from ipod_cli import analysis
 from ipod_cli.data.options import InputOptions
-from ipod_cli.data.preparation import prepare
-from ipod_cli.data.reading import Source, read_table
+from ipod_cli.data.reading import Source
 from ipod_cli.data.table import Prepared
 from ipod_cli.keywords import FactorKeywords, IpodKeywords, TiltKeywords, pick, require_known
 from ipod_cli.options import IpodOptions, Options, TiltOptions
@@ -53,7 +52,7 @@ def run(
     """Read `data` and analyse it as the `DataKeywords` say. Warnings among its notes become Python's."""
     reading, strict = pick(InputOptions, keywords), keywords.get("strict", False)
     with analysis.make_workers(*map(keywords.get, ("jobs", "scheduler", "progress"))) as workers:
-        prepared = prepare(read_table(data, reading, workers), reading, workers)
+        prepared = analysis.prepare(analysis.read(data, reading, workers), reading, workers)
         if strict:
             analysis.refuse_warnings(prepared.notes, prepared.source)
         outcome = analyse(prepared, reading, settings, workers)

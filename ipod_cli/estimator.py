@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ipod_cli import api
 from ipod_cli.arrays import Floats
+from ipod_cli.data.preparation import MIN_ROWS, MIN_VARIABLES
 from ipod_cli.options import Criterion, Tilting, Tuning
 from ipod_cli.results.result import Result
 from ipod_cli.runtime.machine import require_memory
@@ -30,7 +31,9 @@ class _Covariance(EmpiricalCovariance, ABC):
         Callers need all p columns back. So one that `result_` leaves out, being constant or nearly so, is
         taken as independent of the rest. A constant one gets the least variance of those that were kept.
         """
-        values = validate_data(self, X, dtype=np.float64, ensure_min_samples=3, ensure_min_features=2)
+        values = validate_data(
+            self, X, dtype=np.float64, ensure_min_samples=MIN_ROWS, ensure_min_features=MIN_VARIABLES
+        )
         p = values.shape[1]
         require_memory(
             5 * 8 * p**2, "a dense precision_ and covariance_", "use ipod_cli.ipod, which has none"

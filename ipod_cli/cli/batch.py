@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic
 
@@ -71,7 +72,8 @@ class Batch(Generic[Outcome]):
                 subfolders = named_after_groups(groups)
             parent = f"{name}/" if len(sources) > 1 or self._job.values["batch"] else ""
             for subfolder, group in subfolders.items():
-                yield parent + subfolder, partial(groups.pop, group)
+                table = groups.pop(group)
+                yield parent + subfolder, partial(replace, table, source=f"{table.source} ({column} {group})")
 
     def _is_full(self, wave: Mapping[str, Prepared]) -> bool:
         held = sum(prepared.observations.values.nbytes for prepared in wave.values())
@@ -102,7 +104,7 @@ class Batch(Generic[Outcome]):
         except Exception as error:
             self._statuses[name] = exit_status(error)
             self.summaries[name] = {"error": explain(error)}
-            self._session.terminal.error(f"[{name}] {explain(error)}")
+            self._session.terminal.error(f"{name} failed: {explain(error)}")
 
 
 def _attempt(

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
 from ipod_cli.cli.terminal import Terminal
 from ipod_cli.data.notes import counted
+from ipod_cli.results.highlights import LOW_BLEND_WEIGHT, hubs, leading_variables
 from ipod_cli.results.options import DENSE_LIMIT
 from ipod_cli.results.result import Result
 
 _SHOWN = 5
-_LEADERS = 3
-_LOW_BLEND_WEIGHT = 0.5
 
 
 def headline(result: Result) -> str:
@@ -33,15 +31,6 @@ def show_closing_summary(
     for title, lines in sections.items():
         for number, line in enumerate(lines):
             terminal.say(line, f"{'' if number else title:<9}")
-
-
-def leading_variables(loadings: Floats, names: Sequence[str]) -> str:
-    """Those that load most on one factor, and any that load at least half as much the other way."""
-    oriented = loadings * np.sign(loadings[np.abs(loadings).argmax()])
-    order = np.argsort(-oriented, kind="stable")
-    along = [names[j] for j in order[:_LEADERS] if oriented[j] > 0]
-    against = [names[j] for j in order[::-1][:_LEADERS] if -oriented[j] > oriented.max() / 2]
-    return " against ".join(", ".join(side) for side in (along, against) if side) or "no variable"
 
 
 def _factors(result: Result) -> Iterator[str]:
@@ -64,16 +53,15 @@ def _edges(result: Result) -> Iterator[str]:
 
 def _hubs(result: Result) -> Iterator[str]:
     degree = result.network.degree
-    hubs = [j for j in np.argsort(-degree, kind="stable")[:_SHOWN] if degree[j] > max(2, np.median(degree))]
-    if hubs:
-        yield ", ".join(f"{result.names[j]} ({degree[j]:,} edges)" for j in hubs)
+    if named := [f"{result.names[j]} ({degree[j]:,} edges)" for j in hubs(degree)]:
+        yield ", ".join(named)
 
 
 def _blend(weight: float | None) -> Iterator[str]:
     if weight is None:
         return
     yield f"{weight:.0%} factors and edges, {1 - weight:.0%} shrinkage estimate"
-    if weight < _LOW_BLEND_WEIGHT:
+    if weight < LOW_BLEND_WEIGHT:
         yield "A low weight: a few factors and sparse links describe only part of this data."
         yield "The matrix allows for that. Read the edges as the strongest links, not as all."
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from ipod_cli import analysis
 from ipod_cli.cli.batch import Batch, is_batch
-from ipod_cli.cli.closing import leading_variables
 from ipod_cli.cli.job import Job
 from ipod_cli.cli.session import open_session
 from ipod_cli.cli.shared_options import require_output
@@ -15,18 +14,9 @@ from ipod_cli.keywords import pick
 from ipod_cli.options import Options
 from ipod_cli.results.factor_result import FactorResult
 from ipod_cli.results.folder import Contents
+from ipod_cli.results.highlights import CRITERIA, leading_variables
 from ipod_cli.results.options import REPORT
 
-_CRITERIA = {
-    "fit": "penalised likelihood of the whole model",
-    "ratio": "ratio of adjacent eigenvalues",
-    "growth": "growth ratio (Ahn and Horenstein)",
-    "ic1": "Bai and Ng's IC1",
-    "ic2": "Bai and Ng's IC2",
-    "ic3": "Bai and Ng's IC3",
-    "onatski": "Onatski's edge distribution",
-    "parallel": "parallel analysis",
-}
 _FEWEST_ROWS = 10
 _BAR_WIDTH = 32
 
@@ -64,10 +54,10 @@ def _count_batch(job: Job[FactorResult]) -> None:
         print_json(batch.summaries)
     elif counts:
         rows = [
-            [name, str(summary["k"]), *(str(summary["criteria"].get(rule, "")) for rule in _CRITERIA)]
+            [name, str(summary["k"]), *(str(summary["criteria"].get(rule, "")) for rule in CRITERIA)]
             for name, summary in counts.items()
         ]
-        print_table(["input", "K", *_CRITERIA], rows, "<>" + ">" * len(_CRITERIA))
+        print_table(["input", "K", *CRITERIA], rows, "<>" + ">" * len(CRITERIA))
     batch.conclude()
 
 
@@ -84,7 +74,7 @@ def _print_tables(result: FactorResult) -> None:
     for number, loadings in enumerate(result.loadings.T[:_FEWEST_ROWS], 1):
         print_lines(f"  {number}  {leading_variables(loadings, result.names)}")
     print_lines("")
-    criteria = [[name, str(k), _CRITERIA.get(name, "")] for name, k in result.criteria.items()]
+    criteria = [[name, str(k), CRITERIA.get(name, "")] for name, k in result.criteria.items()]
     print_table(["criterion", "K", "rule"], criteria, "<><")
     print_lines("")
     scree = "scree" if sys.stdout.isatty() else ""

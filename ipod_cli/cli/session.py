@@ -11,8 +11,6 @@ from ipod_cli import analysis
 from ipod_cli.cli.terminal import Terminal
 from ipod_cli.data.notes import Note, counted, first_few
 from ipod_cli.data.options import InputOptions
-from ipod_cli.data.preparation import prepare
-from ipod_cli.data.reading import read_table
 from ipod_cli.data.table import Prepared, Table
 from ipod_cli.keywords import pick
 from ipod_cli.runtime.workers import Workers
@@ -26,11 +24,11 @@ class Session:
     strict: bool
 
     def read(self, source: str) -> Table:
-        return read_table(source, self.reading, self.workers)
+        return analysis.read(source, self.reading, self.workers)
 
     def prepare(self, table: Table) -> Prepared:
         """Also tells the user what was read, dropped and filled."""
-        prepared = prepare(table, self.reading, self.workers)
+        prepared = analysis.prepare(table, self.reading, self.workers)
         size = (
             f"{counted(prepared.observations.n, 'observation')} of {counted(len(prepared.names), 'variable')}"
         )

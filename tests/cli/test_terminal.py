@@ -6,10 +6,11 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from ipod_cli.cli.closing import leading_variables, show_closing_summary
+from ipod_cli.cli.closing import show_closing_summary
 from ipod_cli.cli.progress import ProgressLines
 from ipod_cli.cli.terminal import Terminal
 from ipod_cli.precision import Precision
+from ipod_cli.results.highlights import leading_variables
 from ipod_cli.results.result import Result
 
 HOSTILE = "[red]x[/red]\x1b]0;title\x07:smile:"
