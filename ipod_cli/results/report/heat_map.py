@@ -13,7 +13,7 @@ from ipod_cli.precision import Precision
 from ipod_cli.results.network import Network
 from ipod_cli.results.report.subgraph import strongest_part
 
-MAPPED_VARIABLES = 100
+MAPPED_VARIABLES = 80
 
 
 def view_heat_map(network: Network, precision: Precision) -> dict[str, Any] | None:
