@@ -27,7 +27,7 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
         raise InputError("the table has no rows")
     transposed = frame.variables_in_rows if options.transpose is None else options.transpose
     if not options.long:
-        frame = find_row_labels(frame, options, guess)
+        frame = find_row_labels(frame, options, guess, transposed)
     table = _as_table(frame, options, transposed)
     table = _blank_out(table, [*frame.missing_codes, *map(as_number, options.na_values)])
     if guess:

@@ -13,7 +13,7 @@ from ipod_cli.data.notes import warn
 from ipod_cli.data.options import InputOptions
 
 
-def find_row_labels(frame: Frame, options: InputOptions, guess: bool) -> Frame:
+def find_row_labels(frame: Frame, options: InputOptions, guess: bool, transposed: bool) -> Frame:
     """Set `label_column`, and make that column text. Numbers are taken for labels only under `guess`."""
     if options.row_labels is False or not frame.names:
         return replace(frame, label_column=None)
@@ -27,7 +27,8 @@ def find_row_labels(frame: Frame, options: InputOptions, guess: bool) -> Frame:
     # pandas and R write their own counter in front of the table's dates or identifiers.
     if guess and first == 0 and len(frame.names) > 2 and is_label_name(frame.names[1]):
         frame = frame.with_text(1) if _holds_labels(frame, 1, guess) else frame
-    if options.row_labels or (first is not None and _identifies_rows(frame, first)):
+    named_genes = transposed and first is not None and frame.names[first]  # These may well repeat.
+    if options.row_labels or named_genes or (first is not None and _identifies_rows(frame, first)):
         return replace(frame, label_column=first)
     others = [column for column in sorted(frame.text) if column != first and column not in frame.strays]
     dated = [column for column in others if looks_like_date(frame.text[column][0].as_py())]

@@ -93,6 +93,4 @@ def _require_size(table: Table, least_rows: int = MIN_ROWS) -> None:
         lack = counted(n, "row") if n < least_rows else counted(p, "usable variable")
         needed = least_rows if n < least_rows else MIN_VARIABLES
         causes = "".join(f"; {note.message}" for note in table.notes)
-        raise InputError(
-            f"{lack} found, where at least {needed} are needed{causes}"
-        )
+        raise InputError(f"{lack} found, where at least {needed} are needed{causes}")

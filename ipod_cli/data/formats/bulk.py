@@ -14,9 +14,10 @@ from ipod_cli.data.formats.cells import Notation
 from ipod_cli.data.formats.columnar import to_matrix
 from ipod_cli.data.formats.content import Content
 from ipod_cli.data.formats.frame import Frame
+from ipod_cli.data.limits import require_room
 from ipod_cli.runtime.workers import Workers
 
-PIECE_BYTES = 1 << 21
+PIECE_BYTES = 1 << 20
 # pyarrow pays for each column of each piece. From this width on, one long column of cells is cheaper.
 WIDE = 400
 _ROW_END = "\x1e"
@@ -45,18 +46,31 @@ def read_body(body: Body, workers: Workers) -> Frame | None:
     """The head's frame with all its rows, or None if any row is not like the first ones."""
     parse = _parse_cells if body.length >= WIDE else _parse_columns
     numeric = np.array(body.head.numeric_columns, int)
+    spans = _spans(body)
+    # Counting the lines first lets each piece go straight to its place, so the matrix is never held twice.
+    lines = np.array(workers.map(_count_lines, spans, body))
+    starts = lines.cumsum() - lines
+    require_room(lines.sum(), len(numeric))
+    values = np.empty((lines.sum(), len(numeric)))
+
+    def read_piece(piece: int) -> tuple[int, list[pa.Array]]:
+        numbers, text = parse(_transcoded(_read(spans[piece], body), body.encoding), body, numeric)
+        if len(numbers) > lines[piece]:
+            raise _NotCleanError
+        values[starts[piece] : starts[piece] + len(numbers)] = numbers
+        return len(numbers), text
+
     try:
-        pieces = workers.map(lambda span: parse(_read(body, *span), body, numeric), _spans(body))
+        counts, texts = zip(*workers.map(read_piece, range(len(spans))), strict=True)
     except ValueError:
         return None
-    text = {column: _joined([columns[i] for _, columns in pieces]) for i, column in enumerate(body.head.text)}
-    values = np.empty((sum(len(numbers) for numbers, _ in pieces), len(numeric)))
-    stop = len(values)
-    while pieces:  # Each piece is freed as it is copied, so the matrix is never held twice.
-        numbers = pieces.pop()[0]
-        values[stop - len(numbers) : stop] = numbers
-        stop -= len(numbers)
-    return replace(body.head, values=values, text=text)
+    end = 0
+    for start, count in zip(starts, counts, strict=True):
+        if start > end:  # Empty lines have left room unused.
+            values[end : end + count] = values[start : start + count]
+        end += count
+    text = {column: _joined([piece[i] for piece in texts]) for i, column in enumerate(body.head.text)}
+    return replace(body.head, values=values[:end], text=text)
 
 
 def _spans(body: Body) -> list[tuple[int, int]]:
@@ -68,11 +82,19 @@ def _spans(body: Body) -> list[tuple[int, int]]:
     return list(pairwise(cuts))
 
 
-def _read(body: Body, start: int, stop: int) -> bytes:
+def _read(span: tuple[int, int], body: Body) -> bytes:
     with body.content.open() as stream:
-        stream.seek(start)
-        data = stream.read(stop - start)
-    return data if body.encoding == "utf_8" else data.decode(body.encoding).encode()
+        stream.seek(span[0])
+        return stream.read(span[1] - span[0])
+
+
+def _count_lines(span: tuple[int, int], body: Body) -> int:
+    # Several times faster than bytes.count, and it releases the GIL.
+    return 1 + int(np.count_nonzero(np.frombuffer(_read(span, body), np.uint8)[:-1] == ord("\n")))
+
+
+def _transcoded(data: bytes, encoding: str) -> bytes:
+    return data if encoding == "utf_8" else data.decode(encoding).encode()
 
 
 def _parse_columns(data: bytes, body: Body, numeric: Indices) -> _Piece:
@@ -81,7 +103,9 @@ def _parse_columns(data: bytes, body: Body, numeric: Indices) -> _Piece:
     table = _read_csv(data, types, csv.ParseOptions(delimiter=body.delimiter), **conversion)
     if any(surplus.null_count < len(table) for surplus in table.columns[len(body.head.names) :]):
         raise _NotCleanError
-    return to_matrix(table.select(numeric.tolist())), [table[column].combine_chunks() for column in body.head.text]
+    return to_matrix(table.select(numeric.tolist())), [
+        table[column].combine_chunks() for column in body.head.text
+    ]
 
 
 def _parse_cells(data: bytes, body: Body, numeric: Indices) -> _Piece:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Decoding a few columns at a time reuses their buffers, and keeps the peak near one matrix.
-_BATCH_CELLS = 1 << 22
+_BATCH_CELLS = 1 << 20
 _ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, KeyError)
 
 

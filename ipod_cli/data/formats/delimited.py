@@ -24,7 +24,7 @@ from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers
 
 HEAD_BYTES = 1 << 17
-_HEAD_LINES = 10
+_HEAD_LINES = 9
 _LONGEST_LINE = 64 * MAX_COLUMNS
 
 

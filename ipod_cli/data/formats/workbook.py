@@ -14,7 +14,7 @@ from ipod_cli.data.options import InputOptions
 def read_workbook(content: Content, options: InputOptions) -> Frame:
     with damage_reported("workbook or archive of several files", CalamineError), content.open() as stream:
         workbook = CalamineWorkbook.from_filelike(stream)
-        sheets = [workbook.get_sheet_by_name(name) for name in workbook.sheet_names]
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names]
     grids = []
     for sheet in sheets:
         top = sheet.start[0] + 1 if sheet.start else 1

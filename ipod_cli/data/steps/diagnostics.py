@@ -14,7 +14,7 @@ from ipod_cli.runtime.workers import Workers
 
 _ROWS, _COLUMNS = 2000, 500
 _USUAL_CODES = (-9999, -999.99, -999, -99.99, -99.9, -99, 999, 9999)
-_SKEWED = 1.5
+_SKEWED = 1.0
 _DOMINANT = 1.5
 
 
@@ -56,7 +56,10 @@ def undeclared_codes(table: Table, ranges: Ranges) -> list[Note]:
         for column in np.flatnonzero(np.isin(extremes, _USUAL_CODES)):
             code, values = extremes[column], table.values[:, column]
             others = values[(values != code) & ~np.isnan(values)]
-            if np.abs(others - code).min() > 0.25 * np.ptp(others):
+            # A single 999 is as likely to be the largest of some skewed values.
+            if np.abs(others - code).min() > 0.25 * np.ptp(others) and (
+                code < 0 or np.sum(values == code) > 2
+            ):
                 found.setdefault(code, []).append(table.names[column])
     return [
         warn(

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ipod_cli.data.options import InputOptions
+from ipod_cli.data.preparation import prepare
+from ipod_cli.data.reading import read_table
+
+
+@pytest.fixture
+def clean():
+    """A small dated table of returns, with one gap."""
+    values = np.random.default_rng(0).normal(size=(30, 3)) * [1, 10, 3000]
+    dates = pd.bdate_range("2024-01-02", periods=30).strftime("%Y-%m-%d").rename("date")
+    table = pd.DataFrame(values.round(4), index=dates, columns=["alpha", "Größe", "gamma"])
+    table.iloc[3, 1] = np.nan
+    return table
+
+
+@pytest.fixture
+def noise():
+    """200 × 6 independent normal values, in columns a to f."""
+    return pd.DataFrame(np.random.default_rng(1).normal(size=(200, 6)), columns=list("abcdef"))
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="input.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read(write):
+    """Read a file's content, a path or a DataFrame."""
+
+    def read(source, **options):
+        return read_table(
+            write(source) if isinstance(source, str | bytes) else source, InputOptions(**options)
+        )
+
+    return read
+
+
+@pytest.fixture
+def prepared(read):
+    def prepared(source, **options):
+        return prepare(read(source, **options), InputOptions(**options))
+
+    return prepared
+
+
+@pytest.fixture(scope="session")
+def notes():
+    """A table's notes by kind."""
+    return lambda table: {note.kind: note for note in table.notes}

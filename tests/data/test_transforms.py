@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from ipod_cli.data.steps.transforms import apply_transforms
+from ipod_cli.errors import InputError
+from ipod_cli.runtime.workers import Workers
+
+COUNTS = np.random.default_rng(0).poisson(30, (40, 25)).astype(float)
+
+
+@pytest.fixture
+def transformed(read):
+    return lambda values, *names: apply_transforms(read(values), names, Workers())[0].values
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["none"], COUNTS),
+        (["log"], np.log(COUNTS)),
+        (["log1p", "diff"], np.diff(np.log1p(COUNTS), axis=0)),
+        (["log-return"], np.log(COUNTS[1:] / COUNTS[:-1])),
+        (["log-entropy"], np.log1p(COUNTS) / np.linalg.norm(np.log1p(COUNTS), axis=0)),
+        (["clr"], np.log((COUNTS + 0.5) / stats.gmean(COUNTS + 0.5, axis=1, keepdims=True))),
+    ],
+)
+def test_formulas(names, expected, transformed):
+    np.testing.assert_allclose(transformed(COUNTS, *names), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "name", ["log", "log1p", "diff", "log-return", "winsorize", "rank", "log-entropy", "clr"]
+)
+def test_a_gap_stays_one_and_a_difference_has_it_on_both_sides(name, transformed):
+    values = COUNTS.copy()
+    values[10, 3] = np.nan
+    gaps = np.argwhere(np.isnan(transformed(values, name))).tolist()
+    assert gaps == ([[9, 3], [10, 3]] if name in ("diff", "log-return") else [[10, 3]])
+
+
+def test_winsorize_clips_at_six_robust_deviations(noise, transformed):
+    noise.iloc[0, 0] = 1000
+    expected = np.array(noise)
+    expected[0, 0] = noise["a"].median() + 6 * stats.median_abs_deviation(noise["a"], scale="normal")
+    np.testing.assert_allclose(transformed(noise, "winsorize"), expected, rtol=1e-5)
+
+
+def test_winsorize_leaves_a_mostly_zero_column_its_values(transformed):
+    sparse = COUNTS * (np.arange(40) < 12)[:, None]
+    np.testing.assert_array_equal(transformed(sparse, "winsorize"), sparse)
+
+
+def test_rank_gives_normal_scores_with_the_winsorized_spread(transformed):
+    values = COUNTS * np.geomspace(1e-3, 1e3, 25)
+    values[0] *= 100
+    scores = transformed(values, "rank")
+    np.testing.assert_allclose(scores.std(axis=0), transformed(values, "winsorize").std(axis=0))
+    expected = stats.norm.ppf(stats.rankdata(values, axis=0) / 41)
+    np.testing.assert_allclose(stats.zscore(scores), stats.zscore(expected), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hint"), [("log", 0, "log1p"), ("log-return", 0, "--na-value"), ("clr", -1, "counts")]
+)
+def test_a_value_out_of_range_is_named(name, value, hint, transformed):
+    values = COUNTS.copy()
+    values[4, 1] = value
+    with pytest.raises(InputError, match=f"row 5, column V2 is {value}.*{hint}"):
+        transformed(values, name)
+
+
+def test_clr_warns_when_there_are_few_parts(prepared, notes):
+    assert "few_parts" in notes(prepared(COUNTS[:, :10], transform="clr"))
+    assert prepared(COUNTS, transform="clr").notes == ()
