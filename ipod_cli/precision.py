@@ -10,10 +10,13 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
 
+_ALWAYS_DENSE = 500
+"""Up to this size a dense Cholesky factor is the quicker way to a determinant."""
+
 
 @dataclass(frozen=True, eq=False)
 class Precision:
-    """Ω = A + U diag(d) U′, with A symmetric and sparse. Only `to_dense` makes a p × p array."""
+    """Ω = A + U diag(d) U′, with A symmetric and sparse. Only `to_dense` makes a large p × p array."""
 
     sparse: csr_array
     """A, p × p."""
@@ -94,10 +97,36 @@ class Precision:
 
     @cached_property
     def _log_det(self) -> float | None:
-        try:
-            return 2 * float(np.log(np.linalg.cholesky(self.to_dense()).diagonal()).sum())
-        except np.linalg.LinAlgError:
+        diagonal, p = self.diagonal(), self.shape[0]
+        if not (diagonal > 0).all():
             return None
+        unit = self.scaled(diagonal**-0.5)
+        dense = p <= _ALWAYS_DENSE or self.sparse.nnz > p * p / 10
+        log_det = _dense_log_det(unit) if dense else _sparse_log_det(unit)
+        return None if log_det is None else log_det + float(np.log(diagonal).sum())
+
+
+def _dense_log_det(matrix: Precision) -> float | None:
+    try:
+        return 2 * float(np.log(np.linalg.cholesky(matrix.to_dense()).diagonal()).sum())
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _sparse_log_det(matrix: Precision) -> float | None:
+    """det Ω = det A · |det(J + V′A⁻¹V)|, with V = U√|d| and J = sign(d). Inertia decides definiteness."""
+    from scipy.sparse.linalg import splu
+
+    try:  # Pivots taken on the diagonal have the signs of A's eigenvalues.
+        factor = splu(matrix.sparse.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    except RuntimeError:  # A is singular.
+        return None
+    pivots, signs = factor.U.diagonal(), np.copysign(1, matrix.weights)
+    basis = matrix.basis * np.sqrt(abs(matrix.weights))
+    capacitance = np.linalg.eigvalsh(np.diag(signs) + basis.T @ factor.solve(basis))
+    if (pivots < 0).sum() + (capacitance >= 0).sum() != (signs > 0).sum():
+        return None
+    return float(np.log(abs(pivots)).sum() + np.log(abs(capacitance)).sum())
 
 
 def scale_symmetric(matrix: csr_array, factors: Floats) -> csr_array:

@@ -34,7 +34,7 @@ def problem(kind, seed, p=24):
     k = 2 if kind == "singular" else 0
     directions = np.linalg.svd(root, full_matrices=False)[2][:k].T
     dense = root @ root.T - (root @ directions) @ (root @ directions).T
-    covariance = Covariance.from_root(root).without_factors(directions)
+    covariance = Covariance.from_root(root).without_factors(directions, root @ directions)
     if kind == "unscaled":
         return covariance, dense
     return covariance.correlation(), dense / np.sqrt(np.outer(dense.diagonal(), dense.diagonal()))

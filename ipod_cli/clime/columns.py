@@ -62,6 +62,16 @@ def trace_columns(covariance: Covariance, working: Sets, lambdas: Floats, worker
     return _merge([piece for task in pieces for piece in task])
 
 
+def trace_within(covariance: Covariance, working: Sets, lambdas: Floats, workers: Workers) -> Columns:
+    """Approximate solutions: each path stays in its working set, and may end before its λ."""
+    return _merge(workers.distribute(_trace_within_task, tasks(working), covariance, lambdas))
+
+
+def _trace_within_task(working: Sets, covariance: Covariance, lambdas: Floats) -> Columns:
+    paths = _trace(covariance, working, lambdas)
+    return Columns(working, paths.primal, paths.dual)
+
+
 class _PathEndedError(Exception):
     pass
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array, triu
 
 from ipod_cli.arrays import Floats, Indices, Singles
 from ipod_cli.linalg.sets import Sets
@@ -34,10 +35,10 @@ class Covariance:
     scale: Floats
 
     @classmethod
-    def from_root(cls, root: Floats, least_variance: float = 0.0) -> Self:
+    def from_root(cls, root: Floats, least_variances: Floats | float = 0.0) -> Self:
         root = np.ascontiguousarray(root)
         p, r = root.shape
-        variances = np.maximum(np.einsum("ij,ij->i", root, root), least_variance)
+        variances = np.maximum(np.einsum("ij,ij->i", root, root), least_variances)
         no_factors = np.empty((r, 0)), np.empty((p, 0))
         return cls(root, root.astype(np.float32), variances, *no_factors, variances, np.ones(p))
 
@@ -53,9 +54,8 @@ class Covariance:
     def diagonal(self) -> Floats:
         return self.variances * self.scale**2
 
-    def without_factors(self, directions: Floats) -> Self:
-        """S − BB′ for the loadings B = W · directions."""
-        loadings = self.root @ directions
+    def without_factors(self, directions: Floats, loadings: Floats) -> Self:
+        """S − BB′, where the loadings B equal W · directions."""
         variances = self.total_variances - np.einsum("ik,ik->i", loadings, loadings)
         variances = np.maximum(variances, _LEAST_RESIDUAL_SHARE * self.total_variances)
         unscaled = np.ones(self.p)
@@ -81,6 +81,11 @@ class Covariance:
         bounds = np.arange(0, len(pairs) + 1, 2)
         _fill_submatrices(self.root, self.loadings, self.variances, self.scale, bounds, pairs, cells.ravel())
         return np.where(rows == columns, cells[:, 0], cells[:, 1])
+
+    def trace(self, matrix: csr_array) -> float:
+        """tr(CA), for a sparse symmetric A."""
+        upper = triu(matrix, 1, format="coo")
+        return float(self.diagonal @ matrix.diagonal() + 2 * self.entries(upper.row, upper.col) @ upper.data)
 
     def probes(self, sets: Sets, coefficients: Floats) -> Floats:
         """A row x for each set's vector b, such that (Cb)ᵢ = scaleᵢ · Wᵢ·x for every i outside the set."""

@@ -1,5 +1,6 @@
 """A small set of variables for each of some columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -68,6 +69,15 @@ class Sets:
         """The same sets with only some entries. Owners always stay."""
         return Sets(self.p, self.keys[keep | self.is_owner])
 
+    def find(self, owners: Indices, members: Indices) -> Indices:
+        """The place of each pair among the entries, or −1."""
+        keys = _keys(self.p, owners, members)
+        places = self.keys.searchsorted(keys).clip(0, len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, places, -1)
+
+    def has(self, owners: Indices, members: Indices) -> Mask:
+        return self.find(owners, members) >= 0
+
     def spread(self, per_set: np.ndarray) -> np.ndarray:
         """Repeat each set's value for all its entries."""
         return np.repeat(per_set, self.sizes)
@@ -87,7 +97,7 @@ class Sets:
         return [slice(start, stop) for start, stop in pairwise([*cuts, len(self)])]
 
 
-def join(pieces: list[Sets]) -> Sets:
+def join(pieces: Sequence[Sets]) -> Sets:
     """Put pieces back together, in the order given."""
     return Sets(pieces[0].p, np.concatenate([piece.keys for piece in pieces]))
 

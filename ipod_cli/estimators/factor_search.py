@@ -1,0 +1,71 @@
+"""The number of factors, by how well the whole model fits.
+
+Eigenvalues can't tell a hub from a factor, and they miss weak factors. So their ratio only proposes.
+"""
+
+import numpy as np
+
+from ipod_cli.estimators.criteria import ratio
+from ipod_cli.estimators.model import Model, Search
+from ipod_cli.estimators.penalty import START_GAMMA, extended_bic
+from ipod_cli.estimators.refit import Refit
+from ipod_cli.estimators.sample import Sample
+from ipod_cli.estimators.selection import Selector
+from ipod_cli.runtime.workers import Workers
+
+_ROUNDS = 3
+_MANY_VARIABLES = 200
+"""With fewer, a short chain can pass for a factor that loads on everything."""
+
+
+def search_factors(sample: Sample, most: int, select: Selector, workers: Workers) -> Search:
+    """Walk from the proposal, or from 0 if that fits better, for as long as the criterion improves."""
+    searches: dict[int, Search] = {}
+    scores: dict[int, float] = {}
+
+    def search(k: int) -> Search:
+        if k not in searches:
+            searches[k] = Search.start(sample, k, workers).run(select, _ROUNDS, workers)
+        return searches[k]
+
+    def improves(k: int) -> bool:
+        for candidate in {k, best} - scores.keys():
+            scores[candidate] = information_criterion(search(candidate), workers)
+        return scores[k] < scores[best]
+
+    best = proposal = ratio(sample.eigenvalues, most)
+    doubtful = proposal > 0 and not _is_pervasive(sample, proposal)
+    if doubtful and improves(0):
+        best = 0
+    # Too many factors cost little, so the steps lengthen as K grows.
+    while best < most and _may_pay(sample, best + 1) and improves(k := min(best + max(1, best // 3), most)):
+        best = k
+    while doubtful and 0 < best <= proposal and improves(best - 1):
+        best -= 1
+    return search(best)
+
+
+def information_criterion(search: Search, workers: Workers) -> float:
+    """n(tr SΩ − log det Ω) + ln n·(pK − K(K − 1)/2) + (ln n + 2γ ln p)·edges."""
+    sample, loadings = search.sample, search.covariance.loadings
+    n, (p, k) = sample.n, loadings.shape
+    residual, log_det = Refit(search.graph, n).by_likelihood(search.covariance, 0.01 / n, workers)
+    precision = Model(loadings, residual).precision
+    misfit = sample.trace(precision) - log_det - np.log(-precision.weights).sum()
+    edges = search.graph.nnz / 2
+    return n * misfit + np.log(n) * (p * k - k * (k - 1) / 2) + extended_bic(n, p, START_GAMMA) * edges
+
+
+def _is_pervasive(sample: Sample, k: int) -> bool:
+    """Whether component k stands well clear of the next, and plainly moves most of many variables."""
+    residual = sample.without_components(k)
+    moved = sample.n * residual.loadings[:, -1] ** 2 > 16 * residual.variances
+    clear = sample.eigenvalues[k - 1] > 3 * sample.eigenvalues[k]
+    return bool(sample.p >= _MANY_VARIABLES and clear and moved.mean() > 0.5)
+
+
+def _may_pay(sample: Sample, k: int) -> bool:
+    """Whether component k would earn half its penalty if no edge competed with it."""
+    variances = sample.without_components(k - 1).variances
+    strength = (sample.covariance.root[:, k - 1] ** 2 / variances).sum()
+    return bool(sample.n * (strength - 1 - np.log(strength)) > np.log(sample.n) * sample.p / 2)

@@ -1,0 +1,50 @@
+"""IPOD: remove common factors, then estimate the residuals' precision matrix with CLIME."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ipod_cli.estimators.common_lambda import CommonLambda, best_lambda, bic
+from ipod_cli.estimators.model import Model
+from ipod_cli.estimators.nodewise import Nodewise
+from ipod_cli.estimators.pipeline import refit_and_blend, start_search
+from ipod_cli.estimators.plain import CrossValidation, Inverter, gaussian_loss, plain_fit
+from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.selection import Selector
+from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.options import IpodOptions
+from ipod_cli.runtime.workers import Workers
+
+
+def fit_ipod(observations: Observations, options: IpodOptions, workers: Workers) -> Fit:
+    with Problem.of(observations, options, workers) as problem:
+        search = start_search(problem, workers)
+        k = search.covariance.k
+        select: Selector = Nodewise(problem.dataset.noise, options.gamma)
+        if options.plain or options.lam or options.tune in ("bic", "cv"):
+            select = clime = CommonLambda(
+                options.lam or _tune(problem, k, options, workers), options.standardize
+            )
+        if not options.plain:
+            return refit_and_blend("ipod", problem, search, select, observations, workers)
+
+        with workers.stage("solving the columns"):
+            covariance = problem.raw.without_components(k)
+            residual, columns = clime.solve(covariance, workers)
+        model = Model(covariance.loadings, residual)
+        fit = plain_fit("ipod-plain", problem, model, clime.traced, observations, workers)
+        return replace(fit, lambdas=np.full(covariance.p, clime.lam), certificate=columns.certificate)
+
+
+def _tune(problem: Problem, k: int, options: IpodOptions, workers: Workers) -> float:
+    def inverter(lam: float) -> Inverter:
+        clime = CommonLambda(lam, options.standardize)
+        return clime.traced if options.plain else clime.refitted
+
+    with workers.stage("tuning λ"):
+        if options.tune == "cv":
+            loss = partial(CrossValidation.of(problem, k, workers).loss, workers=workers, score=gaussian_loss)
+            return best_lambda(lambda lam: loss(inverter(lam)))
+        covariance, n = problem.treated.without_components(k), problem.treated.n
+        return best_lambda(lambda lam: bic(covariance, inverter(lam)(covariance, n, workers), n))

@@ -1,0 +1,131 @@
+"""Fit the model y = Bf + ε: choose a graph, refit Ωε, re-estimate B, and go round until the graph settles."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.neighbourhood import Neighbourhood
+from ipod_cli.estimators.refit import Refit
+from ipod_cli.estimators.sample import Sample
+from ipod_cli.estimators.selection import Selection, Selector
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.dense import product
+from ipod_cli.linalg.screening import strongest_partners
+from ipod_cli.linalg.sets import Sets
+from ipod_cli.precision import Precision, scale_symmetric
+from ipod_cli.runtime.workers import Workers
+
+PARTNERS = 20
+_SETTLED_SHARE = 0.02
+"""On real data a few weak edges flicker for ever."""
+_CHEAP_SCREENING = 1000
+"""Up to this many variables, screening costs no more than selecting, so every round does it afresh."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """Loadings B and a residual precision Ωε."""
+
+    loadings: Floats
+    residual: csr_array
+
+    @property
+    def precision(self) -> Precision:
+        return Precision.from_factors(self.residual, self.loadings)
+
+    def divided_by(self, scale: Floats) -> "Model":
+        """The model of the variables y / scale."""
+        return Model(self.loadings / scale[:, None], scale_symmetric(self.residual, scale))
+
+
+@dataclass(frozen=True)
+class Search:
+    """A fit in progress, in its sample's units."""
+
+    sample: Sample
+    covariance: Covariance
+    """S − BB′ for the loadings so far."""
+    partners: Sets | None = None
+    selection: Selection | None = None
+    settled: bool = False
+
+    @classmethod
+    def start(cls, sample: Sample, k: int, workers: Workers) -> Self:
+        """From K principal components, moved one step towards factor analysis."""
+        covariance = sample.without_components(k)
+        independent = diags_array(
+            1 / covariance.variances.clip(1e-2 * covariance.total_variances), format="csr"
+        )
+        return cls(sample, reestimate_factors(covariance, independent, workers))
+
+    @property
+    def graph(self) -> csr_array:
+        assert self.selection is not None
+        return self.selection.graph
+
+    def run(self, select: Selector, most_rounds: int, workers: Workers) -> Self:
+        search = self
+        for _ in range(most_rounds):
+            if search.settled:
+                break
+            search = search.reselected(select, False, workers).with_new_factors(2, workers)
+        return search
+
+    def reselected(self, select: Selector, final: bool, workers: Workers) -> Self:
+        partners, graph = self.partners, self.selection.graph if self.selection else None
+        if partners is None or (self.covariance.k and self.sample.p <= _CHEAP_SCREENING):
+            partners = strongest_partners(self.covariance.correlation(), PARTNERS, workers)
+        selection = select(self.covariance, self.sample.n, Neighbourhood.of(partners, graph), final, workers)
+        changes = np.inf if graph is None else ((graph != 0) != (selection.graph != 0)).nnz
+        settled = changes <= _SETTLED_SHARE * selection.graph.nnz
+        return replace(self, partners=partners, selection=selection, settled=settled)
+
+    def with_new_factors(self, steps: int, workers: Workers) -> Self:
+        covariance = self.covariance
+        if covariance.k:
+            refit = Refit(self.graph, self.sample.n)
+            for _ in range(steps):
+                covariance = reestimate_factors(
+                    covariance, refit.by_regressions(covariance, workers), workers
+                )
+        return replace(self, covariance=covariance)
+
+    def moved_to(self, sample: Sample, workers: Workers) -> Self:
+        """The same graph, with factors from another sample of the same variables."""
+        moved = replace(self.start(sample, self.covariance.k, workers), selection=self.selection)
+        return moved.with_new_factors(3, workers)
+
+    def quick_model(self, workers: Workers) -> Model:
+        """Good enough to score on held-out rows, though perhaps indefinite."""
+        residual = Refit(self.graph, self.sample.n).by_regressions(self.covariance, workers)
+        return Model(self.covariance.loadings, residual)
+
+    def likeliest_model(self, workers: Workers) -> Model:
+        """Alternate between the likeliest Ωε given B and the likeliest B given Ωε."""
+        covariance, refit, residual = self.covariance, Refit(self.graph, self.sample.n), None
+        for tolerance in (1e-6, 1e-10) if covariance.k else (1e-10,):
+            residual, _ = refit.by_likelihood(covariance, tolerance, workers, residual)
+            covariance = reestimate_factors(covariance, residual, workers)
+        assert residual is not None
+        return Model(covariance.loadings, residual)
+
+
+def reestimate_factors(covariance: Covariance, residual: csr_array, workers: Workers) -> Covariance:
+    """The likeliest loadings given Ωε: B = Wu·√(1 − 1/θ), for the top eigenpairs (θ, u) of W′ΩεW.
+
+    The eigenvectors are one Rayleigh–Ritz step from the present ones. S − BB′ is then the expected residual
+    covariance, and unlike that of principal components it is not singular along B.
+    """
+    k, root = covariance.k, covariance.root
+    if not k:
+        return covariance
+    basis = np.linalg.qr(np.hstack([covariance.directions, root.T @ (residual @ covariance.loadings)]))[0]
+    loadings = product(root, basis, workers)
+    strengths, rotation = np.linalg.eigh(loadings.T @ (residual @ loadings))
+    # A factor that explains nothing keeps a trace, so that its direction is not lost.
+    shares = np.maximum(1 - 1 / strengths[::-1][:k].clip(1), 1e-8)
+    rotation = rotation[:, ::-1][:, :k] * np.sqrt(shares)
+    return covariance.without_factors(basis @ rotation, loadings @ rotation)
