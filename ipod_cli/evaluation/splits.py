@@ -53,7 +53,7 @@ def make_splits(data: Observations, options: CompareOptions, workers: Workers) -
             f"{data.n} rows are too few for {describe_validation(options)}: "
             f"each needs {LEAST_TRAINING_ROWS} training rows and a row to hold out"
         )
-    return workers.map(_split, pairs, data, options.seed)
+    return workers.map(_split, pairs, data, options.seed, workers)
 
 
 def describe_validation(options: CompareOptions) -> str:
@@ -63,7 +63,7 @@ def describe_validation(options: CompareOptions) -> str:
     return f"{options.folds} periods, each trained on {past} before it"
 
 
-def _split(pair: tuple[Indices, Indices], data: Observations, seed: int) -> Split:
+def _split(pair: tuple[Indices, Indices], data: Observations, seed: int, workers: Workers) -> Split:
     training, held = pair
     values = data.values[training]
     if data.observed is not None:
@@ -74,7 +74,7 @@ def _split(pair: tuple[Indices, Indices], data: Observations, seed: int) -> Spli
     values = values[:, usable]
     mean, scale = np.zeros(data.p), np.ones(data.p)
     mean[usable], scale[usable] = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
-    refilled = None if data.observed is None else fill_gaps(values, seed)
+    refilled = None if data.observed is None else fill_gaps(values, seed, workers)
     if data.observed is not None:
         held = held[(data.observed[held] & usable).any(axis=1)]
     return Split(training, held, usable, mean, scale, refilled)

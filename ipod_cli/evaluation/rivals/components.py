@@ -4,15 +4,17 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
+from ipod_cli.estimators import criteria
+from ipod_cli.estimators.rows import Rows
+from ipod_cli.estimators.sample import Sample
+from ipod_cli.linalg.dense import principal_root
+from ipod_cli.runtime.workers import Workers
 
 
 def spectrum(rows: Floats) -> tuple[Floats, Floats]:
     """The eigenvalues of S that are not zero, largest first, and their eigenvectors as columns."""
-    n, p = rows.shape
-    values, vectors = np.linalg.eigh((rows.T @ rows if p <= n else rows @ rows.T) / n)
-    kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
-    values, vectors = values[kept], vectors[:, kept]
-    return values, vectors if p <= n else rows.T @ vectors / np.sqrt(n * values)
+    values, root = principal_root(rows / np.sqrt(len(rows)), Workers())
+    return values, root / np.sqrt(values)
 
 
 def principal_loadings(rows: Floats, k: int) -> Floats:
@@ -35,10 +37,6 @@ def factor_counts(rows: Floats, k: int | None = None) -> list[int]:
         if k >= min(p, n - 2):
             raise InputError(f"--k must be under {min(p, n - 2)} for {n:,} rows of {p:,} variables")
         return [k]
-    m = min(n - 1, p)
-    mu = spectrum(rows)[0]
-    top = min((mu > mu.mean()).sum(), m // 5, 50)
-    left = mu[::-1].cumsum()[::-1][: top + 1]
-    ic = int(np.argmin(np.log(left) + np.arange(top + 1) * (n + p) / (n * p) * np.log(m)))
-    mu = np.r_[mu.sum() / np.log(m), mu]
-    return list(dict.fromkeys([int(np.argmax(mu[: top + 1] / mu[1 : top + 2])), ic]))
+    sample = Sample.of(Rows(rows, np.ones(n), np.ones(n)), np.ones(p), Workers())
+    most = criteria.most_factors(sample.eigenvalues)
+    return list(dict.fromkeys([criteria.ratio(sample.eigenvalues, most), criteria.bai_ng(2, sample, most)]))

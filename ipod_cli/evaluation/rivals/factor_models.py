@@ -10,17 +10,28 @@ from ipod_cli.arrays import Floats
 from ipod_cli.evaluation.rivals.components import factor_counts, principal_loadings
 from ipod_cli.evaluation.rivals.estimate import Estimate
 from ipod_cli.evaluation.rivals.masks import THRESHOLDS, soft_threshold
-from ipod_cli.evaluation.rivals.tuning import cross_validate, invert, second_moments
+from ipod_cli.evaluation.rivals.spectral import diagonal
+from ipod_cli.evaluation.rivals.tuning import cross_validate, inner_folds, invert, second_moments
 from ipod_cli.precision import Precision
 
 
 def strict_factor_model(rows: Floats, k: int | None) -> Estimate:
-    """Maximum likelihood with independent residuals. Too few factors cost most, so K is the larger count."""
+    """Maximum likelihood with independent residuals. Cross-validation picks K within the criteria's range."""
+
+    def held_out_loss(k: int) -> float:
+        fits = ((_factor_analysis(training, k).precision, held) for training, held in inner_folds(rows))
+        return sum(precision.mahalanobis(held).mean() - precision.log_det() for precision, held in fits)
+
+    counts = factor_counts(rows, k)
+    grid = sorted({*counts, sum(counts) // len(counts)})
+    return _factor_analysis(rows, min(grid, key=held_out_loss) if len(grid) > 1 else grid[0])
+
+
+def _factor_analysis(rows: Floats, k: int) -> Estimate:
     from sklearn.decomposition import FactorAnalysis
 
-    k = max(factor_counts(rows, k))
     if k == 0:
-        return Estimate.from_graph(diags_array(1 / rows.var(axis=0), format="csr"))
+        return diagonal(rows)
     model = FactorAnalysis(k).fit(rows)
     return Estimate.from_graph(diags_array(1 / model.noise_variance_, format="csr"), model.components_.T)
 

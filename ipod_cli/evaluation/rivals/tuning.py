@@ -1,6 +1,6 @@
-"""Cross-validation for the rivals that work on dense matrices."""
+"""Cross-validation for the rivals, and the dense algebra of their candidates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeAlias, TypeVar
 
@@ -19,20 +19,22 @@ Candidates: TypeAlias = Callable[[Floats], Callable[[Setting], Floats]]
 """Given centred rows, the map from a setting to Ω. It raises LinAlgError where Ω would be indefinite."""
 
 
+def inner_folds(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Training and held-out rows, centred by the former, without any column that is constant in these."""
+    folds = deal_folds(len(rows), FOLDS)
+    for fold in range(FOLDS):
+        training = folds != fold
+        centred = (rows - rows[training].mean(axis=0))[:, np.ptp(rows[training], axis=0) > 0]
+        yield centred[training], centred[~training]
+
+
 def cross_validate(
     candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats
 ) -> tuple[Floats, Setting]:
     """The positive definite Ω whose setting has the best held-out likelihood, and that setting."""
-    folds = deal_folds(len(rows), FOLDS)
     losses = np.full((FOLDS, len(grid)), np.inf)
-    for fold in range(FOLDS):
-        training = rows[folds != fold]
-        mean = training.mean(axis=0)
-        held = rows[folds == fold] - mean
-        # A column constant in these training rows would make every candidate singular.
-        varying = np.ptp(training, axis=0) > 0
-        estimate = candidates((training - mean)[:, varying])
-        held_covariance = second_moments(held[:, varying])
+    for fold, (training, held) in enumerate(inner_folds(rows)):
+        estimate, held_covariance = candidates(training), second_moments(held)
         for position, setting in enumerate(grid):
             with suppress(LinAlgError):
                 losses[fold, position] = gaussian_loss(estimate(setting), held_covariance)
