@@ -1,5 +1,6 @@
 """The estimators behind scikit-learn's covariance interface."""
 
+import sys
 from abc import ABC, abstractmethod
 from typing import Literal, Self
 
@@ -21,6 +22,12 @@ class _Covariance(EmpiricalCovariance, ABC):
     """After `fit`: dense `precision_` and `covariance_`, `location_`, and the whole `Result` as `result_`."""
 
     store_precision = True  # Read by the inherited methods.
+
+    def __new__(cls, **_: object) -> Self:
+        # skfolio takes only instances of its own abstract class, whose interface this one has.
+        if moments := sys.modules.get("skfolio.moments"):
+            moments.BaseCovariance.register(cls)
+        return super().__new__(cls)
 
     @abstractmethod
     def _estimate(self, frame: pd.DataFrame) -> Result: ...

@@ -49,7 +49,7 @@ def stocks():
 
     prices = (rng.uniform(40, 200, len(sectors)) * np.exp(returns.cumsum())).round(2)
     prices = prices.mask(rng.random(prices.shape) < 0.002)  # Days without a quote.
-    prices.loc[:"2024-02-29", "Apps"] = np.nan  # A late listing.
+    prices.loc[:"2023-06-30", "Apps"] = np.nan  # A late listing.
     return returns, prices, sectors, links
 
 

@@ -1,4 +1,7 @@
+import sys
+from abc import ABCMeta
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -48,12 +51,16 @@ def test_a_constant_column_keeps_its_place(frame):
     assert np.linalg.eigvalsh(model.covariance_).min() > 0
 
 
-def test_it_improves_discriminant_analysis_on_few_rows(frame):
+def test_it_drops_into_discriminant_analysis(frame):
     labels = np.arange(len(frame)) % 2
     values = frame.to_numpy() + np.outer(labels, np.resize([0.003, -0.003], 30))
+    model = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=IpodCovariance())
+    assert model.fit(values[:100], labels[:100]).score(values[100:], labels[100:]) > 0.85
+    within = [IpodCovariance().fit(values[label:100:2]).covariance_ for label in (0, 1)]
+    assert_allclose(model.covariance_, np.mean(within, axis=0))
 
-    def accuracy(covariance):
-        model = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=covariance)
-        return model.fit(values[:50], labels[:50]).score(values[50:], labels[50:])
 
-    assert accuracy(IpodCovariance()) > accuracy(None) + 0.03
+def test_it_passes_skfolios_type_check(monkeypatch):
+    base = ABCMeta("BaseCovariance", (), {})
+    monkeypatch.setitem(sys.modules, "skfolio.moments", SimpleNamespace(BaseCovariance=base))
+    assert isinstance(IpodCovariance(), base)

@@ -63,22 +63,23 @@ class ProgressBar:
 
         self._pace = Pace(time.monotonic)
         self._bar = progress.Progress(
-            progress.SpinnerColumn(finished_text="·"),
+            progress.SpinnerColumn(),
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=24),
+            progress.TimeElapsedColumn(),
             progress.TextColumn("{task.fields[pace]}", style="dim"),
             console=console,
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._task = self._bar.add_task("", total=1, pace="")
+        self._bar.add_task("", total=None, pace="")
+        (self._task,) = self._bar.tasks
 
     def update(self, stage: str, done: int, total: int) -> None:
         pace = self._pace.describe(done, total)
-        # The bar is never full, since more runs of pieces may follow within the stage.
-        share = min(done / total, 0.999) if total else 0
-        self._bar.update(self._task, description=stage, completed=share, pace=pace)
+        self._task.total = total if pace else None  # Between runs of pieces the bar pulses.
+        self._bar.update(self._task.id, description=stage, completed=done, pace=pace)
         self._bar.start()
 
     def clear(self) -> None:

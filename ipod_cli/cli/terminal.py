@@ -70,8 +70,11 @@ class Terminal:
     def _write(self, label: str, style: str, text: str) -> None:
         with suppress(OSError):  # A log that is closed or full must not cost the result.
             if self.interactive:
-                from rich.text import Text
+                from rich.table import Column, Table
 
-                self._console.print(Text.assemble((printable(label), style), printable(text)), soft_wrap=True)
+                # A grid wraps a long line between words, and under its own start.
+                line = Table.grid(Column(style=style, no_wrap=True), Column(overflow="fold"))
+                line.add_row(printable(label), printable(text))
+                self._console.print(line)
             elif sys.stderr is not None:
                 sys.stderr.write(printable(label + text) + "\n")

@@ -76,6 +76,8 @@ def kill_runs(count):
         else:  # It finished first, with no --force, whatever the last run left.
             assert (status, state) == (0, "whole")
             span *= 0.95
+        if state == "detected" and rng.random() < 0.7:  # Most kills should find a whole result to damage.
+            assert (finish(fork_run(rng.randrange(2))), inspect()) == (0, "whole")
     assert (finish(fork_run(0)), inspect()) == (0, "whole")
     assert not list(OUT.glob(".*"))
     return states
