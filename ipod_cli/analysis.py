@@ -34,12 +34,12 @@ def make_workers(jobs: int | None, scheduler: str | None = None, progress: Progr
 
 
 def read(source: Source, reading: InputOptions, workers: Workers) -> Table:
-    with workers.stage("read"):
+    with workers.stage("reading"):
         return read_table(source, reading, workers)
 
 
 def prepare(table: Table, reading: InputOptions, workers: Workers) -> Prepared:
-    with workers.stage("prepare"):
+    with workers.stage("preparing"):
         return preparation.prepare(table, reading, workers)
 
 
@@ -60,13 +60,11 @@ def estimate(
     return name_fit(fit, prepared, describe_run([options, reading], workers.seconds))
 
 
-def count_factors(
-    prepared: Prepared, reading: InputOptions, options: Options, workers: Workers
-) -> FactorResult:
-    from ipod_cli.estimators import factor_count
+def estimate_k(prepared: Prepared, reading: InputOptions, options: Options, workers: Workers) -> FactorResult:
+    from ipod_cli.estimators.factor_count import count_factors
 
     with naming_errors(prepared):
-        count = factor_count.count_factors(prepared.observations, options, workers)
+        count = count_factors(prepared.observations, options, workers)
     provenance = describe_input(prepared) | describe_run([options, reading], workers.seconds)
     return FactorResult.of(count, names=prepared.names, notes=prepared.notes, provenance=provenance)
 

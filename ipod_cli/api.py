@@ -40,7 +40,7 @@ def tilt(data: Source, **options: Unpack[TiltKeywords]) -> Result:
 def estimate_k(data: Source, **options: Unpack[FactorKeywords]) -> FactorResult:
     """Count the hidden factors by every criterion. `data` is as for `ipod`."""
     require_known(options, FactorKeywords)
-    return run(analysis.count_factors, data, pick(Options, options), options)
+    return run(analysis.estimate_k, data, pick(Options, options), options)
 
 
 def run(

@@ -83,7 +83,7 @@ class Batch(Generic[Outcome]):
         workers = self._session.workers
         task = partial(_attempt, self._job.analyse, self._session.reading, self._job.settings)
         if len(wave) > 1:
-            with workers.stage("batch"):
+            with workers.stage("running the batch"):
                 outcomes = workers.distribute(task, list(wave.values()), workers)
         else:  # Alone, it shows its own progress and spreads its own tasks.
             outcomes = [task(prepared, workers) for prepared in wave.values()]

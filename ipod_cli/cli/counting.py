@@ -28,7 +28,7 @@ def count(values: dict[str, Any]) -> None:
         job = Job(
             session=session,
             values=values,
-            analyse=analysis.count_factors,
+            analyse=analysis.estimate_k,
             settings=settings,
             files=["eigenvalues.csv", "loadings.csv", *[REPORT] * values["report"]],
             contents=partial(_contents, report=values["report"]),

@@ -59,5 +59,5 @@ class Job(Generic[Outcome]):
     def finish(self, prepared: Prepared, outcome: Outcome, folder: OutputFolder | None) -> None:
         self.session.announce(outcome.notes[len(prepared.notes) :], prepared.source)
         if folder is not None:
-            with self.session.workers.stage("write"):
+            with self.session.workers.stage("writing"):
                 folder.publish(self.contents(outcome))

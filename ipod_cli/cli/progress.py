@@ -1,5 +1,6 @@
 """Two displays of a stage's progress and the time it has left."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -32,7 +33,7 @@ class Pace:
 
 
 class ProgressLines:
-    """For a log: nothing in a short run, then lines that grow further apart."""
+    """For a log: nothing in a short run, then lines that grow further apart, even within one long piece."""
 
     FIRST_SECONDS = 5.0
     LONGEST_SECONDS = 300.0
@@ -43,16 +44,30 @@ class ProgressLines:
         self._pace = Pace(clock)
         self._start = clock()
         self._due = self._start + self.FIRST_SECONDS
+        self._state = ""
+        self._ended: threading.Event | None = None
 
     def update(self, stage: str, done: int, total: int) -> None:
-        pace, now = self._pace.describe(done, total), self._clock()
-        if now >= self._due and (pace or total == 0):
-            self._write(f"{stage}: {pace or 'started'}")
-            wait = max(self.FIRST_SECONDS, (now - self._start) / 4)
-            self._due = now + min(wait, self.LONGEST_SECONDS)
+        pace = self._pace.describe(done, total)
+        self._state = f"{stage}: {pace}" if pace else stage
+        if self._ended is None:
+            self._ended = threading.Event()
+            threading.Thread(target=self._keep_logging, args=[self._ended], daemon=True).start()
 
     def clear(self) -> None:
-        """Lines stay in the log."""
+        if self._ended is not None:
+            self._ended.set()
+            self._ended = None
+
+    def log_if_due(self) -> None:
+        if (now := self._clock()) >= self._due:
+            elapsed = now - self._start
+            self._due = now + min(max(self.FIRST_SECONDS, elapsed / 4), self.LONGEST_SECONDS)
+            self._write(f"[{duration(elapsed)}] {self._state}")
+
+    def _keep_logging(self, ended: threading.Event) -> None:
+        while not ended.wait(1):
+            self.log_if_due()
 
 
 class ProgressBar:

@@ -51,7 +51,7 @@ class Contents:
             write(folder / name)
         for name, inner in self.subfolders.items():
             inner.write(folder / name)
-        seconds = {**self.summary.get("seconds", {}), "write": round(time.perf_counter() - start, 4)}
+        seconds = {**self.summary.get("seconds", {}), "writing": round(time.perf_counter() - start, 4)}
         write_manifest(folder / SUMMARY, {**self.summary, "seconds": seconds}, self.names()[:-1])
 
 

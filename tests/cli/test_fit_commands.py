@@ -41,7 +41,7 @@ def test_the_sample_returns_give_the_known_answer(run, samples, command, file):
     )
     assert f1(result.edges, samples / "returns_true_edges.csv") >= 0.9
     assert outcome.stdout == ""
-    assert outcome.stderr.startswith("Read 500 observations of 30 variables")
+    assert "Read 500 observations of 30 variables" in outcome.stderr.partition("Note")[0]
     for answer in ("Factors  2", result.edges["source"][0], "Blend", "out: edges.csv"):
         assert answer in outcome.stderr
 

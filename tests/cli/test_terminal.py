@@ -71,7 +71,9 @@ def test_a_log_gets_few_lines_and_they_tell_the_time_left():
     progress = ProgressLines(lines.append, clock=lambda: now)
     for now in range(1, 3601):
         progress.update("select", now, 3600)
-    assert lines[0] == "select: 5 of 3,600, about 60 min left"
+        progress.log_if_due()
+    progress.clear()
+    assert lines[0] == "[5.0 s] select: 5 of 3,600, about 60 min left"
     assert 10 < len(lines) < 40
 
 
