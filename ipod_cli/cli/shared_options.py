@@ -83,6 +83,10 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _negated(_ctx: click.Context, _: click.Parameter, given: bool) -> bool:
+    return not given
+
+
 def _require_report_extra(ctx: click.Context, _: click.Parameter, asked: bool) -> bool:
     if asked and not ctx.resilient_parsing:
         from ipod_cli.results.report import require_report_extra
@@ -202,9 +206,8 @@ input_options = together(
         PREPARING,
         "--no-standardize",
         "standardize",
-        flag_value=False,
-        default=True,
-        type=bool,
+        is_flag=True,
+        callback=_negated,
         help="Work on the covariance matrix, where units matter, and not on the correlations.",
     ),
     option(READING, "--header/--no-header", default=None, help="Whether the first row holds names."),
@@ -279,9 +282,8 @@ fit_options = together(
     click.option(
         "--no-blend",
         "blend",
-        flag_value=False,
-        default=True,
-        type=bool,
+        is_flag=True,
+        callback=_negated,
         help="Report the pure model, not its blend with a shrinkage estimate.",
     ),
     click.option(

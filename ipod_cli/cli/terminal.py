@@ -78,3 +78,4 @@ class Terminal:
                 self._console.print(line)
             elif sys.stderr is not None:
                 sys.stderr.write(printable(label + text) + "\n")
+                sys.stderr.flush()

@@ -170,3 +170,8 @@ def test_other_failures_exit_with_1_in_one_line(run, frame, monkeypatch, error, 
     monkeypatch.setattr("ipod_cli.analysis.estimate", fail)
     (line,) = run("ipod data.csv --quiet", status=1).stderr.splitlines()
     assert words in line
+
+
+def test_the_negative_flags_switch_things_off(run, frame):
+    summary = json.loads(run("ipod data.csv --no-blend --no-standardize --print summary").stdout)
+    assert (summary["blend_weight"], summary["options"]["standardize"]) == (None, False)
