@@ -26,7 +26,9 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
     if not len(frame.values):
         raise InputError("the table has no rows")
     transposed = frame.variables_in_rows if options.transpose is None else options.transpose
-    if not options.long:
+    if options.long:
+        frame, transposed = replace(frame, label_column=None), False
+    else:
         frame = find_row_labels(frame, options, guess, transposed)
     table = _as_table(frame, options, transposed)
     table = _blank_out(table, [*frame.missing_codes, *map(as_number, options.na_values)])

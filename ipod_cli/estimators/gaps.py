@@ -1,20 +1,26 @@
 """Fill gaps by draws from their conditional distribution under a shrunk covariance.
 
 Each round estimates the covariance from the filled matrix, then redraws every row's gaps given its
-observed cells (stochastic EM). Conditional means alone would leave filled cells too well explained by
-their neighbours, and the columns' means too little.
+observed cells (stochastic EM). Conditional means would leave the filled cells too well explained by their
+neighbours, and column means too little.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.estimators.rows import Rows
+from ipod_cli.estimators.sample import Sample
+from ipod_cli.estimators.shrinkage import shrunk_precision
 from ipod_cli.runtime.workers import Workers, blocks
 
 _ROUNDS = 10
-_FEW_GAPS, _ROUNDS_FOR_FEW = 0.02, 3
+# Four rounds bring most of the gain. They must do where gaps are few, or a round takes seconds.
+_QUICK_ROUNDS, _FEW_GAPS, _COSTLY = 4, 0.02, 1e9
+_LEAST_UNIT = 0.03
 # With more variables than rows, the smaller eigenvalues all shrink to about the same value.
 _WIDE_RANK = 100
 _BLOCK_CELLS = 1 << 21
@@ -32,10 +38,10 @@ def fill_gaps(values: Floats, seed: int = 0, workers: Workers | None = None) -> 
     n, p = values.shape
     # Tall data learns from some of its rows, and only the last round visits them all.
     some = slice(None, None, max(1, n // max(20_000, 50 * p)))
-    rounds = _ROUNDS if gaps.mean(axis=0).max() > _FEW_GAPS else _ROUNDS_FOR_FEW
+    quick = gaps.mean(axis=0).max() < _FEW_GAPS or scores[some].size * min(n, p) > _COSTLY
     units = np.ones(p)
-    for remaining in reversed(range(rounds)):
-        model = _Gaussian.fit(scores[some], units)
+    for remaining in reversed(range(_QUICK_ROUNDS if quick else _ROUNDS)):
+        model = _Gaussian.fit(scores[some], units, workers)
         rows = some if remaining else slice(None)
         _redraw(scores[rows], gaps[rows], model, rng, workers)
         units = model.next_units()
@@ -55,20 +61,15 @@ class _Gaussian:
     weights: Floats
 
     @classmethod
-    def fit(cls, rows: Floats, units: Floats) -> "_Gaussian":
-        n, p = rows.shape
-        mean = rows.mean(axis=0)
-        scaled = (rows - mean) / units
-        eigenvalues, vectors = np.linalg.eigh(scaled @ scaled.T if p >= n else scaled.T @ scaled)
-        eigenvalues, vectors = eigenvalues[::-1][: n - 1] / (n - 1), vectors[:, ::-1][:, : n - 1]
-        eigenvalues = eigenvalues.clip(1e-4 * np.median(eigenvalues) + 1e-9 * eigenvalues[0])
-        variances = _shrunk(eigenvalues, n - 1, p)
-        if p < n:
-            return cls(mean, units, vectors, 1 / variances - 1)
-        rank = min(_WIDE_RANK, len(variances))
-        rest = max(eigenvalues.sum() - variances[:rank].sum(), 1e-6 * eigenvalues[0]) / (p - rank)
-        basis = scaled.T @ vectors[:, :rank] / np.sqrt((n - 1) * eigenvalues[:rank])
-        return cls(mean, units * np.sqrt(rest), basis, rest / variances[:rank] - 1)
+    def fit(cls, values: Floats, units: Floats, workers: Workers) -> Self:
+        n, p = values.shape
+        rows = Rows(values / units, np.ones(n), np.ones(n))
+        sample = Sample.of(rows, np.ones(p), workers, least_spread=0.1)
+        precision, eigenvalues = shrunk_precision(sample, rows, workers), sample.eigenvalues
+        level, kept = precision.sparse[0, 0], slice(_WIDE_RANK if p >= n else None)
+        basis = precision.basis[:, kept] / np.sqrt(eigenvalues[kept])
+        weights = (precision.weights * eigenvalues / level)[kept]
+        return cls(sample.mean * units, units / np.sqrt(level), basis, weights)
 
     def next_units(self) -> Floats:
         """Each variable's deviation given the others.
@@ -76,7 +77,7 @@ class _Gaussian:
         Shrinkage pulls towards equal variances. In these units that suits the residuals, whereas in
         standard units it would blur them by how much each variable loads on the factors.
         """
-        return self.units / np.sqrt(1 + self.basis**2 @ self.weights)
+        return (self.units / np.sqrt(1 + self.basis**2 @ self.weights)).clip(_LEAST_UNIT)
 
     def draw(self, rows: Floats, columns: Indices, rng: np.random.Generator) -> Floats:
         """For each row, its cells m = `columns[row]` given the rest: Ω_mm⁻¹ (Ω^½ ε − Ω_mo x_o)."""
@@ -115,11 +116,3 @@ def _redraw(scores: Floats, gaps: Mask, model: _Gaussian, rng: np.random.Generat
         scores[rows[:, None], columns] = model.draw(scores[rows], columns, stream)
 
     workers.map(redraw, list(zip(batches, rng.spawn(len(batches)), strict=True)))
-
-
-def _shrunk(eigenvalues: Floats, n: int, p: int) -> Floats:
-    """Ledoit and Wolf's quadratic-inverse shrinkage (2022) of the nonzero eigenvalues."""
-    ratio, inverses = p / n, 1 / eigenvalues
-    bandwidth = min(ratio, 1 / ratio) ** 0.7 / p**0.35
-    transform = (inverses / (inverses * (1 - 1j * bandwidth) - inverses[:, None])).mean(axis=1)
-    return eigenvalues / np.abs(max(0, 1 - ratio) + min(1, ratio) * transform) ** 2

@@ -83,7 +83,7 @@ def _decode(data: bytes, options: InputOptions) -> tuple[str, str]:
     if match is None or "\0" in (text := str(match)):
         raise InputError(
             "this is not text in a known encoding, Parquet, Feather, a workbook or .npy: "
-            "if it is text, give its --encoding"
+            "if it is text, give its --encoding or remove its NUL bytes"
         )
     return text.removeprefix("\ufeff"), match.encoding
 
