@@ -46,14 +46,19 @@ def search_factors(sample: Sample, most: int, select: Selector, workers: Workers
 
 
 def information_criterion(search: Search, workers: Workers) -> float:
-    """n(tr SΩ − log det Ω) + ln n·(pK − K(K − 1)/2) + (ln n + 2γ ln p)·edges."""
+    """n(tr SΩ − log det Ω) + ln n·(pK − K(K − 1)/2) + Σ_edges (ln n + 2γ ln(p/d)).
+
+    d is the larger degree of an edge's ends: a hub's neighbours are cheap to name, or a factor would mimic it.
+    """
     sample, loadings = search.sample, search.covariance.loadings
     n, (p, k) = sample.n, loadings.shape
     residual, log_det = Refit(search.graph, n).by_likelihood(search.covariance, 0.01 / n, workers)
     precision = Model(loadings, residual).precision
     misfit = sample.trace(precision) - log_det - np.log(-precision.weights).sum()
-    edges = search.graph.nnz / 2
-    return n * misfit + np.log(n) * (p * k - k * (k - 1) / 2) + extended_bic(n, p, START_GAMMA) * edges
+    degrees = np.diff(search.graph.indptr)
+    busier = np.maximum(*(degrees[end] for end in search.graph.tocoo().coords))
+    edges = extended_bic(n, p / busier, START_GAMMA).sum() / 2
+    return n * misfit + np.log(n) * (p * k - k * (k - 1) / 2) + edges
 
 
 def _is_pervasive(sample: Sample, k: int) -> bool:
@@ -61,7 +66,8 @@ def _is_pervasive(sample: Sample, k: int) -> bool:
     residual = sample.without_components(k)
     moved = sample.n * residual.loadings[:, -1] ** 2 > 16 * residual.variances
     clear = sample.eigenvalues[k - 1] > 3 * sample.eigenvalues[k]
-    return bool(sample.p >= _MANY_VARIABLES and clear and moved.mean() > 0.5)
+    hidden = (residual.variances > 0.01 * residual.total_variances).all()  # Else it may be a hub.
+    return bool(sample.p >= _MANY_VARIABLES and clear and hidden and moved.mean() > 0.5)
 
 
 def _may_pay(sample: Sample, k: int) -> bool:

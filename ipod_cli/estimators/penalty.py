@@ -22,8 +22,8 @@ _PRIOR_PAIRS = 30
 """The odds start at this many to one, which matters only where there are few pairs."""
 
 
-def extended_bic(n: int, p: int, gamma: float) -> float:
-    return float(np.log(n) + 2 * gamma * np.log(p))
+def extended_bic(n: int, p: int | Floats, gamma: float) -> Floats:
+    return np.log(n) + 2 * gamma * np.log(p)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Penalty:
         """Given `gamma`, and in the first round, every pair pays the extended BIC's ln n + 2γ ln p."""
         graph, p = neighbourhood.graph, neighbourhood.near.p
         if graph is None or gamma is not None:
-            fixed = extended_bic(n, p, START_GAMMA if gamma is None else gamma)
+            fixed = float(extended_bic(n, p, START_GAMMA if gamma is None else gamma))
             return cls(fixed, fixed, neighbourhood, np.zeros(p, np.int64), 1.0)
         edges, degrees = graph.tocoo(), np.diff(graph.indptr).astype(np.int64)
         is_near, near_pairs = neighbourhood.near.has(edges.row, edges.col), len(neighbourhood.near.keys) - p

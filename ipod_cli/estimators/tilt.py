@@ -1,0 +1,54 @@
+"""Pairwise tilting (Huang and Fryzlewicz), after common factors are removed as IPOD removes them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.model import Model
+from ipod_cli.estimators.pipeline import refit_and_blend, start_search
+from ipod_cli.estimators.plain import CrossValidation, plain_fit
+from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.tilted import Tilted, null_threshold
+from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.options import TiltOptions
+from ipod_cli.precision import Precision
+from ipod_cli.runtime.workers import Workers
+
+_MULTIPLES = (1.0, 0.4, 0.55, 0.7, 0.85, 1.25, 1.6, 2.2, 3.0)
+"""Of the null threshold, for cross-validation. The first wins a tie."""
+
+
+def fit_tilt(observations: Observations, options: TiltOptions, workers: Workers) -> Fit:
+    with Problem.of(observations, options, workers) as problem:
+        search, n = start_search(problem, workers), problem.raw.n
+        k, threshold = search.covariance.k, None if isinstance(options.threshold, str) else options.threshold
+        tilted = Tilted(options.type, threshold, options.max_controls, problem.dataset.noise)
+        if options.threshold == "cv":
+            tilted = _cross_validated(tilted, problem, k, workers)
+        if options.plain:
+            with workers.stage("tilting"):
+                covariance = problem.raw.without_components(k)
+                model = Model(covariance.loadings, tilted.raw(covariance, n, workers))
+            fit = plain_fit("tilt-plain", problem, model, tilted.raw, observations, workers)
+        else:
+            fit = refit_and_blend("tilt", problem, search, tilted, observations, workers)
+        used = null_threshold(n, problem.raw.p) if tilted.threshold is None else tilted.threshold
+        return replace(fit, details=fit.details | {"type": options.type, "threshold": used})
+
+
+def _cross_validated(tilted: Tilted, problem: Problem, k: int, workers: Workers) -> Tilted:
+    def loss(candidate: Tilted) -> float:
+        invert = candidate.raw if problem.options.plain else candidate.refitted
+        return folds.loss(invert, workers, _quadratic_loss) or 0.0
+
+    with workers.stage("tuning the threshold"):
+        folds, null = CrossValidation.of(problem, k, workers), null_threshold(problem.raw.n, problem.raw.p)
+        return min(
+            (replace(tilted, threshold=min(multiple * null, 1.0)) for multiple in _MULTIPLES), key=loss
+        )
+
+
+def _quadratic_loss(precision: Precision, deviations: Floats) -> float:
+    """½ tr(ΩSΩ) − tr Ω. It is least at Σ⁻¹ and, unlike the likelihood, takes the indefinite raw estimates."""
+    return float(np.sum((precision @ deviations.T) ** 2) / 2 - precision.diagonal().sum())
