@@ -25,8 +25,6 @@ from ipod_cli.runtime.workers import Workers
 
 Fitter: TypeAlias = Callable[[Observations, CompareOptions, Workers], Fit]
 
-DEFAULT_DENSE_LIMIT = 1_000
-"""Above this many variables, a dense method runs only when it is named."""
 _DENSE_MATRICES = 12
 
 
@@ -37,9 +35,14 @@ class Trait(Flag):
     """The zeros of its Ωε mean something."""
     DENSE = auto()
     """It works on p × p arrays."""
+    SLOW = auto()
+    """Its tuning walks long CLIME paths."""
 
 
-DEFAULT, GRAPH, DENSE = Trait
+DEFAULT, GRAPH, DENSE, SLOW = Trait
+
+UNNAMED_LIMITS = {SLOW: 150, DENSE: 1_000}
+"""Above this many variables, a method with the trait runs only when it is named."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,12 @@ class Method:
     traits: Trait
 
     def require_room(self, p: int, named: bool, jobs: int) -> None:
-        if DENSE not in self.traits:
-            return
-        if not named and p > DEFAULT_DENSE_LIMIT:
-            raise InputError(f"slow above {DEFAULT_DENSE_LIMIT:,} variables: name it in --methods to run it")
-        remedy = "keep fewer variables with --top or --columns"
-        require_memory(8 * p**2 * _DENSE_MATRICES * jobs, "it", remedy)
+        for trait, limit in UNNAMED_LIMITS.items():
+            if trait in self.traits and p > limit and not named:
+                raise InputError(f"slow above {limit:,} variables: name it in --methods to run it")
+        if DENSE in self.traits:
+            remedy = "keep fewer variables with --top or --columns"
+            require_memory(8 * p**2 * _DENSE_MATRICES * jobs, "it", remedy)
 
 
 def _ipod(plain: bool = False, factors: bool = True) -> Fitter:
@@ -112,8 +115,8 @@ def _factor_rival(estimator: Callable[[Floats, int | None], Estimate]) -> Fitter
 
 METHODS = {
     "ipod": Method(_ipod(), "The default of the ipod command", DEFAULT | GRAPH),
-    "ipod-plain": Method(_ipod(plain=True), "The paper's IPOD, with λ by BIC", DEFAULT | GRAPH),
-    "clime": Method(_ipod(plain=True, factors=False), "CLIME without factors, λ by BIC", DEFAULT | GRAPH),
+    "ipod-plain": Method(_ipod(plain=True), "The paper's IPOD, with λ by BIC", DEFAULT | GRAPH | SLOW),
+    "clime": Method(_ipod(plain=True, factors=False), "CLIME without factors", DEFAULT | GRAPH | SLOW),
     "tilt": Method(_tilt("single"), "The default of the tilt command: single tilting", DEFAULT | GRAPH),
     "tilt-double": Method(_tilt("double"), "Double tilting", GRAPH),
     "tilt-separate": Method(_tilt("separate"), "Separate tilting", GRAPH),

@@ -10,7 +10,7 @@ import ipod_cli
 from ipod_cli.cli.main import cli
 from ipod_cli.errors import InputError
 from ipod_cli.evaluation.graphs import GRAPHS
-from ipod_cli.evaluation.methods import DEFAULT, METHODS, Method
+from ipod_cli.evaluation.methods import DEFAULT, DENSE, METHODS, SLOW, Method
 
 QUICK = "sample,diagonal,ledoit-wolf"
 
@@ -124,11 +124,12 @@ def test_failures_are_last_rows_that_say_why(monkeypatch):
     assert table.index.tolist() == ["diagonal", "sample", "broken"]
 
 
-def test_dense_rivals_refuse_what_does_not_fit(simulated, monkeypatch):
-    monkeypatch.setattr("ipod_cli.evaluation.methods.DEFAULT_DENSE_LIMIT", 10)
+def test_slow_and_dense_methods_refuse_large_data(simulated, monkeypatch):
+    monkeypatch.setattr("ipod_cli.evaluation.methods.UNNAMED_LIMITS", {SLOW: 10, DENSE: 10})
     monkeypatch.setattr("ipod_cli.evaluation.methods._DENSE_MATRICES", 10**15)
     notes = ipod_cli.compare(simulated.data, methods="default,tapering", folds=2).table["note"]
     assert "name it in --methods" in notes["poet"]
+    assert notes["clime"] == notes["poet"]
     assert "of memory" in notes["tapering"]
 
 
