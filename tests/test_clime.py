@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from benchmarks.reference import full_lp
 from ipod_cli.clime import columns as columns_module
 from ipod_cli.clime.certificate import errors_within, with_suspects
 from ipod_cli.clime.columns import solve_columns, trace_columns
@@ -38,11 +39,6 @@ def problem(kind, seed, p=24):
     if kind == "unscaled":
         return covariance, dense
     return covariance.correlation(), dense / np.sqrt(np.outer(dense.diagonal(), dense.diagonal()))
-
-
-def full_lp(dense, column, lam):
-    unit, both = np.eye(len(dense))[column], np.hstack([dense, -dense])
-    return linprog(np.ones(2 * len(dense)), np.vstack([both, -both]), np.append(lam + unit, lam - unit)).fun
 
 
 def floors(dense):

@@ -15,7 +15,7 @@ from ipod_cli.clime.certificate import TOLERANCE, errors_within, with_suspects
 from ipod_cli.clime.highs import least_lambda, solve_lps
 from ipod_cli.clime.path import Paths, trace_paths
 from ipod_cli.clime.types import Certificate
-from ipod_cli.errors import VariableError
+from ipod_cli.errors import IpodError, VariableError
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.screening import large_entries, tasks
 from ipod_cli.linalg.sets import Sets, join
@@ -72,7 +72,7 @@ def _trace_within_task(working: Sets, covariance: Covariance, lambdas: Floats) -
     return Columns(working, paths.primal, paths.dual)
 
 
-class _PathEndedError(Exception):
+class _PathEndedError(IpodError):
     pass
 
 

@@ -94,4 +94,4 @@ def _regress(sets: Sets, correlation: Covariance) -> tuple[Floats, Floats]:
     """Each owner's implied column of Ω, and its correlations with its members."""
     submatrices, sizes = correlation.submatrices(sets), sets.sizes
     first_rows = np.arange(len(sets.keys)) + sets.spread((sizes**2).cumsum() - sizes**2 - sets.bounds[:-1])
-    return regress(sets, submatrices, np.full(len(sets.keys), -1.0)).precision, submatrices[first_rows]
+    return regress(sets, submatrices, np.zeros(len(sets.keys))).precision, submatrices[first_rows]

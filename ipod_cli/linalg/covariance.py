@@ -15,7 +15,7 @@ _LEAST_RESIDUAL_SHARE = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """D(S − BB′)D, with S = WW′, B = WM and D = diag(scale). No p × p array is formed.
+    """D(S − BB′)D, with S = WW′, B = WM and D = diag(scale). Only `to_dense` is p × p.
 
     The diagonal is stored apart, so that it can be raised. All covariances derived from one sample share W.
     """
@@ -68,19 +68,23 @@ class Covariance:
 
     def submatrices(self, sets: Sets) -> Floats:
         """The square submatrix on each set, flattened, one after another."""
-        cells = np.empty((sets.sizes**2).sum())
-        _fill_submatrices(
-            self.root, self.loadings, self.variances, self.scale, sets.bounds, sets.members, cells
-        )
+        return self.submatrices_of(sets.bounds, sets.members)
+
+    def submatrices_of(self, bounds: Indices, members: Indices) -> Floats:
+        """The same for the lists members[bounds[s]:bounds[s + 1]], which may repeat a variable."""
+        cells = np.empty((np.diff(bounds) ** 2).sum())
+        _fill_submatrices(self.root, self.loadings, self.variances, self.scale, bounds, members, cells)
         return cells
 
     def entries(self, rows: Indices, columns: Indices) -> Floats:
         """The entries (rows[e], columns[e])."""
         pairs = np.column_stack([rows, columns]).astype(np.int64).ravel()
-        cells = np.empty((len(rows), 4))
-        bounds = np.arange(0, len(pairs) + 1, 2)
-        _fill_submatrices(self.root, self.loadings, self.variances, self.scale, bounds, pairs, cells.ravel())
-        return np.where(rows == columns, cells[:, 0], cells[:, 1])
+        return self.submatrices_of(np.arange(0, len(pairs) + 1, 2), pairs)[1::4]
+
+    def to_dense(self) -> Floats:
+        dense = self.root @ self.root.T - self.loadings @ self.loadings.T
+        np.fill_diagonal(dense, self.variances)
+        return dense * np.outer(self.scale, self.scale)
 
     def trace(self, matrix: csr_array) -> float:
         """tr(CA), for a sparse symmetric A."""
@@ -131,6 +135,6 @@ def _fill_submatrices(
                 value = cells[offset + a * size + b]
                 for k in range(loadings.shape[1]):
                     value -= loadings[i, k] * loadings[j, k]
-                value *= scale[i] * scale[j]
+                value = (variances[i] if i == j else value) * scale[i] * scale[j]
                 cells[offset + a * size + b] = cells[offset + b * size + a] = value
         offset += size * size

@@ -6,7 +6,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.linalg.sets import Sets
-from ipod_cli.runtime.kernels import kernel
+from ipod_cli.runtime.kernels import kernel, subroutine
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Regressions:
 
 
 def regress(sets: Sets, submatrices: Floats, penalties: Floats) -> Regressions:
-    """Minimise ln RSS + the kept members' penalties, from all candidates, by dropping or adding one at a time.
+    """Minimise ln RSS + the kept members' penalties, by dropping or adding one at a time.
 
-    An infinite penalty rules a member out, and a negative one keeps it in. The matrices must be definite.
+    An infinite penalty rules a member out, and penalties of 0 keep all in. The matrices must be definite.
     """
     precision, gain = np.zeros((2, len(sets.keys)))
     widest = sets.sizes.max()
@@ -51,36 +51,60 @@ def _stepwise(
             if i == 0 or penalties[first + i] < np.inf:
                 candidates[size] = i
                 size += 1
-        for a in range(size):
-            for b in range(size):
-                table[a, b] = cells[offset + candidates[a] * m + candidates[b]]
-        offset += m * m
 
-        for turn in range(1, size + size * size):
-            swept, best = turn, 1e-12
-            if turn >= size:
-                swept = 0
-                for a in range(1, size):
-                    entry = first + candidates[a]
-                    change = np.log1p(-table[0, a] * table[0, a] / (table[a, a] * table[0, 0]))
-                    gain[entry] = abs(change)
-                    saving = -change - penalties[entry] * (1.0 if table[a, a] > 0 else -1.0)
-                    if saving > best:
-                        swept, best = a, saving
+        # From all candidates, the search finds members that pay only together. From none, it avoids chance
+        # members that prop each other up.
+        least_score = np.inf
+        for forced in (size, 1):
+            for a in range(size):
+                for b in range(size):
+                    table[a, b] = cells[offset + candidates[a] * m + candidates[b]]
+            for turn in range(1, size + size * size):
+                swept = turn if turn < forced else _best_move(table, size, penalties, first, candidates)
                 if swept == 0:
                     break
-            pivot = table[swept, swept]
-            for a in range(size):
-                pivot_row[a] = table[swept, a]
-            for a in range(size):
-                multiplier = pivot_row[a] / pivot
-                for b in range(size):
-                    table[a, b] -= multiplier * pivot_row[b]
-            for a in range(size):
-                table[swept, a] = table[a, swept] = pivot_row[a] / abs(pivot)
-            table[swept, swept] = -1 / pivot
+                _sweep(table, size, swept, pivot_row)
 
-        precision[first] = 1 / table[0, 0]
-        for a in range(1, size):
-            if table[a, a] < 0:
-                precision[first + candidates[a]] = -table[0, a] / table[0, 0]
+            score = np.log(table[0, 0])
+            for a in range(1, size):
+                score += penalties[first + candidates[a]] if table[a, a] < 0 else 0.0
+            if score < least_score:
+                least_score, precision[first] = score, 1 / table[0, 0]
+                for a in range(1, size):
+                    precision[first + candidates[a]] = -table[0, a] / table[0, 0] if table[a, a] < 0 else 0.0
+                    gain[first + candidates[a]] = abs(_change(table, a))
+            if size == 1 or penalties[first + candidates[1]] == 0:
+                break
+        offset += m * m
+
+
+@subroutine
+def _change(table: Floats, a: int) -> float:
+    """What taking a member in or out would add to ln RSS."""
+    return np.log1p(-table[0, a] * table[0, a] / (table[a, a] * table[0, 0]))
+
+
+@subroutine
+def _best_move(table: Floats, size: int, penalties: Floats, first: int, candidates: Indices) -> int:
+    """The member whose move saves most, or 0."""
+    best, most_saved = 0, 1e-12
+    for a in range(1, size):
+        penalty = penalties[first + candidates[a]]
+        saved = -_change(table, a) + (penalty if table[a, a] < 0 else -penalty)
+        if saved > most_saved:
+            best, most_saved = a, saved
+    return best
+
+
+@subroutine
+def _sweep(table: Floats, size: int, swept: int, pivot_row: Floats) -> None:
+    pivot = table[swept, swept]
+    for a in range(size):
+        pivot_row[a] = table[swept, a]
+    for a in range(size):
+        multiplier = pivot_row[a] / pivot
+        for b in range(size):
+            table[a, b] -= multiplier * pivot_row[b]
+    for a in range(size):
+        table[swept, a] = table[a, swept] = pivot_row[a] / abs(pivot)
+    table[swept, swept] = -1 / pivot
