@@ -121,8 +121,7 @@ def test_zoom_by_button_and_by_wheel_with_control(page):
     page.keyboard.down("Control")
     page.mouse.wheel(0, -200)
     page.keyboard.up("Control")
-    page.evaluate("new Promise((done) => document.getElementById('network').once('plotly_afterplot', done))")
-    assert span() < closer
+    assert any(page.wait_for_timeout(100) or span() < closer for _ in range(200))
 
 
 def test_the_table_is_searched_and_leads_to_the_network(page):

@@ -16,6 +16,7 @@ from ipod_cli.results.report.graph import view_graph
 from ipod_cli.results.report.heat_map import view_heat_map
 from ipod_cli.results.report.layout import lay_out
 from ipod_cli.results.report.ranking import view_ranking
+from ipod_cli.results.report.run import view_run
 from ipod_cli.results.report.subgraph import strongest_part
 from tests.report.examples import chain, linked, numbered
 
@@ -39,6 +40,20 @@ def test_the_layout_is_repeatable_keeps_nodes_apart_and_neighbours_close():
     lengths = np.linalg.norm(points[network.source] - points[network.target], axis=1)
     assert pdist(points).min() > np.median(lengths) / 4
     assert lengths.max() < np.median(pdist(points))
+
+
+def test_a_long_chain_is_coiled_to_fill_the_picture():
+    network = chain(numbered(100)).network
+    assert np.ptp(lay_out(strongest_part(network, 100, 100).weights), axis=0) == pytest.approx(
+        [20, 20], rel=0.4
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "period"), [("2024-01-02", "2024-01-02 to z"), ("student", ""), (None, "")]
+)
+def test_only_dates_make_a_period(first, period):
+    assert view_run({"first_row": first, "last_row": "z"}, ()).period == period
 
 
 def test_the_heat_map_puts_linked_variables_side_by_side():

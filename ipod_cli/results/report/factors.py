@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ipod_cli.arrays import Floats
-from ipod_cli.results.report.highlights import leading_variables
+from ipod_cli.results.highlights import leading_variables
 
 _LEAST_COMPONENTS = 20
 _BARS = 12

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ipod_cli.results.highlights import hubs
 from ipod_cli.results.network import Network
-from ipod_cli.results.report.highlights import hubs
 from ipod_cli.results.report.layout import lay_out
 from ipod_cli.results.report.subgraph import Subgraph, strongest_part
 

@@ -20,7 +20,7 @@ def view_heat_map(network: Network, precision: Precision) -> dict[str, Any] | No
     """What heat_map.js draws: those of Ωε (`residual`) and of Ω (`whole`). None without edges."""
     if not len(network):
         return None
-    variables = strongest_part(network, MAPPED_VARIABLES, len(network)).variables
+    variables = strongest_part(network, MAPPED_VARIABLES, MAPPED_VARIABLES**2).variables
     pairs = network.source, network.target
     upper = csr_array((network.partial_correlation, pairs), shape=precision.shape)[variables][:, variables]
     residual = (upper + upper.T).toarray()

@@ -13,7 +13,9 @@ _ITERATIONS = 60
 _GAP = 1.3
 """Between components, in typical edges."""
 _ASPECT = 1.4
-_FILL = 0.5
+_SLENDER = 8
+"""A component this many times longer than broad is a chain."""
+_FILL = 0.6
 """The least distance between nodes, as a share of what an even grid over the picture would give."""
 
 
@@ -41,7 +43,24 @@ def _shape(weights: csr_array) -> Floats:
     source, target = weights.nonzero()
     points = points - points.mean(axis=0)
     points = points @ np.linalg.svd(points, full_matrices=False)[2].T
-    return points / np.median(np.linalg.norm(points[source] - points[target], axis=1))
+    points /= np.median(np.linalg.norm(points[source] - points[target], axis=1))
+    length, breadth = np.ptp(points, axis=0)
+    return _coiled(points) if length > _SLENDER * (breadth + 1) else _rounded(points)
+
+
+def _coiled(points: Floats) -> Floats:
+    """Wind a long chain into a spiral, r = aθ. Its length up to θ is about aθ²/2."""
+    along, across = (points - points.min(axis=0)).T
+    a = (across.max() + 2 * _GAP) / (2 * np.pi)
+    angle = np.sqrt(2 * along / a + np.pi**2)
+    return (a * angle + across)[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+
+
+def _rounded(points: Floats) -> Floats:
+    """Draw in far-flung nodes, which would set the scale and leave the core tiny. Widen it to suit a page."""
+    radii = np.linalg.norm(points, axis=1, keepdims=True)
+    reach = 2 * np.median(radii) + 1
+    return points / np.sqrt(1 + (radii / reach) ** 2) * (np.sqrt(_ASPECT), 1)
 
 
 def _classical_scaling(weights: csr_array) -> Floats:

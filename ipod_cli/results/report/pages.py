@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from ipod_cli.results.comparison import Comparison
 from ipod_cli.results.factor_result import FactorResult
+from ipod_cli.results.highlights import CRITERIA, LOW_BLEND_WEIGHT
 from ipod_cli.results.report.factors import view_factors
 from ipod_cli.results.report.graph import view_graph
 from ipod_cli.results.report.heat_map import view_heat_map
-from ipod_cli.results.report.highlights import CRITERIA, LOW_BLEND_WEIGHT
 from ipod_cli.results.report.ranking import view_ranking
 from ipod_cli.results.report.rendering import render, require_report_extra
 from ipod_cli.results.report.run import view_run

@@ -1,5 +1,6 @@
 """What every report says about its input and how it was made."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -8,12 +9,15 @@ from typing import Any
 from ipod_cli.data.notes import Note, first_few
 
 _LISTED_ITEMS = 2_000
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d")
 
 
 @dataclass(frozen=True)
 class RunView:
     source: str
     """The input's name. A report gets sent on, so its folder is left out."""
+    period: str
+    """The first and last row labels, where they are dates."""
     summary: Mapping[str, Any]
     notes: list[tuple[Note, str]]
     """Warnings first. Each comes with its items in full, where its message names only a few."""
@@ -23,8 +27,10 @@ class RunView:
 
 def view_run(summary: Mapping[str, Any], notes: Sequence[Note]) -> RunView:
     options = summary.get("options", {})
+    first, last = str(summary.get("first_row")), str(summary.get("last_row"))
     return RunView(
         source=PurePath(summary.get("input") or "the data").name,
+        period=f"{first} to {last}" if _DATE.match(first) else "",
         summary=summary,
         notes=[(note, _full_list(note)) for note in sorted(notes, key=lambda note: not note.warning)],
         options={name: _in_words(value) for name, value in options.items() if value not in (None, [], ())},

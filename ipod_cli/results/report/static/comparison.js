@@ -20,7 +20,10 @@ function drawPanel(name, methods) {
   const values = points.map(({ value }) => value);
   const best = name === "f1" ? Math.max(...values) : Math.min(...values);
   const limit = name === "f1" ? best : cutOff(values);
-  const [near, far] = [points.filter(({ value }) => value <= limit), points.filter(({ value }) => value > limit)];
+  const [near, far] = [
+    points.filter(({ value }) => value <= limit),
+    points.filter(({ value }) => value > limit),
+  ];
   const low = Math.min(...near.map(({ value, error }) => value - error));
   const high = Math.max(...near.map(({ value, error }) => value + error));
   const padding = 0.06 * (high - low || Math.abs(high) || 1);
@@ -41,10 +44,14 @@ function drawPanel(name, methods) {
     hoverinfo: "skip",
   };
   const figures = methods.map(({ value }, row) => ({
-    text: value === null ? "–" : String(Number(value.toPrecision(3))),
+    text:
+      value === null
+        ? "–"
+        : value.toLocaleString("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 }),
     x: 1,
     xref: "paper",
     xanchor: "left",
+    xshift: 6,
     y: row,
     showarrow: false,
   }));
@@ -53,7 +60,15 @@ function drawPanel(name, methods) {
     margin: { r: 76 },
     annotations: figures,
     xaxis: { title: { text: AXIS_TITLES[name] }, range: [low - padding, high + 3 * padding] },
-    yaxis: { ...namedAxis(methods.map(({ method }) => method), 24), range: [methods.length - 0.5, -0.5], showgrid: true, ticklabelstandoff: 6 },
+    yaxis: {
+      ...namedAxis(
+        methods.map(({ method }) => method),
+        24,
+      ),
+      range: [methods.length - 0.5, -0.5],
+      showgrid: true,
+      ticklabelstandoff: 6,
+    },
   });
 }
 

@@ -3,7 +3,9 @@
 
 {
   const PAGE = 20;
-  const [search, sign, previous, next] = ["edge-search", "edge-sign", "edges-previous", "edges-next"].map(byId);
+  const [search, sign, previous, next] = ["edge-search", "edge-sign", "edges-previous", "edges-next"].map(
+    byId,
+  );
   let found = graph.edges;
   let first = 0;
 

@@ -15,7 +15,7 @@ class Explorer {
     this.strength.max = Math.floor(100 * graph.edges[0].strength) / 100;
     this.strength.oninput = () => this.refresh();
     this.search.oninput = () => this.find(this.search.value.trim().toLowerCase());
-    byId("zoom-in").onclick = () => this.picture.zoom(1.6, this.single?.position);
+    byId("zoom-in").onclick = () => this.picture.zoom(1.6);
     byId("zoom-out").onclick = () => this.picture.zoom(1 / 1.6);
     byId("zoom-reset").onclick = () => this.reset();
     await this.picture.open({
@@ -33,7 +33,10 @@ class Explorer {
   find(query) {
     const exact = graph.variables.filter(({ lowered }) => lowered === query);
     const found = exact.length ? exact : graph.variables.filter(({ lowered }) => lowered.includes(query));
-    return this.choose(query ? found : null, found.length ? `${whole(found.length)} found` : "No such variable");
+    return this.choose(
+      query ? found : null,
+      found.length ? `${whole(found.length)} found` : "No such variable",
+    );
   }
 
   pick(variable) {
@@ -44,7 +47,10 @@ class Explorer {
   pickGroup(group) {
     if (this.chosen && this.title === graph.groups[group]) return this.clear();
     this.search.value = "";
-    return this.choose(graph.variables.filter((variable) => variable.group === group), graph.groups[group]);
+    return this.choose(
+      graph.variables.filter((variable) => variable.group === group),
+      graph.groups[group],
+    );
   }
 
   clear() {
@@ -52,23 +58,24 @@ class Explorer {
     return this.choose(null);
   }
 
-  async reset() {
+  reset() {
     this.strength.value = 0;
-    await this.clear();
-    await this.picture.showAll();
+    return this.clear();
   }
 
   async choose(variables, title = "") {
     Object.assign(this, { chosen: variables?.sort(byDegree) ?? null, title });
     await this.refresh();
-    if (this.single?.position) await this.picture.bringIntoView(this.single.position);
+    await (this.single?.position ? this.picture.showFocus() : this.picture.showAll());
   }
 
   refresh() {
     const least = this.strength.valueAsNumber;
     const edges = graph.drawnEdges.filter((edge) => edge.strength >= least);
     byId("network-status").value = `${least.toFixed(2)} · ${counted(edges.length, "edge")} drawn`;
-    byId("inspector").replaceChildren(...(this.single ? this.neighbours(this.single, least) : this.members()));
+    byId("inspector").replaceChildren(
+      ...(this.single ? this.neighbours(this.single, least) : this.members()),
+    );
     return this.picture.show(edges, this.chosen);
   }
 

@@ -11,6 +11,7 @@ function drawScree({ eigenvalues, shares }, k) {
     marker: { color: eigenvalues.map((_, j) => (j < k ? theme.positive : theme.neutral)) },
     texttemplate: eigenvalues.map((_, j) => (j < k ? "%{customdata[0]:.1%}" : "")),
     textposition: "outside",
+    constraintext: "none",
     cliponaxis: false,
     hovertemplate:
       "Component %{x}: eigenvalue %{y:.4~g}<br>" +
@@ -19,9 +20,17 @@ function drawScree({ eigenvalues, shares }, k) {
   const cut = { x: k + 0.5, y: 1, yref: "paper" };
   draw("scree", [bars], {
     height: 280,
-    xaxis: { title: { text: "Component" }, tick0: 1, dtick: Math.ceil(eigenvalues.length / 30) },
+    margin: { l: 64, b: 52 },
+    xaxis: {
+      title: { text: "Component" },
+      tickangle: 0,
+      tick0: 1,
+      dtick: Math.ceil(eigenvalues.length / 30),
+    },
     yaxis: { title: { text: "Eigenvalue" }, range: [0, 1.12 * eigenvalues[0]] },
-    shapes: [{ type: "line", x0: cut.x, x1: cut.x, y0: 0, y1: 1, yref: "paper", line: { width: 1, dash: "dot" } }],
+    shapes: [
+      { type: "line", x0: cut.x, x1: cut.x, y0: 0, y1: 1, yref: "paper", line: { width: 1, dash: "dot" } },
+    ],
     annotations: [{ ...cut, text: `K = ${k}`, xanchor: "left", yanchor: "top", xshift: 4, showarrow: false }],
   });
 }

@@ -52,7 +52,12 @@ function namedAxis(names, most) {
   };
 }
 
-const AXIS = { automargin: true, gridcolor: theme.rule, zerolinecolor: theme.neutral, title: { standoff: 10 } };
+const AXIS = {
+  automargin: true,
+  gridcolor: theme.rule,
+  zerolinecolor: theme.neutral,
+  title: { standoff: 10 },
+};
 const TEMPLATE = {
   layout: {
     font: { family: theme.font, size: 12, color: theme.ink },

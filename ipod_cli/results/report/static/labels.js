@@ -7,7 +7,8 @@ const ruler = document.createElement("canvas").getContext("2d");
 
 /**
  * Give each node in turn the first free side, if it has one. The first `urgent` names may cover other nodes.
- * A node is { name, x, y, radius } in pixels, with y upwards. Returns [node, side] pairs.
+ * A node is { name, x, y, radius, headings }, in pixels with y upwards and the angles of its edges.
+ * Returns [node, side] pairs.
  */
 function placeLabels(nodes, urgent, frame, fontSize) {
   ruler.font = `${fontSize}px ${theme.font}`;
@@ -18,15 +19,24 @@ function placeLabels(nodes, urgent, frame, fontSize) {
     const halfWidth = ruler.measureText(shortened(node.name, LABEL_LETTERS)).width / 2 + 2;
     const halfHeight = 0.6 * fontSize;
     const [across, up] = [node.radius + halfWidth + 1, node.radius + halfHeight + 1];
-    const sides = { "top center": [0, up], "bottom center": [0, -up], "middle right": [across, 0], "middle left": [-across, 0] };
-    for (const [side, [dx, dy]] of Object.entries(sides)) {
-      const box = { x: node.x + dx, y: node.y + dy, halfWidth, halfHeight };
-      const hits = (others) => others.some((other) => overlap(box, other));
-      if (!liesWithin(box, frame) || hits(taken) || (turn >= urgent && hits(dots))) continue;
-      taken.push(box);
-      placed.push([node, side]);
-      break;
-    }
+    const sides = {
+      "top center": [0, up],
+      "bottom center": [0, -up],
+      "middle right": [across, 0],
+      "middle left": [-across, 0],
+    };
+    const clearOf = (others) => (box) => !others.some((other) => overlap(box, other));
+    const crossed = ([, [dx, dy]]) =>
+      node.headings.some((angle) => Math.cos(angle - Math.atan2(dy, dx)) > 0.6);
+    const open = Object.entries(sides)
+      .sort((a, b) => crossed(a) - crossed(b))
+      .map(([side, [dx, dy]]) => ({ side, x: node.x + dx, y: node.y + dy, halfWidth, halfHeight }))
+      .filter((box) => liesWithin(box, frame))
+      .filter(clearOf(taken));
+    const box = open.find(clearOf(dots)) ?? (turn < urgent && open[0]);
+    if (!box) continue;
+    taken.push(box);
+    placed.push([node, box.side]);
   }
   return placed;
 }

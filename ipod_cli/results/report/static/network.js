@@ -2,7 +2,17 @@
 "use strict";
 
 // After Paul Tol's muted scheme, for colour-blind readers. Each further round of it takes another symbol.
-const GROUP_COLOURS = ["#332288", "#ddcc77", "#44aa99", "#cc6677", "#88ccee", "#117733", "#aa4499", "#999933", "#882255"];
+const GROUP_COLOURS = [
+  "#332288",
+  "#ddcc77",
+  "#44aa99",
+  "#cc6677",
+  "#88ccee",
+  "#117733",
+  "#aa4499",
+  "#999933",
+  "#882255",
+];
 const GROUP_SYMBOLS = ["circle", "diamond", "square"];
 const COLOURED_GROUPS = GROUP_COLOURS.length * GROUP_SYMBOLS.length;
 const EDGE_WIDTHS = 6;
@@ -29,7 +39,6 @@ class NetworkPicture {
     // A plain wheel should scroll the page. Pinching arrives as a wheel with Ctrl.
     const keepFromPlot = (event) => event.ctrlKey || event.metaKey || event.stopPropagation();
     this.plot.addEventListener("wheel", keepFromPlot, { capture: true, passive: true });
-    await this.label();
   }
 
   async show(edges, focus) {
@@ -38,21 +47,22 @@ class NetworkPicture {
     await this.label();
   }
 
-  zoom(factor, centre = null) {
-    const ranges = this.ranges().map(([low, high], axis) => {
-      const [middle, reach] = [centre?.[axis] ?? (low + high) / 2, (high - low) / 2 / factor];
-      return [middle - reach, middle + reach];
-    });
-    return this.look(ranges);
+  zoom(factor) {
+    return this.look(this.ranges().map(([low, high]) => around(low, high, (high - low) / factor)));
   }
 
   showAll() {
-    return this.look(this.bounds());
+    return this.look(bounds(this.nodes));
   }
 
-  bringIntoView(position) {
-    const inView = this.ranges().every(([low, high], axis) => low < position[axis] && position[axis] < high);
-    return inView || this.zoom(1, position);
+  /** Close in on what is picked out, but keep a few dozen nodes around it for bearings. */
+  showFocus() {
+    const share = Math.sqrt(60 / this.nodes.length);
+    if (share >= 1) return this.showAll();
+    const least = bounds(this.nodes).map(([low, high]) => share * (high - low));
+    return this.look(
+      bounds(this.lit).map(([low, high], axis) => around(low, high, Math.max(high - low, least[axis]))),
+    );
   }
 
   look([x, y]) {
@@ -63,17 +73,8 @@ class NetworkPicture {
     return [this.plot.layout.xaxis.range, this.plot.layout.yaxis.range];
   }
 
-  bounds() {
-    return [0, 1].map((axis) => {
-      const along = this.nodes.map((node) => node.position[axis]);
-      const [low, high] = [Math.min(...along), Math.max(...along)];
-      const padding = 0.5 + 0.02 * (high - low);
-      return [low - padding, high + padding];
-    });
-  }
-
   layout() {
-    const [x, y] = this.bounds();
+    const [x, y] = bounds(this.nodes);
     return {
       height: Math.min(760, 300 + 45 * Math.sqrt(this.nodes.length)),
       margin: { l: 0, r: 0, t: 0, b: 0 },
@@ -90,7 +91,10 @@ class NetworkPicture {
     const linked = new Set(this.edges.flatMap((edge) => edge.ends));
     const bright = this.edges.filter((edge) => !focus || edge.ends.some((end) => focus.has(end)));
     // The focus, then its neighbours, then the hubs, have first claim on room for a name.
-    const lit = new Set([...(focus ?? this.nodes.filter((node) => linked.has(node))), ...bright.flatMap((edge) => edge.ends)]);
+    const lit = new Set([
+      ...(focus ?? this.nodes.filter((node) => linked.has(node))),
+      ...bright.flatMap((edge) => edge.ends),
+    ]);
     this.lit = [...lit].filter((variable) => variable.position);
     return [
       { ...lines(focus ? this.edges : []), line: { color: theme.rule, width: 1 } },
@@ -104,11 +108,16 @@ class NetworkPicture {
   /** A trace has one line style, so edges are binned by sign and width. Bin 0 has no partial correlation. */
   edgeTraces(edges) {
     const strongest = graph.edges[0].strength;
-    const bin = (edge) => (edge.strength ? Math.ceil((EDGE_WIDTHS * edge.strength) / strongest) : 0);
+    const bin = (edge) =>
+      edge.partial === null ? 0 : Math.ceil((EDGE_WIDTHS * edge.strength) / strongest) || 1;
     return Array.from({ length: EDGE_WIDTHS + 1 }).flatMap((_, width) =>
       ["positive", "negative"].map((sign) => ({
         ...lines(edges.filter((edge) => edge.sign === sign && bin(edge) === width)),
-        line: { color: theme[sign], width: this.roominess * (0.8 + 0.55 * width), dash: width ? "solid" : "dot" },
+        line: {
+          color: theme[sign],
+          width: this.roominess * (0.8 + 0.55 * width),
+          dash: width ? "solid" : "dot",
+        },
         opacity: width && !this.focus ? 0.3 + (0.5 * width) / EDGE_WIDTHS : 0.85,
       })),
     );
@@ -124,7 +133,7 @@ class NetworkPicture {
     }));
     const rest = {
       name: graph.groups.length > COLOURED_GROUPS ? "Other or no group" : "No group",
-      color: graph.groups.length ? theme.neutral : theme.muted,
+      color: graph.groups.length ? theme.neutral : "#8395aa",
       rows: [],
     };
     this.nodes.forEach((node, row) => (styles[node.group] ?? rest).rows.push(row));
@@ -145,7 +154,10 @@ class NetworkPicture {
           symbol,
           opacity: 1,
           size: nodes.map((node) => this.diameter(node)),
-          line: { color: ringed.map((ring) => (ring ? theme.ink : "white")), width: ringed.map((ring) => (ring ? 1.5 : 0.6)) },
+          line: {
+            color: ringed.map((ring) => (ring ? theme.ink : "white")),
+            width: ringed.map((ring) => (ring ? 1.5 : 0.6)),
+          },
         },
         // Unlike an opacity for each node, a selection leaves the legend's colours alone.
         selectedpoints: nodes.flatMap((node, point) => (lit.has(node) ? [point] : [])),
@@ -178,6 +190,7 @@ class NetworkPicture {
       x: scale * (variable.position[0] - left),
       y: scale * (variable.position[1] - bottom),
       radius: this.diameter(variable) / 2,
+      headings: headings(variable),
     }));
     const size = this.lit.length > 100 ? 10 : 12;
     const placed = placeLabels(nodes, this.focus ? 30 : Math.floor(nodes.length / 50), frame, size);
@@ -187,15 +200,34 @@ class NetworkPicture {
       y: [y],
       text: [placed.map(([node]) => literal(node.name, LABEL_LETTERS))],
       textposition: [placed.map(([, side]) => side)],
-      textfont: { size, shadow: "0 0 2px white, 0 0 2px white, 0 0 2px white" },
+      textfont: { size, shadow: Array(6).fill("0 0 2px white").join() },
       "marker.size": [placed.map(([node]) => 2 * node.radius)], // The unseen markers set the names off.
     };
     return Plotly.restyle(this.plot, update, this.plot.data.length - 1);
   }
 }
 
+/** The ranges of x and y that hold these nodes, with room for their names. */
+function bounds(nodes) {
+  return Object.values(coordinates(nodes)).map((along) => {
+    const [low, high] = [Math.min(...along), Math.max(...along)];
+    return around(low, high, 1.04 * (high - low) + 1);
+  });
+}
+
+function around(low, high, span) {
+  return [(low + high - span) / 2, (low + high + span) / 2];
+}
+
 function coordinates(nodes) {
   return { x: nodes.map((node) => node.position[0]), y: nodes.map((node) => node.position[1]) };
+}
+
+/** The angles at which a node's drawn edges leave it. */
+function headings(node) {
+  const [x, y] = node.position;
+  const drawn = node.edges.filter((edge) => edge.rank <= graph.drawnEdges.length);
+  return drawn.map((edge) => otherEnd(edge, node).position).map(([toX, toY]) => Math.atan2(toY - y, toX - x));
 }
 
 /** Many edges in one trace: a null lifts the pen. */
@@ -205,6 +237,10 @@ function lines(edges) {
 }
 
 function describe(variable) {
-  const facts = [`<b>${literal(variable.name)}</b>`, literal(groupOf(variable)), counted(variable.degree, "edge")];
+  const facts = [
+    `<b>${literal(variable.name)}</b>`,
+    literal(groupOf(variable)),
+    counted(variable.degree, "edge"),
+  ];
   return facts.filter(Boolean).join("<br>");
 }
