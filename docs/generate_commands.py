@@ -36,7 +36,7 @@ def reference() -> str:
         own = [
             record for title, records in sections[context].items() if title not in links for record in records
         ]
-        parts += describe(context, [record for record in own if record[0] != "--help"], links)
+        parts += describe(context, [record for record in own if not record[0].endswith("--help")], links)
     for title, (records, _) in shared.items():
         parts += [f"## {title} options\n", table(records)]
     return "\n".join(parts)
