@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from ipod_cli.errors import InputError
 from ipod_cli.results.csv_text import BLOCK_CELLS, csv_header, csv_rows
 from ipod_cli.results.folder import Writer
 from ipod_cli.results.options import Format
@@ -19,7 +20,9 @@ Encoded = TypeVar("Encoded")
 
 def sheet_files(sheets: Mapping[str, Sheet], format: Format, workers: Workers) -> dict[str, Writer]:
     """A writer for each sheet, under its name plus the format's extension."""
-    write = {"csv": write_csv, "parquet": write_parquet}[format]
+    write = {"csv": write_csv, "parquet": write_parquet}.get(format)
+    if write is None:
+        raise InputError(f"the format must be csv or parquet, not {format!r}")
     return {f"{name}.{format}": partial(write, sheet, workers=workers) for name, sheet in sheets.items()}
 
 

@@ -49,6 +49,11 @@ def test_a_loaded_result_can_be_saved_in_another_format(make_result, tmp_path):
     assert not list(tmp_path.glob("*.csv"))
 
 
+def test_an_unknown_format_is_refused(make_result, tmp_path):
+    with pytest.raises(InputError, match="xlsx"):
+        make_result().save(tmp_path, format="xlsx")
+
+
 def test_it_multiplies_gives_log_det_and_extracts_blocks(make_result):
     result = make_result()
     dense, x = result.precision.to_dense(), np.arange(6.0)
