@@ -1,6 +1,5 @@
 """Decide which column labels the rows."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -24,9 +23,10 @@ def find_row_labels(frame: Frame, options: InputOptions, guess: bool, transposed
         frame = frame.with_text(first)
     elif guess and 0 not in frame.text:
         frame = _query_rising_column(frame)
-    # pandas and R write their own counter in front of the table's dates or identifiers.
-    if guess and first == 0 and len(frame.names) > 2 and is_label_name(frame.names[1]):
-        frame = frame.with_text(1) if _holds_labels(frame, 1, guess) else frame
+    # Dates and identifiers also stand further right, as they do behind the counter that pandas and R write.
+    for column in frame.numeric_columns if guess and not transposed else ():
+        if column and is_label_name(frame.names[column]) and _holds_labels(frame, column, guess):
+            frame = frame.with_text(column)
     named_genes = transposed and first is not None and frame.names[first]  # These may well repeat.
     if options.row_labels or named_genes or (first is not None and _identifies_rows(frame, first)):
         return replace(frame, label_column=first)
@@ -53,7 +53,8 @@ def _holds_labels(frame: Frame, column: int, guess: bool) -> bool:
     if whole and (announced or monotone) and matches(as_text(numbers), COMPACT_DATE).all():
         return True
     if announced:
-        is_identifier = whole and (re.search(r"(?i)id$", name) or len(np.unique(numbers)) == len(numbers))
+        may_repeat = column == 0 and name.lower().endswith("id")
+        is_identifier = whole and (may_repeat or len(np.unique(numbers)) == len(numbers))
         return bool(not name or is_identifier or (monotone and steps.any()))
     return bool(whole and len(numbers) >= 5 and abs(steps[0]) == 1 and (steps == steps[0]).all())
 

@@ -91,7 +91,8 @@ class _Gaussian:
     def _solve(self, columns: Indices, right: Floats) -> Floats:
         p, rank = self.basis.shape
         if rank == p:
-            return np.linalg.solve(self._precision[columns[:, :, None], columns[:, None, :]], right)
+            blocks_of_gaps = self._precision[columns[:, :, None], columns[:, None, :]]
+            return np.asarray(np.linalg.solve(blocks_of_gaps, right), float)
         basis = self.basis[columns]  # Woodbury, so that no system is larger than the rank.
         weighted = (basis * self.weights).mT
         return right - basis @ np.linalg.solve(np.eye(rank) + weighted @ basis, weighted @ right)

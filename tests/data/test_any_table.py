@@ -13,10 +13,9 @@ from ipod_cli.data.preparation import prepare
 from ipod_cli.data.reading import read_table
 from ipod_cli.errors import InputError
 
-ODD_CELLS = st.sampled_from(
-    ["", "NA", "inf", "1e308", "1e-320", "0", "-999", "1,5", "1,234", "1.2.3", "5%", "007", "a", "b", "c", "date",
-     "2024-01-02", "01/02/03", "192607", "Total", "Transform:", "#OTU ID", "#", '"', "\n", "'=x", "é", "missing -999"]
-)  # fmt: skip
+ODD_NUMBERS = ["", "NA", "inf", "1e308", "1e-320", "0", "-999", "1,5", "1,234", "1.2.3", "5%", "007"]
+ODD_LABELS = ["a", "b", "c", "date", "2024-01-02", "01/02/03", "192607", "Total", "Transform:", "#OTU ID"]
+ODD_CELLS = st.sampled_from([*ODD_NUMBERS, *ODD_LABELS, "#", '"', "\n", "'=x", "é", "missing -999"])
 CELLS = ODD_CELLS | st.integers(-9, 9).map(str) | st.floats().map(str) | st.text(max_size=4)
 OPTIONS = {
     "header": st.booleans(),

@@ -10,6 +10,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from ipod_cli.data import limits
@@ -42,6 +43,7 @@ FORMATS = {
     "gzip": lambda t: gzip.compress(t.to_csv().encode()),
     "bzip2": lambda t: bz2.compress(t.to_csv().encode()),
     "xz": lambda t: lzma.compress(t.to_csv().encode()),
+    "zstd": lambda t: pa.compress(t.to_csv().encode(), "zstd", asbytes=True),
     "zip": zipped,
     "Parquet index": lambda t: t.to_parquet(),
     "Parquet timestamps": lambda t: dated(t)[::-1].to_parquet(row_group_size=7),
@@ -63,7 +65,7 @@ def test_same_as_the_clean_csv(form, piped, clean, write, monkeypatch):
     np.testing.assert_array_equal(table.values, clean)
 
 
-@pytest.mark.parametrize("form", ["gzip", "bzip2", "xz", "zip", "Parquet index", "Feather", "xlsx"])
+@pytest.mark.parametrize("form", ["gzip", "bzip2", "xz", "zstd", "zip", "Parquet index", "Feather", "xlsx"])
 def test_a_cut_off_file_is_reported(form, clean, read):
     content = FORMATS[form](clean)
     with pytest.raises(InputError, match="cut off"):
@@ -92,7 +94,9 @@ def test_tables_are_counted_through_the_sheets(clean, read):
 
 def test_parquet_in_batches_on_threads(noise, write, monkeypatch):
     monkeypatch.setattr(columnar, "_BATCH_CELLS", 1)
-    mixed = noise.astype({"a": "float32"}).assign(c=pd.array([None, *range(2**40, 2**40 + 199)], "Int64"))
+    mixed = noise.astype({"a": "float32", "b": "float16"}).assign(
+        c=pd.array([None, *range(2**40, 2**40 + 199)], "Int64")
+    )
     with Workers(2) as workers:
         table = read_table(write(mixed.to_parquet(row_group_size=64)), workers=workers)
     np.testing.assert_array_equal(table.values, mixed.to_numpy(float, na_value=np.nan))

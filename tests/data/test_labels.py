@@ -31,6 +31,11 @@ def test_a_first_column_of_labels_is_no_variable(name, labels, noise, read):
     assert table.row_labels.to_pylist() == [str(label) for label in labels]
 
 
+def test_numeric_dates_and_identifiers_further_right_are_no_variables(noise, read):
+    table = read(noise.assign(id=range(900, 500, -2), date=MONTHS.strftime("%Y%m%d")).to_csv(index=False))
+    assert (table.names, table.row_label_name, list(table.text)) == (list("abcdef"), "date", ["id", "date"])
+
+
 def test_the_flags_overrule_the_guess(noise, read, notes):
     assert read(noise.rename_axis("n").to_csv(), row_labels=False).names[0] == "n"
     rising = noise.set_axis(pd.Index(np.arange(200) ** 2, name="size")).to_csv()

@@ -162,8 +162,9 @@ def test_threads_and_memory_order_change_nothing(read):
 
 @pytest.mark.parametrize(
     "options",
-    [{"transform": "sqrt"}, {"missing": "mean"}, {"long": "a,b"}, {"table": 0}, {"top": 1}, {"delimiter": "ab"},
-     {"encoding": "klingon"}, {"min_prevalence": -1}, {"covariance": 50, "transform": "log"}],
+    [{"transform": "sqrt"}, {"missing": "mean"}, {"long": "a,b"}, {"table": 0}, {"top": 1},
+     {"delimiter": "ab"}, {"encoding": "klingon"}, {"min_prevalence": -1},
+     {"covariance": 50, "transform": "log"}],
 )  # fmt: skip
 def test_bad_options_are_named(options):
     with pytest.raises(InputError, match=f"--{list(options)[-1].replace('_', '-')}"):

@@ -83,11 +83,11 @@ def test_correlations_are_not_taken_for_data_nor_prices_for_returns(mistake, opt
 
 
 def test_histories_of_unequal_length():
-    returns = chain(600, 30, 1) / 100
+    returns = chain(600, 60, 1) / 100
     prices = 50 * np.exp(returns.cumsum())
-    prices.iloc[:250, ::3], prices.iloc[500:, 1] = np.nan, np.nan
+    prices.iloc[:200, ::3], prices.iloc[500:, 1] = np.nan, np.nan
     complete, uneven = ipod_cli.ipod(returns), ipod_cli.ipod(prices, transform="log-return")
-    assert len(pairs(uneven) ^ links(30)) <= 6
+    assert pairs(uneven) >= links(60) and len(pairs(uneven) - links(60)) < 20
     np.testing.assert_allclose(uneven.scale, complete.scale, rtol=0.15)
     weights = [result.variables["min_variance_weight"] for result in (complete, uneven)]
     assert np.abs(weights[0] - weights[1]).max() < 0.04

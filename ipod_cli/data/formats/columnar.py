@@ -89,6 +89,8 @@ def to_matrix(table: pa.Table) -> Floats:
     """Numeric columns as one array, with NaN for null."""
     if not (table.num_columns and table.num_rows):
         return np.empty(table.shape)
+    if pa.float16() in table.schema.types:  # A tensor cannot mix it with other types.
+        table = table.cast(pa.schema((name, pa.float64()) for name in table.column_names), safe=False)
     (batch,) = table.combine_chunks().to_batches()
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 

@@ -1,7 +1,6 @@
 """The names of a table's columns."""
 
 import math
-from itertools import accumulate
 
 import numpy as np
 
@@ -45,7 +44,8 @@ def join_names(grid: Grid, header: list[int], length: int) -> list[str]:
 
 
 def _continued(row: list[str]) -> list[str]:
-    return list(accumulate(row, lambda left, cell: cell or left))
+    left = ""
+    return [left := cell or left for cell in row]
 
 
 def _starts_with_names(grid: Grid, body: Indices, options: InputOptions) -> bool:

@@ -79,6 +79,8 @@ def _clr(table: Table, _: Workers) -> Table:
 def _winsorize(table: Table, workers: Workers) -> Table:
     clipped = by_columns(winsorized, table.values, workers)
     counts = np.count_nonzero((clipped < table.values) | (clipped > table.values), axis=0)
+    if not counts.any():
+        return table
     message = f"winsorize clipped {counted(int(counts.sum()), 'cell')}"
     return replace(table, values=clipped).noted(inform("winsorized", message, table.names_of(counts > 0)))
 
