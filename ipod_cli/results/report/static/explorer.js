@@ -5,6 +5,7 @@ const LISTED_NAMES = 200;
 
 class Explorer {
   picture = new NetworkPicture();
+  mostConnected = graph.variables.filter(({ degree }) => degree).sort(byDegree);
   search = byId("network-search");
   strength = byId("strength");
   /** The variables that the reader asked for, or null. */
@@ -80,7 +81,7 @@ class Explorer {
   }
 
   members() {
-    const variables = this.chosen ?? this.picture.nodes;
+    const variables = this.chosen ?? this.mostConnected;
     const degree = (variable) => element("span", { className: "aside" }, counted(variable.degree, "edge"));
     return [
       element("h3", {}, this.chosen ? this.title : "Most connected"),
