@@ -59,12 +59,12 @@ def table1(bench: Bench) -> None:
 
     def rows() -> Iterator[Sequence[object]]:
         for n in 500, 1000:
-            samples = [bench.draws([graph], 10, n=n, p=100, k=3) for graph in PAPER_GRAPHS]
+            samples = [bench.draws([graph], 5, n=n, p=100, k=3) for graph in PAPER_GRAPHS]
             for name in estimators:
                 means = np.mean([[figures(name, each) for each in sample] for sample in samples], axis=1)
                 cells = [
                     ", ".join(f"{mean:.{digits}f}" for mean in column)
-                    for column, digits in zip(means.T, (1, 2, 2, 1), strict=True)
+                    for column, digits in zip(means.T, (1, 3, 2, 1), strict=True)
                 ]
                 if "ipod" not in name.lower():  # The others don't estimate the residuals' graph.
                     cells[2:] = "", ""
@@ -142,4 +142,5 @@ def tilting(bench: Bench) -> None:
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn|numpy")
+    warnings.simplefilter("ignore", ipod_cli.DataWarning)  # Terms too rare in a group; the table shows p.
     run_sections(__doc__, [table1, webkb, tilting])

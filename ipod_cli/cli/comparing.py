@@ -25,7 +25,7 @@ from ipod_cli.runtime.workers import Workers
 
 _COLUMNS = {
     "method": ("method", ""),
-    "entropy_loss": ("entropy", "#.4g"),
+    "entropy_loss": ("entropy", ",.2f"),
     "frobenius_loss": ("Frobenius", ".4f"),
     "spectral_loss": ("spectral", ".3f"),
     "false_positive_rate": ("false +", ".2%"),
@@ -40,7 +40,15 @@ _COLUMNS = {
     "seconds": ("seconds", ".2f"),
 }
 """Each figure's heading and format."""
-_FIRST_TO_GO = ("spectral_loss", "held_out_se", "false_negative_rate", "false_positive_rate", "difference_se")
+_FIRST_TO_GO = (
+    "spectral_loss",
+    "held_out_se",
+    "false_negative_rate",
+    "false_positive_rate",
+    "seconds",
+    "difference_se",
+    "k",
+)
 """On a narrow terminal."""
 
 

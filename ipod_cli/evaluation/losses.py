@@ -1,4 +1,4 @@
-"""How far an estimate is from a known truth. Nothing here makes a p × p array."""
+"""How far an estimate is from a known truth."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,9 @@ from scipy.sparse import csr_array, triu
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from ipod_cli.arrays import Floats
+from ipod_cli.errors import InputError
+from ipod_cli.linalg.elimination import Elimination
 from ipod_cli.precision import Precision
-from ipod_cli.runtime.workers import blocks
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,19 @@ def _operator_norm(matrix: Precision) -> float:
 
 def _trace_of_quotient(estimate: Precision, truth: Precision) -> float:
     """tr(Ω⁻¹Ω̂). With Ω = A + UDU′ and G = A⁻¹U, Ω⁻¹ = A⁻¹ − G(I + DU′G)⁻¹DG′."""
-    p = truth.shape[0]
     factor = splu(truth.sparse.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     solved: Floats = factor.solve(truth.basis)
     weighted = solved.T * truth.weights[:, None]
     capacitance = np.eye(len(truth.weights)) + weighted @ truth.basis
     trace = -np.trace(np.linalg.solve(capacitance, weighted @ (estimate @ solved)))
     trace += np.einsum("ik,ik,k", estimate.basis, factor.solve(estimate.basis), estimate.weights)
-    for columns in blocks(p, max(1, 2**20 // p)):
-        trace += np.trace(factor.solve(estimate.sparse[columns].toarray().T)[columns])
-    return float(trace)
+    return float(trace) + _sparse_trace_of_quotient(estimate.sparse, truth.sparse)
+
+
+def _sparse_trace_of_quotient(estimate: csr_array, truth: csr_array) -> float:
+    """tr(A⁻¹Â), which needs A⁻¹ only where Â is not zero."""
+    pattern = abs(truth) + abs(estimate)
+    cells, plan = pattern.nonzero(), Elimination.plan(pattern, largest_core=truth.shape[0])
+    if plan is None or (inverted := plan.invert(truth[cells])) is None:
+        raise InputError("the true precision matrix is not positive definite")
+    return float(inverted[1] @ estimate[cells])

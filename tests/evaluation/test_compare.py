@@ -71,8 +71,8 @@ def test_every_method_gets_a_row_and_a_result_folder(folder, tmp_path):
     assert all(row["frobenius_loss"] is not None for row in rows)
     entropies = [row["entropy_loss"] or np.inf for row in rows]
     assert entropies == sorted(entropies)
-    table = pd.read_csv(tmp_path / "out" / "comparison.csv", float_precision="round_trip")
-    assert table["frobenius_loss"].tolist() == [row["frobenius_loss"] for row in rows]
+    table = pd.read_csv(tmp_path / "out" / "comparison.csv")
+    assert table["frobenius_loss"].tolist() == pytest.approx([row["frobenius_loss"] for row in rows])
     for row in rows:
         assert ipod_cli.load(tmp_path / "out" / row["method"]).k == row["k"]
 

@@ -55,3 +55,10 @@ def test_two_empty_graphs_agree_even_with_stored_zeros():
     emptied.data[emptied.data < 0] = 0
     found = recovery(emptied, graph())
     assert (found.false_positive_rate, found.false_negative_rate, found.f1) == (0, 0, 1)
+
+
+def test_entropy_loss_of_a_large_sparse_estimate():
+    truth, estimate = (draw(graph, 1, 600, k=2).truth.precision for graph in ("random", "grid"))
+    quotient = np.linalg.solve(truth.to_dense(), estimate.to_dense())
+    expected = np.trace(quotient) - np.linalg.slogdet(quotient)[1] - 600
+    assert entropy_loss(estimate, truth) == pytest.approx(expected)
