@@ -1,16 +1,18 @@
-"""Weigh the model against plain shrinkage on held-out rows.
+"""Blend the model with plain shrinkage, by a weight learnt on held-out rows.
 
-The score is the pseudo-likelihood, Σⱼ (Ωx)ⱼ²/Ωⱼⱼ − ln Ωⱼⱼ: how well each cell is predicted from the rest of its
-row. It picks weights as good as the likelihood's, needs no determinant, and can skip the cells that were gaps.
+The score is the pseudo-likelihood, Σⱼ (Ωx)ⱼ²/Ωⱼⱼ − ln Ωⱼⱼ: how well each cell is predicted from the rest of
+its row. It picks weights as good as the likelihood's, needs no determinant, and can skip the filled cells.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.model import Model, Search
 from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.refit import Refit
 from ipod_cli.estimators.rows import Rows
 from ipod_cli.estimators.sample import Sample
 from ipod_cli.estimators.selection import Selector
@@ -21,14 +23,16 @@ from ipod_cli.runtime.workers import Workers
 _FOLDS = 3
 _ROUNDS = 3
 _WEIGHTS = np.linspace(0, 1, 51)
+_HEDGE = 0.3
+"""About the share of the doubtful edges that are real."""
 
 
 @dataclass(frozen=True)
 class Verdict:
     weight: float
     """The model's share of the blend."""
-    refit_on_raw: bool
-    """Treated rows choose the graph. But treatment can distort the covariance, and then raw rows refit it."""
+    from_raw_rows: bool
+    """Treated rows choose the graph. But treatment can distort the values, and then raw rows give these."""
 
 
 def hold_out(problem: Problem, k: int, select: Selector, workers: Workers) -> Verdict:
@@ -37,42 +41,58 @@ def hold_out(problem: Problem, k: int, select: Selector, workers: Workers) -> Ve
     held_out = [folds == fold for fold in range(_FOLDS)]
     losses = np.sum(workers.distribute(_fold_losses, held_out, problem, k, select, workers), axis=0)
     source, place = np.unravel_index(losses.argmin(), losses.shape)
-    return Verdict(float(_WEIGHTS[place]), refit_on_raw=bool(source))
+    return Verdict(float(_WEIGHTS[place]), from_raw_rows=bool(source))
 
 
-def in_raw_units(model: Model, treated: Sample, raw: Sample) -> Model:
-    """Treatment keeps the covariance's shape but not its size, so take the size that suits the raw rows."""
-    if treated is raw:
-        return model
-    moved = model.divided_by(raw.scale / treated.scale)
-    excess = raw.trace(moved.precision) / treated.trace(model.precision)
-    return moved.divided_by(np.full(raw.p, max(excess, 1e-12) ** -0.5))
+def hedged(model: Model, doubtful: csr_array, search: Search, workers: Workers) -> Model:
+    """Average with a refit on a larger graph, so that edges too doubtful to list still count a little."""
+    residual, _ = Refit(doubtful, search.sample.n).by_likelihood(search.covariance, 1e-5, workers)
+    return Model(model.loadings, (1 - _HEDGE) * model.residual + _HEDGE * residual)
+
+
+def to_raw_units(precision: Precision, sample: Sample, raw: Sample) -> Floats:
+    """The factors that take an estimate from a sample's units to the raw sample's.
+
+    Treatment keeps the covariance's shape but not its size, so the size is the one that suits the raw rows.
+    """
+    factors = raw.scale / sample.scale
+    if sample is raw:
+        return factors
+    excess = raw.trace(precision.scaled(factors)) / sample.trace(precision)
+    return factors / np.sqrt(max(excess, 1e-12))
 
 
 def _fold_losses(held_out: Mask, problem: Problem, k: int, select: Selector, workers: Workers) -> Floats:
-    """The loss at each weight: a row for the model of the treated rows and, if they differ, one for the raw."""
-    dataset = problem.dataset
-    training = dataset.raw[~held_out]
-    raw = treated = problem.raw.of_some(training, workers)
-    shrunk = _predictions(shrunk_precision(raw, training, workers), raw, dataset.raw[held_out])
-    del training
-    if problem.is_treated:
-        treated = problem.treated.of_some(dataset.treated[~held_out], workers)
+    """The loss at each weight: a row for the treated rows' estimate and, if they differ, one for the raw's."""
+    dataset, rows = problem.dataset, problem.dataset.raw[held_out]
+
+    def train(whole: Sample, all_rows: Rows) -> tuple[Sample, Precision]:
+        training = all_rows[~held_out]
+        sample = whole.of_some(training, workers)
+        return sample, shrunk_precision(sample, training, workers)
+
+    def losses(search: Search, shrunk: Precision) -> Floats:
+        model = search.quick_model(workers).precision
+        factors = to_raw_units(model, search.sample, raw)[:, None]
+        gaps = 1 if rows.observed is None else rows.observed.T
+        deviations = np.multiply(raw.deviations(rows).T, factors, order="C")
+        model_part, shrunk_part = (
+            ((part @ deviations) * (factors * gaps), part.diagonal() * factors[:, 0] ** 2)
+            for part in (model, shrunk)
+        )
+        return _losses(model_part, shrunk_part, rows)
+
+    raw, raw_shrunk = train(problem.raw, dataset.raw)
+    treated, shrunk = train(problem.treated, dataset.treated) if problem.is_treated else (raw, raw_shrunk)
     search = Search.start(treated, k, workers).run(select, _ROUNDS, workers)
-    models = [in_raw_units(search.quick_model(workers), treated, raw)]
+    sources = [(search, shrunk)]
     if problem.is_treated:
-        models.append(search.moved_to(raw, workers).quick_model(workers))
-    rows = dataset.raw[held_out]
-    return np.array([_losses(_predictions(model.precision, raw, rows), shrunk, rows) for model in models])
-
-
-def _predictions(precision: Precision, sample: Sample, rows: Rows) -> tuple[Floats, Floats]:
-    """Ωx for each row, as columns with zeros at the gaps, and the diagonal of Ω."""
-    products = precision @ sample.deviations(rows).T
-    return products if rows.observed is None else products * rows.observed.T, precision.diagonal()
+        sources.append((search.moved_to(raw, workers), raw_shrunk))
+    return np.array([losses(*source) for source in sources])
 
 
 def _losses(model: tuple[Floats, Floats], shrunk: tuple[Floats, Floats], rows: Rows) -> Floats:
+    """From each part's products Ωx, a column for each row, and its diagonal."""
     (a, a_diagonal), (b, b_diagonal) = model, shrunk
     aa, ab, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, a), (a, b), (b, b)))
     counts = rows.n if rows.observed is None else rows.observed.sum(axis=0)

@@ -64,6 +64,9 @@ class CommonLambda:
             )
         )
 
+    def lenient(self) -> None:
+        return None
+
     def _scaled(self, covariance: Covariance) -> Covariance:
         return covariance.correlation() if self.standardize else covariance
 

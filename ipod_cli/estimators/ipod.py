@@ -7,7 +7,6 @@ import numpy as np
 
 from ipod_cli.estimators.common_lambda import CommonLambda, best_lambda, bic
 from ipod_cli.estimators.model import Model
-from ipod_cli.estimators.nodewise import Nodewise
 from ipod_cli.estimators.pipeline import refit_and_blend, start_search
 from ipod_cli.estimators.plain import CrossValidation, Inverter, gaussian_loss, plain_fit
 from ipod_cli.estimators.problem import Problem
@@ -21,7 +20,9 @@ def fit_ipod(observations: Observations, options: IpodOptions, workers: Workers)
     with Problem.of(observations, options, workers) as problem:
         search = start_search(problem, workers)
         k = search.covariance.k
-        select: Selector = Nodewise(problem.dataset.noise, options.gamma)
+        select: Selector = problem.nodewise
+        if options.gamma is not None:
+            select = replace(problem.nodewise, gamma=options.gamma)
         if options.plain or options.lam or options.tune in ("bic", "cv"):
             select = clime = CommonLambda(
                 options.lam or _tune(problem, k, options, workers), options.standardize

@@ -50,7 +50,8 @@ class Search:
     """S − BB′ for the loadings so far."""
     partners: Sets | None = None
     selection: Selection | None = None
-    settled: bool = False
+    settled_by: Selector | None = None
+    """The selector under which the graph stopped changing."""
 
     @classmethod
     def start(cls, sample: Sample, k: int, workers: Workers) -> Self:
@@ -69,7 +70,7 @@ class Search:
     def run(self, select: Selector, most_rounds: int, workers: Workers) -> Self:
         search = self
         for _ in range(most_rounds):
-            if search.settled:
+            if search.settled_by is select:
                 break
             search = search.reselected(select, False, workers).with_new_factors(2, workers)
         return search
@@ -81,7 +82,7 @@ class Search:
         selection = select(self.covariance, self.sample.n, Neighbourhood.of(partners, graph), final, workers)
         changes = np.inf if graph is None else ((graph != 0) != (selection.graph != 0)).nnz
         settled = changes <= _SETTLED_SHARE * selection.graph.nnz
-        return replace(self, partners=partners, selection=selection, settled=settled)
+        return replace(self, partners=partners, selection=selection, settled_by=select if settled else None)
 
     def with_new_factors(self, steps: int, workers: Workers) -> Self:
         covariance = self.covariance

@@ -1,6 +1,6 @@
 """Choose each variable's neighbours from its CLIME path, and with them its own λ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,10 +17,12 @@ from ipod_cli.linalg.screening import tasks
 from ipod_cli.linalg.sets import Sets, join
 from ipod_cli.runtime.workers import Workers
 
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = 5
 """A path is followed until its support exceeds the variable's neighbours so far by this many."""
 _FIRST_SUPPORT = 7
 _LEAST_LAMBDA = 1e-3
+_LENIENCY = 5.0
+"""Taken off the threshold, this admits edges whose odds are down to about one to twelve."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Nodewise:
 
     noise: Noise
     gamma: float | None = None
+    leniency: float = 0.0
+
+    def lenient(self) -> "Nodewise":
+        return replace(self, leniency=_LENIENCY)
 
     def __call__(
         self, covariance: Covariance, n: int, neighbourhood: Neighbourhood, final: bool, workers: Workers
@@ -39,7 +45,7 @@ class Nodewise:
             np.full_like(degrees, _FIRST_SUPPORT) if neighbourhood.graph is None else degrees + _LOOK_AHEAD
         )
         freedom = self.noise.freedom(n, covariance.k + np.maximum(degrees - 1, 0))
-        judge = _Judge(Penalty.learn(neighbourhood, n, self.gamma), self.noise, freedom)
+        judge = _Judge(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
         support = support.clip(1, max(2, (n - covariance.k - self.noise.covariates) // 3))
         *pieces, lambdas = zip(
             *workers.distribute(_follow, tasks(working), correlation, support, judge), strict=True
@@ -56,6 +62,7 @@ class Nodewise:
 @dataclass(frozen=True)
 class _Judge:
     penalty: Penalty
+    leniency: float
     noise: Noise
     freedom: Floats
 
@@ -63,7 +70,7 @@ class _Judge:
         """For each entry that stays, its evidence on the penalty's scale; 0 for the others."""
         candidates = candidates & ~sets.is_owner
         i, j = sets.owners[candidates], sets.members[candidates]
-        thresholds = self.penalty.thresholds(i, j)
+        thresholds = (self.penalty.thresholds(i, j) - self.leniency).clip(1.5)
         least_gains, evidence = np.full(len(candidates), np.inf), np.zeros(len(candidates))
         least_gains[candidates] = self.noise.least_gain(thresholds, i, j, self.freedom[i])
         fitted = regress(sets, submatrices, least_gains)

@@ -5,10 +5,9 @@ from functools import partial
 
 from scipy.sparse import csr_array
 
-from ipod_cli.estimators.blend import Verdict, hold_out, in_raw_units
+from ipod_cli.estimators.blend import Verdict, hedged, hold_out, to_raw_units
 from ipod_cli.estimators.factor_search import search_factors
 from ipod_cli.estimators.model import Search
-from ipod_cli.estimators.nodewise import Nodewise
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample import Sample
 from ipod_cli.estimators.selection import Selector
@@ -32,7 +31,7 @@ def start_search(problem: Problem, workers: Workers) -> Search:
 
 
 def search_by_fit(problem: Problem, workers: Workers) -> Search:
-    return search_factors(problem.treated, problem.most_factors, Nodewise(problem.dataset.noise), workers)
+    return search_factors(problem.treated, problem.most_factors, problem.nodewise, workers)
 
 
 def refit_and_blend(
@@ -43,38 +42,41 @@ def refit_and_blend(
     observations: Observations,
     workers: Workers,
 ) -> Fit:
-    options, raw, k = problem.options, problem.raw, search.covariance.k
+    options, dataset, k = problem.options, problem.dataset, search.covariance.k
     with workers.stage("choosing edges"):
-        search = replace(search, settled=search.settled and isinstance(select, Nodewise) and not select.gamma)
         search = search.run(select, _ROUNDS, workers)
     with workers.stage("confirming edges"):
         search = search.reselected(select, True, workers)
-    verdict = Verdict(1.0, refit_on_raw=False)
+        lenient = select.lenient() if options.blend else None
+        doubtful = lenient and search.reselected(lenient, False, workers).graph
+    verdict = Verdict(1.0, from_raw_rows=False)
     if options.blend or problem.is_treated:
         with workers.stage("holding out rows"):
             verdict = hold_out(problem, k, select, workers)
+
     with workers.stage("refitting"):
-        if verdict.refit_on_raw:
-            search = search.moved_to(raw, workers)
-        model = in_raw_units(search.likeliest_model(workers), search.sample, raw)
-        precision = model.precision
+        source = search.moved_to(problem.raw, workers) if verdict.from_raw_rows else search
+        model = source.likeliest_model(workers)
+        factors = to_raw_units(model.precision, source.sample, problem.raw)
+        precision = (model if doubtful is None else hedged(model, doubtful, source, workers)).precision
         if options.blend and verdict.weight < 1:
-            precision = precision.blended(shrunk_precision(raw, problem.dataset.raw, workers), verdict.weight)
-        fit = problem.fit(method, model, precision, observations, workers)
-    if problem.is_treated:
-        fit = replace(
-            fit, details=fit.details | {"refitted_on": "raw rows" if verdict.refit_on_raw else "treated rows"}
-        )
+            rows = dataset.raw if verdict.from_raw_rows else dataset.treated
+            precision = precision.blended(shrunk_precision(source.sample, rows, workers), verdict.weight)
+        fit = problem.fit(method, model, precision, factors, observations, workers)
+
+    stability = None
     if options.stability:
-        links = partial(_links, k, select)
-        fit = replace(fit, stability=selection_frequencies(problem, model.residual, links, workers))
-    assert search.selection is not None
-    lambdas = search.selection.lambdas
+        stability = selection_frequencies(problem, model.residual, partial(_links, k, select), workers)
+    selection = search.selection
+    assert selection is not None
+    rows_used = {"values_from": "raw rows" if source.sample is problem.raw else "treated rows"}
     return replace(
         fit,
-        lambdas=None if lambdas is None else problem.restored(lambdas),
-        certificate=search.selection.certificate,
+        lambdas=None if selection.lambdas is None else problem.restored(selection.lambdas),
+        certificate=selection.certificate,
         blend_weight=verdict.weight if options.blend else None,
+        stability=stability,
+        details=fit.details | rows_used,
     )
 
 

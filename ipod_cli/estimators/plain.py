@@ -33,7 +33,7 @@ def plain_fit(
     workers: Workers,
 ) -> Fit:
     precision = model.precision
-    fit = problem.fit(method, model, precision, observations, workers)
+    fit = problem.fit(method, model, precision, 1.0, observations, workers)
     if problem.options.stability:
         links = partial(_links, model.loadings.shape[1], invert)
         fit = replace(fit, stability=selection_frequencies(problem, model.residual, links, workers))

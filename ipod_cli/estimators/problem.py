@@ -13,6 +13,7 @@ from ipod_cli.errors import InputError, VariableError
 from ipod_cli.estimators.criteria import most_factors, rules
 from ipod_cli.estimators.dataset import Dataset
 from ipod_cli.estimators.model import Model
+from ipod_cli.estimators.nodewise import Nodewise
 from ipod_cli.estimators.rows import is_tall
 from ipod_cli.estimators.sample import Sample
 from ipod_cli.estimators.types import Fit, Observations
@@ -31,6 +32,8 @@ class Problem:
     raw: Sample
     treated: Sample
     options: Options
+    nodewise: Nodewise
+    """The default selector."""
 
     @classmethod
     @contextmanager
@@ -49,7 +52,7 @@ class Problem:
             most = min(raw.n - 3 - observations.covariates, len(raw.eigenvalues) - 1)
             if (options.k or 0) > most:
                 raise InputError(f"--k {options.k} leaves nothing to link: these data allow at most {most}")
-            yield cls(dataset, raw, treated, options)
+            yield cls(dataset, raw, treated, options, Nodewise(dataset.noise))
         except VariableError as error:
             raise VariableError(int(dataset.order[error.index]), error.problem) from None
 
@@ -77,11 +80,17 @@ class Problem:
         return matrix[back][:, back].sorted_indices()
 
     def fit(
-        self, method: str, model: Model, precision: Precision, observations: Observations, workers: Workers
+        self,
+        method: str,
+        model: Model,
+        precision: Precision,
+        factors: Floats | float,
+        observations: Observations,
+        workers: Workers,
     ) -> Fit:
-        """Report a model and a precision matrix, both in the raw sample's units, as positive definite."""
+        """Report a model and a precision matrix, which `factors` take to the raw sample's units."""
         dataset, raw = self.dataset, self.raw
-        scale = self.restored(dataset.unit * raw.scale)
+        scale = self.restored(dataset.unit * raw.scale / factors)
         mean = self.restored(dataset.centre + dataset.unit * raw.mean)
         model = Model(oriented(self.restored(model.loadings)), self.restored_matrix(model.residual))
         model = model.divided_by(1 / scale)
@@ -94,7 +103,7 @@ class Problem:
             residual_precision=model.residual,
             loadings=model.loadings,
             mean=mean,
-            scale=scale if self.options.standardize else np.ones(raw.p),
+            scale=self.restored(dataset.unit * raw.spread),
             positive_definite=True,
             scores=None if observations.sample_size else _scores(model, observations.values, mean, workers),
             eigenvalues=self.eigenvalues,

@@ -50,8 +50,12 @@ class Sample:
 
     def of_some(self, rows: Rows, workers: Workers) -> Self:
         """The sample of a fold or a subsample of the rows behind this one."""
-        spread = self.scale * np.sqrt(self.covariance.total_variances)
-        return self.of(rows, self.units, workers, _LEAST_SPREAD * spread)
+        return self.of(rows, self.units, workers, _LEAST_SPREAD * self.spread)
+
+    @property
+    def spread(self) -> Floats:
+        """The rows' standard deviations."""
+        return self.scale * np.sqrt(self.covariance.total_variances)
 
     @property
     def p(self) -> int:

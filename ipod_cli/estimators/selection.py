@@ -31,6 +31,9 @@ class Selector(Protocol):
     ) -> Selection:
         """Choose edges from the residual covariance of n rows. The `final` choice is the one reported."""
 
+    def lenient(self) -> "Selector | None":
+        """A selector that also takes the doubtful edges, if this one weighs evidence."""
+
 
 def joined_by_or(evidence: csr_array) -> csr_array:
     """Link two variables when either chose the other."""

@@ -1,6 +1,6 @@
 """Pairwise tilting at one threshold: the raw estimate of Ωε, and the edges that pass a test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -22,7 +22,6 @@ from ipod_cli.tilting.controls import Controls
 from ipod_cli.tilting.residuals import tilted_residuals
 
 _MOST_CONTROLS = 20
-_FALSE_DISCOVERY_RATE = 0.05
 _PAIRS_PER_TASK = 4096
 
 
@@ -38,6 +37,10 @@ class Tilted:
     """π. None takes it from the null distribution."""
     most_controls: int | None
     noise: Noise
+    false_discovery_rate: float = 0.05
+
+    def lenient(self) -> "Tilted":
+        return replace(self, false_discovery_rate=0.4)
 
     def raw(self, covariance: Covariance, n: int, workers: Workers) -> csr_array:
         """Each off-diagonal entry comes from its pair's block, and a diagonal one is the mean over its blocks."""
@@ -83,7 +86,7 @@ class Tilted:
         first, second = np.divmod(np.unique(ends[0] * p + ends[1]), p)
         pieces = workers.distribute(self._evidence, _pair_tasks(first, second), correlation, controls, n)
         evidence = np.concatenate([np.empty(0), *pieces])
-        evidence *= _discoveries(evidence, p * (p - 1) / 2)
+        evidence *= _discoveries(evidence, p * (p - 1) / 2, self.false_discovery_rate)
         return Selection(joined_by_or(csr_array((evidence, (first, second)), shape=(p, p))))
 
     def _evidence(self, pairs: Indices, correlation: Covariance, controls: Controls, n: int) -> Floats:
@@ -128,10 +131,10 @@ def _strengths(pairs: Indices, correlation: Covariance) -> Floats:
     return abs(correlation.entries(*pairs))
 
 
-def _discoveries(evidence: Floats, tests: float) -> Mask:
+def _discoveries(evidence: Floats, tests: float, rate: float) -> Mask:
     """Benjamini and Hochberg's step-up rule."""
     from scipy.special import erfc
 
     ranked = -np.sort(-evidence)
-    passing = erfc(np.sqrt(ranked / 2)) <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / tests
+    passing = erfc(np.sqrt(ranked / 2)) <= rate * np.arange(1, len(ranked) + 1) / tests
     return evidence >= ranked[passing].min(initial=np.inf)
