@@ -1,5 +1,6 @@
 """Parse the body of a clean text file with pyarrow, a piece on each thread."""
 
+import io
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TypeAlias
@@ -55,7 +56,7 @@ def read_body(body: Body, workers: Workers) -> Frame | None:
 
     def read_piece(piece: int) -> tuple[int, list[pa.Array]]:
         numbers, text = parse(_transcoded(_read(spans[piece], body), body.encoding), body, numeric)
-        if len(numbers) > lines[piece]:
+        if len(numbers) > lines[piece]:  # Some lines end in CR alone.
             raise _NotCleanError
         values[starts[piece] : starts[piece] + len(numbers)] = numbers
         return len(numbers), text
@@ -111,7 +112,7 @@ def _parse_columns(data: bytes, body: Body, numeric: Indices) -> _Piece:
 def _parse_cells(data: bytes, body: Body, numeric: Indices) -> _Piece:
     """Put each cell on a line of its own, and a marker after each row to check its length by."""
     marker = f"\n{_ROW_END}\n".encode()
-    lines = b"".join(line + marker for line in data.splitlines() if line)
+    lines = marker.join([*filter(None, (line.rstrip(b"\r\n") for line in io.BytesIO(data))), b""])
     parsing = csv.ParseOptions(delimiter="\x1f", ignore_empty_lines=False, newlines_in_values=True)
     cells = _read_csv(lines.replace(body.delimiter.encode(), b"\n"), [pa.string()], parsing)[
         0
@@ -120,9 +121,9 @@ def _parse_cells(data: bytes, body: Body, numeric: Indices) -> _Piece:
     tail = [""] * (body.length - len(body.head.names)) + [_ROW_END]
     if any(cells.slice(start + len(body.head.names), len(tail)).to_pylist() != tail for start in starts):
         raise _NotCleanError
-    numbers, words = body.notation.parse(
-        pc.ascii_trim_whitespace(cells.take((starts[:, None] + numeric).ravel()))
-    )
+    is_numeric = np.zeros((len(starts), body.length + 1), bool)
+    is_numeric[:, numeric] = True
+    numbers, words = body.notation.parse(cells.filter(is_numeric.ravel()))
     if words.any():
         raise _NotCleanError
     text = [

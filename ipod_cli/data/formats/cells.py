@@ -45,12 +45,16 @@ class Notation:
         return cls(options.decimal or _decimal_mark(cells, delimiter), _GAPS + words)
 
     def parse(self, cells: pa.Array) -> tuple[Floats, Mask]:
-        """Each trimmed cell's value or NaN, and whether it is a word: neither a number nor a gap."""
+        """Each cell's value or NaN, and whether it is a word: neither a number nor a gap."""
+        words = np.zeros(len(cells), bool)
+        if self.decimal == ".":
+            with suppress(pa.ArrowInvalid):
+                return _floats(cells), words
+        cells = pc.ascii_trim_whitespace(cells)
         cells = pc.if_else(pc.is_in(cells, pa.array(self.gaps, cells.type)), None, cells)
         if self.decimal == ",":
             for old, new in ((".", "\0"), (",", "."), ("\0", ",")):
                 cells = pc.replace_substring(cells, old, new)
-        words = np.zeros(len(cells), bool)
         with suppress(pa.ArrowInvalid):
             return _floats(cells), words
         odd = ~matches(cells, _NUMBER)

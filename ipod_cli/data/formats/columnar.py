@@ -19,6 +19,7 @@ from ipod_cli.data.formats.frame import Frame, stray_sentence
 from ipod_cli.data.limits import require_room
 from ipod_cli.data.options import InputOptions
 from ipod_cli.errors import InputError
+from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers, blocks
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def read_feather(content: Content, options: InputOptions, workers: Workers) -> F
 
 def read_npy(content: Content) -> Frame:
     with damage_reported(".npy file", ValueError, EOFError, SyntaxError), content.open() as stream:
-        require_room(1, 1, 2 * content.size)
+        require_memory(2 * content.size, "reading the array", "cut it down")
         return from_array(np.load(stream, allow_pickle=False))
 
 

@@ -17,14 +17,16 @@ from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.formats.gct import apply_gct_preamble
 from ipod_cli.data.formats.grid import GRID_BYTES_PER_CELL, Grid
 from ipod_cli.data.formulas import unguard
-from ipod_cli.data.limits import MAX_COLUMNS, require_room, require_unpacked_size
+from ipod_cli.data.limits import MAX_COLUMNS, require_room
 from ipod_cli.data.notes import inform
 from ipod_cli.data.options import InputOptions
 from ipod_cli.errors import InputError
+from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
 HEAD_BYTES = 1 << 17
 _HEAD_LINES = 9
+_TEXT_COPIES = 6  # The bytes, the text, and StringIO's four bytes for each character.
 _LONGEST_LINE = 64 * MAX_COLUMNS
 
 
@@ -60,7 +62,8 @@ def _read_clean(content: Content, head: bytes, options: InputOptions, workers: W
 
 
 def _read_loose(content: Content, head: bytes, options: InputOptions) -> Frame:
-    require_unpacked_size(content.size * 2)
+    remedy = "a file with no footer, stacked table or damaged row needs far less"
+    require_memory(_TEXT_COPIES * content.size, "searching the whole file for its table", remedy)
     text, encoding = _decode(content.read(), options)
     delimiter = options.delimiter or _find_delimiter(text[: len(head)])
     lines = max(text.count("\n"), text.count("\r"), 1)
