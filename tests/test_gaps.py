@@ -14,6 +14,13 @@ from ipod_cli.runtime.workers import Workers
 SEEDS = range(5)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def one_blas_thread():
+    """As in a real run. Small products crawl when BLAS threads wait on a busy machine."""
+    with Workers():
+        yield
+
+
 def scattered(shape, rng, share=0.1):
     return rng.random(shape) < share
 
@@ -32,9 +39,8 @@ def mean_f1_and_entropy_loss(pattern):
     for seed in SEEDS:
         simulation = draw("chain", 500, 100, k=3, seed=seed)
         gaps, truth = pattern(simulation.values.shape, np.random.default_rng(seed)), simulation.truth
-        with Workers() as workers:
-            filled = fill_gaps(np.where(gaps, np.nan, simulation.values), seed)
-            fit = fit_ipod(Observations(filled, ~gaps if gaps.any() else None), IpodOptions(), workers)
+        filled = fill_gaps(np.where(gaps, np.nan, simulation.values), seed)
+        fit = fit_ipod(Observations(filled, ~gaps if gaps.any() else None), IpodOptions(), Workers())
         found = recovery(fit.residual_precision, truth.residual_precision)
         scores.append((found.f1, entropy_loss(fit.precision, truth.precision)))
     return np.mean(scores, axis=0)
