@@ -81,7 +81,7 @@ def _trace_task(working: Sets, covariance: Covariance, lambdas: Floats) -> list[
     for sets, paths in _settled_paths(covariance, working, lambdas):
         if _ended_early(sets, paths, lambdas).any():
             raise _PathEndedError
-        pieces.append(Columns(sets.where(paths.basic(sets)), *paths.solution(sets)))
+        pieces.append(Columns(sets, paths.primal, paths.dual))
     return pieces
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.linalg.sets import Sets
-from ipod_cli.runtime.kernels import kernel
+from ipod_cli.runtime.kernels import kernel, subroutine
 
 _TINY = 1e-9
 _PIVOTS_PER_VARIABLE = 30
@@ -76,79 +76,64 @@ def _trace(
 ) -> None:
     # inverse[a, t] inverts C[tight, support]. A sign is 0 for a variable or row outside the basis.
     support, tight = basis[0], basis[1]
-    support_sign, tight_sign, residual, slope = vectors[0], vectors[1], vectors[2], vectors[3]
-    pressure, step, entering = vectors[4], vectors[5], vectors[6]
+    support_sign, tight_sign, residual, pressure = vectors[0], vectors[1], vectors[2], vectors[3]
+    slope, step, given = vectors[4], vectors[5], vectors[6]
     offset = 0
     for column in range(len(bounds) - 1):
         first, m = bounds[column], bounds[column + 1] - bounds[column]
-        c = cells[offset:]
+        c, b, w, arrived = cells[offset:], primal[first:], dual[first:], arrival[first:]
         offset += m * m
-        b, w = primal[first:], dual[first:]
         for i in range(m):
             support_sign[i] = tight_sign[i] = residual[i] = pressure[i] = 0.0
         residual[0], lam, size = 1.0, 1.0, 0
 
         for _ in range(_PIVOTS_PER_VARIABLE * m):
             # Lower λ until a coefficient reaches zero or a row turns tight.
+            for t in range(size):
+                given[t] = tight_sign[tight[t]]
+            _multiply(inverse, given, size, step)
+            _combine_rows(c, m, support, step, size, slope)
+            fall, leaving = _first_zero(b, step, support, support_sign, size, lam - lambdas[column])
+            row, sign = -1, 0.0
             for i in range(m):
-                slope[i] = 0.0
-            fall, leaving, row, sign = lam - lambdas[column], -1, -1, 0.0
-            for a in range(size):
-                rate, v = 0.0, support[a]
-                for t in range(size):
-                    rate += inverse[a, t] * tight_sign[tight[t]]
-                step[a] = rate
-                for i in range(m):
-                    slope[i] -= rate * c[v * m + i]
-                if rate * support_sign[v] < -_TINY and -b[v] / rate < fall:
-                    fall, leaving = max(-b[v] / rate, 0.0), a
-            for i in range(m):
-                if tight_sign[i] == 0:
-                    for side in (1.0, -1.0):
-                        closing, slack = 1 + side * slope[i], max(lam - side * residual[i], 0.0)
-                        if closing > _TINY and slack < fall * closing:
-                            fall, row, sign = slack / closing, i, side
+                for side in (1.0, -1.0):
+                    closing, slack = 1 - side * slope[i], lam - side * residual[i]
+                    if slack < fall * closing and closing > _TINY and tight_sign[i] == 0:
+                        fall, row, sign = max(slack / closing, 0.0), i, side
             lam -= fall
             for a in range(size):
                 b[support[a]] += fall * step[a]
             for i in range(m):
-                residual[i] += fall * slope[i]
-            if row >= 0:
-                if size >= most_support[column]:
-                    break
+                residual[i] -= fall * slope[i]
+            if row >= 0 and size < most_support[column]:
                 # The row joins the basis with its slack, and the slack is what must leave.
                 for t in range(size):
                     inverse[size, t] = inverse[t, size] = 0.0
                 for a in range(size):
+                    weight = c[row * m + support[a]]
                     for t in range(size):
-                        inverse[size, t] -= c[row * m + support[a]] * inverse[a, t]
+                        inverse[size, t] -= weight * inverse[a, t]
                 inverse[size, size], tight[size], tight_sign[row] = 1.0, row, sign
-                arrival[first + row] = max(arrival[first + row], lam)
-                leaving, size = size, size + 1
-            elif leaving >= 0:
+                arrived[row], leaving, size = max(arrived[row], lam), size, size + 1
+            elif row < 0 and leaving >= 0:
                 sign = -support_sign[support[leaving]]
                 b[support[leaving]] = support_sign[support[leaving]] = 0.0
             else:
                 break
 
             # Move the dual until a multiplier reaches zero or a variable's pressure Cw reaches ±1.
-            for i in range(m):
-                slope[i] = 0.0
-            move, released, joining, length = np.inf, -1, -1, 0.0
+            length = 0.0
             for t in range(size):
-                rate, v = sign * inverse[leaving, t], tight[t]
-                step[t] = rate
-                length += abs(rate)
-                for i in range(m):
-                    slope[i] += rate * c[v * m + i]
-                if rate * tight_sign[v] < -_TINY and -w[v] / rate < move:
-                    move, released = max(-w[v] / rate, 0.0), t
+                step[t] = sign * inverse[leaving, t]
+                length += abs(step[t])
+            _combine_rows(c, m, tight, step, size, slope)
+            move, released = _first_zero(w, step, tight, tight_sign, size, np.inf)
+            joining = -1
             for i in range(m):
-                if support_sign[i] == 0 and abs(slope[i]) > _TINY * length:
-                    side = 1.0 if slope[i] > 0 else -1.0
-                    distance = max((side - pressure[i]) / slope[i], 0.0)
-                    if distance < move:
-                        move, joining, sign = distance, i, side
+                side = 1.0 if slope[i] > 0 else -1.0
+                closing, slack = abs(slope[i]), 1 - side * pressure[i]
+                if slack < move * closing and closing > _TINY * length and support_sign[i] == 0:
+                    move, joining, sign = max(slack / closing, 0.0), i, side
             if move == np.inf:  # The dual is unbounded: no smaller λ is feasible.
                 break
             for t in range(size):
@@ -157,23 +142,19 @@ def _trace(
                 pressure[i] += move * slope[i]
 
             # Exchange the leaving position for the joining variable, or for the released row's slack.
-            for a in range(size):
-                rate = 0.0
-                if joining < 0:
-                    rate = inverse[a, released]
-                else:
-                    for t in range(size):
-                        rate += inverse[a, t] * c[joining * m + tight[t]]
-                entering[a] = rate
             for t in range(size):
-                step[t] = inverse[leaving, t] / entering[leaving]
-            entering[leaving] -= 1.0
+                given[t] = c[joining * m + tight[t]] if joining >= 0 else 1.0 * (t == released)
+            _multiply(inverse, given, size, step)
+            for t in range(size):
+                given[t] = inverse[leaving, t] / step[leaving]
+            step[leaving] -= 1.0
             for a in range(size):
+                weight = step[a]
                 for t in range(size):
-                    inverse[a, t] -= entering[a] * step[t]
+                    inverse[a, t] -= weight * given[t]
             if joining >= 0:
                 support[leaving], support_sign[joining] = joining, sign
-                arrival[first + joining] = max(arrival[first + joining], lam)
+                arrived[joining] = max(arrived[joining], lam)
             else:
                 w[tight[released]] = tight_sign[tight[released]] = 0.0
                 size -= 1
@@ -185,3 +166,34 @@ def _trace(
         reached[column] = lam
         for i in range(m):
             in_basis[first + i] = support_sign[i] != 0 or tight_sign[i] != 0
+
+
+@subroutine
+def _multiply(inverse: Floats, vector: Floats, size: int, result: Floats) -> None:
+    for a in range(size):
+        total = 0.0
+        for t in range(size):
+            total += inverse[a, t] * vector[t]
+        result[a] = total
+
+
+@subroutine
+def _combine_rows(c: Floats, m: int, rows: Indices, weights: Floats, size: int, result: Floats) -> None:
+    for i in range(m):
+        result[i] = 0.0
+    for a in range(size):
+        row, weight = c[rows[a] * m :], weights[a]
+        for i in range(m):
+            result[i] += weight * row[i]
+
+
+@subroutine
+def _first_zero(
+    values: Floats, rates: Floats, basic: Indices, signs: Floats, size: int, limit: float
+) -> tuple[float, int]:
+    """How far the basic values can move before one changes sign, and its position; or the limit and −1."""
+    position = -1
+    for a in range(size):
+        if rates[a] * signs[basic[a]] < -_TINY and -values[basic[a]] / rates[a] < limit:
+            limit, position = max(-values[basic[a]] / rates[a], 0.0), a
+    return limit, position

@@ -17,15 +17,18 @@ from ipod_cli.linalg.sets import Sets
 from ipod_cli.precision import Precision, scale_symmetric
 from ipod_cli.runtime.workers import Workers
 
-_FIRST, _RATIO, _LEAST = 0.9, 0.8, 1e-4
-_PATIENCE = 3
-_REFINEMENTS = 3
+_FIRST, _LEAST = 0.9, 1e-5
+_FEW_VARIABLES = 128
+"""Up to this many, a whole path on all the variables is cheap."""
+_PATIENCE = 2
 
 
 @dataclass(frozen=True)
 class CommonLambda:
     lam: float
     standardize: bool
+    grown: dict[Covariance, Sets] | None = None
+    """While tuning: the working sets that earlier values of λ needed, as a start for the next."""
 
     def solve(
         self, covariance: Covariance, workers: Workers, working: Sets | None = None
@@ -38,11 +41,12 @@ class CommonLambda:
 
     def traced(self, covariance: Covariance, n: int, workers: Workers) -> csr_array | None:
         """The same estimate from the paths alone. None if λ is infeasible."""
-        scaled = self._scaled(covariance)
-        columns = trace_columns(
-            scaled, _first_working_sets(scaled, workers), np.full(scaled.p, self.lam), workers
-        )
-        return None if columns is None else scale_symmetric(columns.symmetric(), scaled.scale)
+        scaled, grown = self._scaled(covariance), {} if self.grown is None else self.grown
+        working = grown.get(covariance) or _first_working_sets(scaled, workers)
+        if (columns := trace_columns(scaled, working, np.full(scaled.p, self.lam), workers)) is None:
+            return None
+        grown[covariance] = columns.sets
+        return scale_symmetric(columns.symmetric(), scaled.scale)
 
     def refitted(self, covariance: Covariance, n: int, workers: Workers) -> csr_array | None:
         """The likeliest Ωε on that estimate's graph."""
@@ -82,22 +86,23 @@ def bic(covariance: Covariance, residual: csr_array | None, n: int) -> float | N
     )
 
 
-def best_lambda(loss: Callable[[float], float | None]) -> float:
-    """Walk down until λ is infeasible (None) or the loss has stayed above its best, then close in on the best.
+def best_lambda(loss: Callable[[float], float | None], p: int) -> float:
+    """Walk down until λ is infeasible (a loss of None), then close in on the best.
 
-    Stopping early matters: small λ overfit, and their paths are by far the longest.
+    With many variables the walk also ends once the loss stays above its best: small λ overfit, and their paths
+    are by far the longest. With few it goes on in longer steps, for the loss can have two valleys.
     """
     losses: dict[float, float] = {}
+    step, patience = (0.5, np.inf) if p <= _FEW_VARIABLES else (0.8, _PATIENCE)
     lam, worse = _FIRST, 0
-    while lam > _LEAST and worse < _PATIENCE and (value := loss(lam)) is not None:
-        worse = worse + 1 if value == np.inf or value > min(losses.values(), default=np.inf) + 1e-9 else 0
-        losses[lam], lam = value, lam * _RATIO
+    while lam > _LEAST and worse < patience and (value := loss(lam)) is not None:
+        worse = worse + 1 if value > min(losses.values(), default=np.inf) + 1e-9 else 0
+        losses[lam], lam = value, lam * step
     if not losses:
         raise InputError(
             f"no λ up to {_FIRST} suits every column: lower --k, or drop --no-standardize if it is given"
         )
-    step = _RATIO
-    for _ in range(_REFINEMENTS):
+    while step < 0.95:
         best, step = min(losses, key=losses.__getitem__), np.sqrt(step)
         for lam in (best * step, best / step):
             if lam < 1 and (value := loss(lam)) is not None:
@@ -106,7 +111,7 @@ def best_lambda(loss: Callable[[float], float | None]) -> float:
 
 
 def _first_working_sets(covariance: Covariance, workers: Workers) -> Sets:
-    return strongest_partners(covariance, covariance.p if covariance.p <= 128 else 20, workers)
+    return strongest_partners(covariance, covariance.p if covariance.p <= _FEW_VARIABLES else 20, workers)
 
 
 def _graph(estimate: csr_array) -> csr_array:

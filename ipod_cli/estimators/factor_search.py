@@ -5,7 +5,6 @@ Eigenvalues can't tell a hub from a factor, and they miss weak factors. So their
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
 from ipod_cli.estimators.criteria import ratio
 from ipod_cli.estimators.model import Model, Search
 from ipod_cli.estimators.penalty import START_GAMMA, extended_bic
@@ -47,7 +46,7 @@ def search_factors(sample: Sample, most: int, select: Selector, workers: Workers
 
 
 def information_criterion(search: Search, workers: Workers) -> float:
-    """n(tr SΩ − log det Ω), plus the factors' prices, plus ln n + 2γ ln(p/h) for each edge.
+    """n(tr SΩ − log det Ω), plus ln n for each free loading, plus ln n + 2γ ln(p/h) for each edge.
 
     h is how many times the mean degree an edge's busier end has. A hub's neighbours must be cheap to name, or
     a factor would mimic the hub.
@@ -55,19 +54,11 @@ def information_criterion(search: Search, workers: Workers) -> float:
     sample, n, degrees = search.sample, search.sample.n, np.diff(search.graph.indptr)
     residual, log_det = Refit(search.graph, n).by_likelihood(search.covariance, 0.01 / n, workers)
     precision = Model(search.covariance.loadings, residual).precision
-    strengths = -1 / precision.weights
-    misfit = sample.trace(precision) - log_det + np.log(strengths).sum()
+    misfit = sample.trace(precision) - log_det - np.log(-precision.weights).sum()
     busier = np.maximum(*(degrees[end] for end in search.graph.tocoo().coords))
     edges = extended_bic(n, sample.p / (busier / max(degrees.mean(), 1)).clip(1), START_GAMMA).sum() / 2
-    return n * misfit + _price(sample, strengths).sum() + edges
-
-
-def _price(sample: Sample, strengths: Floats) -> Floats:
-    """Of factors with θ = 1 + b′Ωεb. A loading costs Akaike's 2, plus the Occam factor ln(1 + n(θ − 1)/p).
-
-    That is near BIC's ln n for a strong factor, and less for a weak one, whose loadings are known to be small.
-    """
-    return sample.p * (2 + np.log1p(sample.n * np.maximum(strengths - 1, 0) / sample.p))
+    k = search.covariance.k
+    return n * misfit + np.log(n) * (sample.p * k - k * (k - 1) / 2) + edges
 
 
 def _is_pervasive(sample: Sample, k: int) -> bool:
@@ -80,7 +71,7 @@ def _is_pervasive(sample: Sample, k: int) -> bool:
 
 
 def _may_pay(sample: Sample, k: int) -> bool:
-    """Whether component k would earn its price if no edge competed with it."""
+    """Whether component k would earn most of its penalty if no edge competed with it."""
     variances = sample.without_components(k - 1).variances
     strength = (sample.covariance.root[:, k - 1] ** 2 / variances).sum()
-    return bool(sample.n * (strength - 1 - np.log(strength)) > _price(sample, strength))
+    return bool(sample.n * (strength - 1 - np.log(strength)) > 0.7 * np.log(sample.n) * (sample.p - k))

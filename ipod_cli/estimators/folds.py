@@ -1,13 +1,11 @@
 """How rows are dealt into folds."""
 
-from math import isqrt
-
 import numpy as np
 
 from ipod_cli.arrays import Indices
 
 
-def deal_folds(n: int, count: int) -> Indices:
-    """Each row's fold. Runs of about √n rows go out in turn, which suits time series and sorted files."""
-    runs = count * max(1, round(isqrt(n) / count))
+def deal_folds(n: int, count: int, run_length: float | None = None) -> Indices:
+    """Each row's fold. Runs of rows, by default about √n, go out in turn: that suits series and sorted files."""
+    runs = count * max(1, round(n / (run_length or n**0.5) / count))
     return np.arange(n) * min(runs, n) // n % count

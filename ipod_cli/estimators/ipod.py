@@ -39,13 +39,15 @@ def fit_ipod(observations: Observations, options: IpodOptions, workers: Workers)
 
 
 def _tune(problem: Problem, k: int, options: IpodOptions, workers: Workers) -> float:
+    first, p = CommonLambda(1.0, options.standardize, grown={}), problem.raw.p
+
     def inverter(lam: float) -> Inverter:
-        clime = CommonLambda(lam, options.standardize)
+        clime = replace(first, lam=lam)
         return clime.traced if options.plain else clime.refitted
 
     with workers.stage("tuning λ"):
         if options.tune == "cv":
             loss = partial(CrossValidation.of(problem, k, workers).loss, workers=workers, score=gaussian_loss)
-            return best_lambda(lambda lam: loss(inverter(lam)))
+            return best_lambda(lambda lam: loss(inverter(lam)), p)
         covariance, n = problem.treated.without_components(k), problem.treated.n
-        return best_lambda(lambda lam: bic(covariance, inverter(lam)(covariance, n, workers), n))
+        return best_lambda(lambda lam: bic(covariance, inverter(lam)(covariance, n, workers), n), p)

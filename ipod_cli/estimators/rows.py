@@ -92,8 +92,9 @@ class Rows:
         return replace(self, values=noise @ whitening @ root.T * np.sqrt(self.n))
 
     def folds(self, count: int) -> Indices:
-        """Each row's fold, of three or five, in runs of consecutive rows."""
-        return deal_folds(len(self.values), count) if self.cells is None else self.cells % count
+        """Each row's fold, of three or five. Runs of ∛n rows outlast short memory, as in a block bootstrap."""
+        n = len(self.values)
+        return deal_folds(n, count, n ** (1 / 3)) if self.cells is None else self.cells % count
 
     def units(self) -> Indices:
         """A label for each set of rows that can't be separated."""

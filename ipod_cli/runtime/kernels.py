@@ -4,9 +4,11 @@ numba's cache notices changes only in a kernel's own file, so a kernel calls no 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,12 +21,21 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _OptionalCache(FunctionCache):
+    """What `cache=True` installs, except that a full disk costs only a later compilation."""
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)  # type: ignore[no-untyped-call]
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk where possible."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No cache folder is writable, as under some cron accounts.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    # Some cron accounts can write to no cache folder. Without numba's JIT there is nothing to cache.
+    with suppress(RuntimeError, AttributeError):
+        compiled._cache = _OptionalCache(compiled.py_func)
+    return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:
