@@ -71,11 +71,11 @@ def _solve(
 ) -> tuple[Floats, Floats] | None:
     """Minimise cost′x subject to x ≥ lower and low ≤ Ax ≤ high, with A by columns. Returns x and duals."""
     highs, width = _instance(), len(cost)
-    status = highs.passModel(
-        *(width, len(low), len(values), highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0),
-        *(cost, np.full(width, lower), np.full(width, np.inf), low, high),
-        *(starts[:width].astype(np.int32), rows.astype(np.int32), values, np.zeros(width, np.int32)),
-    )
+    form = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0
+    bounds = np.full(width, lower), np.full(width, np.inf), low, high
+    matrix = starts[:width].astype(np.int32), rows.astype(np.int32), values
+    continuous = np.zeros(width, np.int32)
+    status = highs.passModel(width, len(low), len(values), *form, cost, *bounds, *matrix, continuous)
     if highspy.HighsStatus.kError in (status, highs.run()):
         return None
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:

@@ -63,7 +63,7 @@ def to_raw_units(precision: Precision, sample: Sample, raw: Sample) -> Floats:
 
 
 def _fold_losses(held_out: Mask, problem: Problem, k: int, select: Selector, workers: Workers) -> Floats:
-    """The loss at each weight: a row for the treated rows' estimate and, if they differ, one for the raw's."""
+    """The loss at each weight: a row for the treated rows and, if they differ, one for the raw."""
     dataset, rows = problem.dataset, problem.dataset.raw[held_out]
 
     def train(whole: Sample, all_rows: Rows) -> tuple[Sample, Precision]:

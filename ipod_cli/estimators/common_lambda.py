@@ -89,8 +89,8 @@ def bic(covariance: Covariance, residual: csr_array | None, n: int) -> float | N
 def best_lambda(loss: Callable[[float], float | None], p: int) -> float:
     """Walk down until λ is infeasible (a loss of None), then close in on the best.
 
-    With many variables the walk also ends once the loss stays above its best: small λ overfit, and their paths
-    are by far the longest. With few it goes on in longer steps, for the loss can have two valleys.
+    With many variables the walk also ends once the loss stays above its best: small λ overfit, and their
+    paths are by far the longest. With few it goes on in longer steps, for the loss can have two valleys.
     """
     losses: dict[float, float] = {}
     step, patience = (0.5, np.inf) if p <= _FEW_VARIABLES else (0.8, _PATIENCE)

@@ -17,10 +17,10 @@ _SHUFFLES = 19
 
 
 def most_factors(eigenvalues: Floats, asked: int | None = None) -> int:
-    """The largest K to consider. By default it stays in the upper half, away from the tiny last eigenvalues."""
+    """The largest K to consider. The default stays in the upper half, away from the tiny eigenvalues."""
     m = len(eigenvalues)
-    default = min(max(np.count_nonzero(eigenvalues > eigenvalues.mean()), m // 3), m // 2, 50)
-    return max(0, min(int(default) if asked is None else asked, m - 2))
+    default = min(max(int((eigenvalues > eigenvalues.mean()).sum()), m // 3), m // 2, 50)
+    return max(0, min(default if asked is None else asked, m - 2))
 
 
 def ratio(eigenvalues: Floats, most: int) -> int:
@@ -43,7 +43,7 @@ def bai_ng(variant: int, sample: Sample, most: int) -> int:
 
 
 def onatski(eigenvalues: Floats, most: int) -> int:
-    """The last gap above twice the slope of the bulk's edge, where μⱼ is linear in (j − 1)^⅔ (Onatski 2010)."""
+    """The last gap above twice the slope of μⱼ on (j − 1)^⅔ at the bulk's edge (Onatski 2010)."""
     k = most
     for _ in range(4 if most else 0):
         edge = eigenvalues[k : k + 5]

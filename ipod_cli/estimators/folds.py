@@ -6,6 +6,6 @@ from ipod_cli.arrays import Indices
 
 
 def deal_folds(n: int, count: int, run_length: float | None = None) -> Indices:
-    """Each row's fold. Runs of rows, by default about √n, go out in turn: that suits series and sorted files."""
+    """Each row's fold. Runs of rows, by default √n, go out in turn, to suit series and sorted files."""
     runs = count * max(1, round(n / (run_length or n**0.5) / count))
     return np.arange(n) * min(runs, n) // n % count

@@ -40,7 +40,7 @@ class Neighbourhood:
         p = partners.p
         edges = csr_array((p, p)) if graph is None else graph
         branches = strongest_neighbours(edges, _BRANCHES)
-        step = branches.to_sparse(1.0 - branches.is_owner)
+        step = branches.to_sparse(np.where(branches.is_owner, 0.0, 1.0))
         near = Sets.of(p, np.arange(p), *(step @ step).nonzero())
         return cls(partners, graph, strongest_neighbours(edges, _MOST_NEIGHBOURS), near)
 

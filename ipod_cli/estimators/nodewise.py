@@ -24,10 +24,13 @@ _LEAST_LAMBDA = 1e-3
 _LENIENCY = 5.0
 """Taken off the threshold, this admits edges whose odds are down to about one to twelve."""
 
+_Choice = tuple[Sets, Floats]
+"""Variables, and the evidence for linking each to its owner."""
+
 
 @dataclass(frozen=True)
 class Nodewise:
-    """The candidates are a path's nonzeros and tight rows. Those stay that pay their penalty in a regression."""
+    """Of a path's nonzeros and tight rows, those stay that pay their penalty in a regression."""
 
     noise: Noise
     gamma: float | None = None
@@ -47,15 +50,14 @@ class Nodewise:
         freedom = self.noise.freedom(n, covariance.k + np.maximum(degrees - 1, 0))
         judge = _Judge(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
         support = support.clip(1, max(2, (n - covariance.k - self.noise.covariates) // 3))
-        *pieces, lambdas = zip(
-            *workers.distribute(_follow, tasks(working), correlation, support, judge), strict=True
-        )
-        lambdas, certificate = np.concatenate(lambdas), None
+        followed = workers.distribute(_follow, tasks(working), correlation, support, judge)
+        choices, lambdas = [choice for choice, _ in followed], np.concatenate([lam for _, lam in followed])
+        certificate = None
         if final:
             columns = solve_columns(correlation, working, lambdas, workers)
+            choices = workers.distribute(_prune, tasks(columns.sets), correlation, judge)
             certificate = columns.certificate
-            pieces = zip(*workers.distribute(_prune, tasks(columns.sets), correlation, judge), strict=True)
-        chosen, evidence = pieces
+        chosen, evidence = zip(*choices, strict=True)
         return Selection(joined_by_or(join(chosen).to_sparse(np.concatenate(evidence))), lambdas, certificate)
 
 
@@ -79,9 +81,7 @@ class _Judge:
         return evidence
 
 
-def _follow(
-    sets: Sets, correlation: Covariance, support: Indices, judge: _Judge
-) -> tuple[Sets, Floats, Floats]:
+def _follow(sets: Sets, correlation: Covariance, support: Indices, judge: _Judge) -> tuple[_Choice, Floats]:
     """The chosen neighbours, their evidence, and a λ at which the last of them has just arrived."""
     submatrices = correlation.submatrices(sets)
     paths = trace_paths(sets, submatrices, np.full(len(sets), _LEAST_LAMBDA), support[sets.columns])
@@ -89,8 +89,8 @@ def _follow(
     chosen = (evidence > 0) | sets.is_owner
     last = sets.reduce(np.minimum, np.where(chosen, paths.arrival, 1))
     following = sets.reduce(np.maximum, paths.arrival * (paths.arrival < sets.spread(last) - 1e-9))
-    return sets.where(chosen), evidence[chosen], (last + np.maximum(following, paths.reached)) / 2
+    return (sets.where(chosen), evidence[chosen]), (last + np.maximum(following, paths.reached)) / 2
 
 
-def _prune(sets: Sets, correlation: Covariance, judge: _Judge) -> tuple[Sets, Floats]:
+def _prune(sets: Sets, correlation: Covariance, judge: _Judge) -> _Choice:
     return sets, judge.evidence(sets, correlation.submatrices(sets), ~sets.is_owner)

@@ -27,7 +27,7 @@ class Noise:
         return cls(np.zeros(p), np.zeros(p), np.ones(p), covariates)
 
     def freedom(self, n: int, regressors: Indices) -> Floats:
-        """The multiple of ln(RSS₀/RSS₁) that is χ²₁ by chance, given this many other regressors (Bartlett)."""
+        """The multiple of ln(RSS₀/RSS₁) that is χ²₁ by chance, given the other regressors (Bartlett)."""
         return np.maximum(n - self.covariates - regressors - 2.5, (n - self.covariates) / 3)
 
     def least_gain(self, threshold: Floats, i: Indices, j: Indices, freedom: Floats) -> Floats:

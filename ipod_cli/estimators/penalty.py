@@ -1,9 +1,9 @@
 """The evidence that an edge must bring, on a χ²₁ scale, learnt from the last round's graph.
 
 A pair is worth linking when its likelihood ratio outweighs the odds against it, at a threshold of
-2 ln(odds) + a constant. The odds that count are those of edges near the threshold: a graph whose edges are all
-strong gains nothing from a lower one. Pairs that share a neighbour have odds of their own, since real networks
-cluster, and the others' odds shorten with the degrees of their ends, since real networks have hubs.
+2 ln(odds) + a constant. The odds that count are those of edges near the threshold: a graph whose edges are
+all strong gains nothing from a lower one. Pairs that share a neighbour have odds of their own, since real
+networks cluster. The others' odds shorten with the degrees of their ends, since real networks have hubs.
 """
 
 from dataclasses import dataclass

@@ -23,7 +23,7 @@ def is_tall(n: int, p: int) -> bool:
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows z = intercept · mean + noise. Only Z′Z and Z′·intercept matter, so a cell's rows may be rotated."""
+    """Rows z = intercept · mean + noise. Only Z′Z and Z′·intercept matter, so rows may be rotated."""
 
     values: Floats
     intercept: Floats
@@ -92,7 +92,7 @@ class Rows:
         return replace(self, values=noise @ whitening @ root.T * np.sqrt(self.n))
 
     def folds(self, count: int) -> Indices:
-        """Each row's fold, of three or five. Runs of ∛n rows outlast short memory, as in a block bootstrap."""
+        """Each row's fold, of three or five. Runs of ∛n rows, as in a block bootstrap, outlast memory."""
         n = len(self.values)
         return deal_folds(n, count, n ** (1 / 3)) if self.cells is None else self.cells % count
 

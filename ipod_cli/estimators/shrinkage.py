@@ -18,13 +18,13 @@ _LEAST_VARIANCE = 1e-4
 
 
 def shrunk_precision(sample: Sample, rows: Rows, workers: Workers) -> Precision:
-    """For the sample of these rows, in its units. Closed forms are quicker, but break down where p is near n."""
+    """For the sample of these rows, in its units. Closed forms are quicker, but fail where p is near n."""
     root, eigenvalues, p = sample.covariance.root, sample.eigenvalues, sample.p
     rank, deviations = len(eigenvalues), sample.deviations(rows)
     # In the components' coordinates, the folds cost nothing that grows with p.
     scores = replace(rows, values=deviations @ root / np.sqrt(eigenvalues) if rank < p else deviations)
     folds = np.unique(rows.units(), return_inverse=True)[1] % _FOLDS
-    totals = np.sum(workers.map(_held_out_squares, np.unique(folds), scores, folds, p), axis=0) / rows.n
+    totals = np.sum(workers.map(_held_out_squares, range(folds.max() + 1), scores, folds, p), axis=0) / rows.n
     # The directions outside the sample, if there are any, share the last variance.
     variances = _decreasing_fit(totals[:p], np.append(np.ones(rank), p - rank)[:p])
     precisions = 1 / variances.clip(_LEAST_VARIANCE * sample.covariance.total_variances.mean())

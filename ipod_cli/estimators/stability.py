@@ -17,7 +17,7 @@ _SHARE = 2 / 3
 def selection_frequencies(
     problem: Problem, residual: csr_array, links: Callable[[Sample, Workers], csr_array], workers: Workers
 ) -> csr_array:
-    """On the pattern of `residual`. `links` gives a matrix that is nonzero at the edges chosen from a sample."""
+    """On the pattern of `residual`. `links` is nonzero at the edges chosen from a sample."""
     seeds = np.random.SeedSequence(problem.options.seed).spawn(problem.options.stability)
     with workers.stage("refitting on subsamples"):
         chosen = workers.distribute(_chosen_again, seeds, problem, residual, links, workers)

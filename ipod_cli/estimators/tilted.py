@@ -43,7 +43,7 @@ class Tilted:
         return replace(self, false_discovery_rate=0.4)
 
     def raw(self, covariance: Covariance, n: int, workers: Workers) -> csr_array:
-        """Each off-diagonal entry comes from its pair's block, and a diagonal one is the mean over its blocks."""
+        """An off-diagonal entry comes from its pair's block. A diagonal one is its blocks' mean."""
         p, correlation = covariance.p, covariance.correlation()
         require_memory(
             80 * p * p, f"The raw tilting estimate of {p:,} variables", "drop --plain, or use --top"
@@ -119,7 +119,7 @@ def _invert_blocks(
     first += rows.start
     residuals = tilted_residuals(dense, controls, first, second, kind, most)
     a, b, inflation = residuals.first_variance, residuals.second_variance, 1 / (1 - residuals.correlation**2)
-    diagonal = np.bincount(first, inflation / a, p) + np.bincount(second, inflation / b, p)
+    diagonal = np.bincount(np.append(first, second), np.append(inflation / a, inflation / b), p).astype(float)
     return -residuals.correlation * inflation / np.sqrt(a * b), diagonal
 
 

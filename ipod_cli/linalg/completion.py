@@ -55,8 +55,10 @@ def maximum_likelihood(
             break
         values, changed = values + direction, target - trial[1] - gradient
         loss, gradient = target @ values - trial[0], gradient + changed
-        history.append((direction, changed, direction @ changed))
-        stride = (direction @ changed) / (changed @ guess(changed))
+        if (curvature := float(direction @ changed)) <= 0:  # Only rounding is left.
+            break
+        history.append((direction, changed, curvature))
+        stride = curvature / float(changed @ guess(changed))
     return csr_array((values, start.indices, start.indptr), shape=start.shape), target @ values - loss
 
 

@@ -1,5 +1,7 @@
 """Dense products and decompositions, with the large products shared among the workers."""
 
+from functools import reduce
+
 import numpy as np
 
 from ipod_cli.arrays import Floats
@@ -17,11 +19,11 @@ def product(left: Floats, right: Floats, workers: Workers) -> Floats:
 
 def gram(tall: Floats, workers: Workers) -> Floats:
     """tall′ tall. The pieces don't depend on the number of workers, so neither does the rounding."""
-    return sum(workers.map(lambda rows: tall[rows].T @ tall[rows], _row_blocks(tall, 8)), np.float64(0))  # type: ignore[return-value]
+    return reduce(np.add, workers.map(lambda rows: tall[rows].T @ tall[rows], _row_blocks(tall, 8)))
 
 
 def principal_root(rows: Floats, workers: Workers) -> tuple[Floats, Floats]:
-    """The nonzero eigenvalues μ of rows′rows, largest first, and the root V√μ, from the smaller Gram matrix."""
+    """The nonzero eigenvalues μ of rows′rows, largest first, and the root V√μ, by the smaller Gram."""
     wide = len(rows) < rows.shape[1]
     values, vectors = np.linalg.eigh(gram(rows.T if wide else rows, workers))
     rank = np.count_nonzero(values > 1e-13 * values[-1])

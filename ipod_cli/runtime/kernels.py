@@ -34,10 +34,11 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(**_OPTIONS)(function)
     # Some cron accounts can write to no cache folder. Without numba's JIT there is nothing to cache.
     with suppress(RuntimeError, AttributeError):
-        compiled._cache = _OptionalCache(compiled.py_func)
+        compiled._cache = _OptionalCache(compiled.py_func)  # type: ignore[no-untyped-call]
     return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call. Leaving out its Python wrapper shortens the first run."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test lint accuracy bench reproduce
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/ipod-cli ipod sample_data/returns.csv -o out/demo --report
+
+test: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Each takes section names, as in: make bench SECTIONS="columns small"
+accuracy: install
+	$(BIN)/python -m benchmarks.accuracy $(SECTIONS)
+
+bench: install
+	$(BIN)/python -m benchmarks.speed $(SECTIONS)
+
+reproduce: install
+	$(BIN)/python -m benchmarks.reproduce $(SECTIONS)
