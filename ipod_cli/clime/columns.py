@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats, Mask
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.clime.certificate import TOLERANCE, errors_within, with_suspects
 from ipod_cli.clime.highs import least_lambda, solve_lps
 from ipod_cli.clime.path import Paths, trace_paths
@@ -21,6 +21,8 @@ from ipod_cli.linalg.screening import large_entries, tasks
 from ipod_cli.linalg.sets import Sets, join
 from ipod_cli.runtime.workers import Workers
 
+_OFF_THE_VERTEX = 1e-3
+"""Where a path stopped, the next row is exactly tight. A slightly larger λ leaves it provably slack."""
 _ILL_SCALED = (
     "has an LP too ill-conditioned to certify: raise --lambda, or drop --no-standardize if it is given"
 )
@@ -33,6 +35,7 @@ class Columns:
     sets: Sets
     primal: Floats
     dual: Floats
+    lambdas: Floats
     certificate: Certificate | None = None
 
     def symmetric(self) -> csr_array:
@@ -47,68 +50,88 @@ class Columns:
         return matrix.sorted_indices()
 
 
-def solve_columns(covariance: Covariance, working: Sets, lambdas: Floats, workers: Workers) -> Columns:
-    """HiGHS's certified solution of column j at lambdas[j]. Raises VariableError if one is infeasible."""
-    pieces = workers.distribute(_solve_task, tasks(working), covariance, lambdas)
-    return _merge([piece for task in pieces for piece in task])
+def solve_columns(
+    covariance: Covariance,
+    working: Sets,
+    lambdas: Floats,
+    workers: Workers,
+    most_support: Indices | None = None,
+) -> Columns:
+    """HiGHS's certified solution of column j at lambdas[j]. Raises VariableError if one is infeasible.
+
+    Given `most_support`, a column whose path would outgrow it, or end, is solved there, at a larger λ.
+    """
+    return _merge(workers.distribute(_solve_task, tasks(working), _Goal(covariance, lambdas, most_support)))
 
 
 def trace_columns(covariance: Covariance, working: Sets, lambdas: Floats, workers: Workers) -> Columns | None:
     """The same solutions from the paths alone, for tuning. None if a path ends before its λ."""
     try:
-        pieces = workers.distribute(_trace_task, tasks(working), covariance, lambdas)
+        return _merge(workers.distribute(_trace_task, tasks(working), _Goal(covariance, lambdas)))
     except _PathEndedError:
         return None
-    return _merge([piece for task in pieces for piece in task])
 
 
 def trace_within(covariance: Covariance, working: Sets, lambdas: Floats, workers: Workers) -> Columns:
     """Approximate solutions: each path stays in its working set, and may end before its λ."""
-    return _merge(workers.distribute(_trace_within_task, tasks(working), covariance, lambdas))
-
-
-def _trace_within_task(working: Sets, covariance: Covariance, lambdas: Floats) -> Columns:
-    paths = _trace(covariance, working, lambdas)
-    return Columns(working, paths.primal, paths.dual)
+    return _merge(workers.distribute(_trace_within_task, tasks(working), _Goal(covariance, lambdas)))
 
 
 class _PathEndedError(IpodError):
     pass
 
 
-def _trace_task(working: Sets, covariance: Covariance, lambdas: Floats) -> list[Columns]:
+@dataclass(frozen=True)
+class _Goal:
+    covariance: Covariance
+    lambdas: Floats
+    most_support: Indices | None = None
+
+    def trace(self, sets: Sets) -> Paths:
+        support = sets.sizes if self.most_support is None else self.most_support[sets.columns]
+        return trace_paths(sets, self.covariance.submatrices(sets), self.lambdas[sets.columns], support)
+
+    def missed(self, sets: Sets, paths: Paths) -> Mask:
+        """The paths that ended before a λ that cannot be raised."""
+        return (paths.reached > self.lambdas[sets.columns] + 1e-9) & (self.most_support is None)
+
+    def lambdas_to_solve(self, sets: Sets, paths: Paths) -> Floats:
+        asked = self.lambdas[sets.columns]
+        if self.most_support is None:
+            return asked
+        return np.where(paths.reached > asked + 1e-9, paths.reached * (1 + _OFF_THE_VERTEX), asked)
+
+
+def _trace_within_task(working: Sets, goal: _Goal) -> Columns:
+    paths = goal.trace(working)
+    return Columns(working, paths.primal, paths.dual, paths.reached)
+
+
+def _trace_task(working: Sets, goal: _Goal) -> Columns:
     pieces = []
-    for sets, paths in _settled_paths(covariance, working, lambdas):
-        if _ended_early(sets, paths, lambdas).any():
+    for sets, paths in _settled_paths(working, goal):
+        if goal.missed(sets, paths).any():
             raise _PathEndedError
-        pieces.append(Columns(sets, paths.primal, paths.dual))
-    return pieces
+        pieces.append(Columns(sets, paths.primal, paths.dual, paths.reached))
+    return _merge(pieces)
 
 
-def _solve_task(working: Sets, covariance: Covariance, lambdas: Floats) -> list[Columns]:
+def _solve_task(working: Sets, goal: _Goal) -> Columns:
     # Most columns are right on their first working set, and for those one screening is enough.
-    paths = _trace(covariance, working, lambdas)
-    solved, again = _solve(covariance, working.where(paths.basic(working)), lambdas, paths.reached)
+    paths = goal.trace(working)
+    basis = working.where(paths.basic(working))
+    solved, again = _solve(goal.covariance, basis, goal.lambdas_to_solve(working, paths), paths.reached)
     pieces = [solved]
-    working = working[np.isin(working.columns, again.columns)] | again
-    for sets, paths in _settled_paths(covariance, working, lambdas):
-        again = sets.where(paths.basic(sets))
+    for sets, paths in _settled_paths(working[np.isin(working.columns, again.columns)] | again, goal):
+        again, lambdas = sets.where(paths.basic(sets)), goal.lambdas_to_solve(sets, paths)
         while len(again):  # This loop alone would solve any column, so a broken path costs only time.
-            reached = paths.reached[np.isin(sets.columns, again.columns)]
-            solved, again = _solve(covariance, again, lambdas, reached)
+            left = np.isin(sets.columns, again.columns)
+            solved, again = _solve(goal.covariance, again, lambdas[left], paths.reached[left])
             pieces.append(solved)
-    return pieces
+    return _merge(pieces)
 
 
-def _trace(covariance: Covariance, sets: Sets, lambdas: Floats) -> Paths:
-    return trace_paths(sets, covariance.submatrices(sets), lambdas[sets.columns], sets.sizes)
-
-
-def _ended_early(sets: Sets, paths: Paths, lambdas: Floats) -> Mask:
-    return paths.reached > lambdas[sets.columns] + 1e-9
-
-
-def _settled_paths(covariance: Covariance, working: Sets, lambdas: Floats) -> Iterator[tuple[Sets, Paths]]:
+def _settled_paths(working: Sets, goal: _Goal) -> Iterator[tuple[Sets, Paths]]:
     """Grow the working sets until no outside variable could change their paths' ends.
 
     Depth first and in bounded batches, so that memory stays low and an infeasible λ is found early.
@@ -116,10 +139,10 @@ def _settled_paths(covariance: Covariance, working: Sets, lambdas: Floats) -> It
     pending = tasks(working)[::-1]
     while pending:
         sets = pending.pop()
-        paths = _trace(covariance, sets, lambdas)
+        paths = goal.trace(sets)
         basis = sets.where(paths.basic(sets))
-        grown = sets | with_suspects(covariance, basis, *paths.solution(sets), paths.reached)
-        settled = (grown.sizes == sets.sizes) | _ended_early(sets, paths, lambdas)
+        grown = sets | with_suspects(goal.covariance, basis, *paths.solution(sets), paths.reached)
+        settled = (grown.sizes == sets.sizes) | goal.missed(sets, paths)
         if settled.any():
             yield sets[settled], paths.of(sets, settled)
         pending += tasks(grown[~settled])[::-1]
@@ -127,7 +150,7 @@ def _settled_paths(covariance: Covariance, working: Sets, lambdas: Floats) -> It
 
 def _solve(covariance: Covariance, sets: Sets, lambdas: Floats, reached: Floats) -> tuple[Columns, Sets]:
     """Solve the LPs on these sets. Returns the certified columns, and larger sets for the others."""
-    lambdas, submatrices = lambdas[sets.columns], covariance.submatrices(sets)
+    submatrices = covariance.submatrices(sets)
     primal, dual = solve_lps(sets, submatrices, lambdas)
     unsolved = np.flatnonzero(np.isnan(primal[sets.is_owner]))
     if len(unsolved):
@@ -141,7 +164,8 @@ def _solve(covariance: Covariance, sets: Sets, lambdas: Floats, reached: Floats)
     if errors.max() > TOLERANCE:
         raise VariableError(int(sets.columns[errors.max(axis=1).argmax()]), _ILL_SCALED)
     entries, certificate = sets.spread(settled), Certificate(*errors.max(axis=0).tolist())
-    return Columns(sets[settled], primal[entries], dual[entries], certificate), grown[~settled]
+    solved = Columns(sets[settled], primal[entries], dual[entries], lambdas[settled], certificate)
+    return solved, grown[~settled]
 
 
 def _infeasibility(covariance: Covariance, single: Sets, lam: float) -> VariableError:
@@ -168,6 +192,7 @@ def _merge(pieces: list[Columns]) -> Columns:
     order = np.argsort(sets.keys, kind="stable")
     primal = np.concatenate([piece.primal for piece in pieces])[order]
     dual = np.concatenate([piece.dual for piece in pieces])[order]
+    lambdas = np.concatenate([piece.lambdas for piece in pieces])[np.argsort(sets.columns)]
     errors = [(c.violation, c.duality_gap) for piece in pieces if (c := piece.certificate)]
     certificate = Certificate(*np.max(errors, axis=0).tolist()) if errors else None
-    return Columns(Sets(sets.p, sets.keys[order]), primal, dual, certificate)
+    return Columns(Sets(sets.p, sets.keys[order]), primal, dual, lambdas, certificate)

@@ -21,7 +21,7 @@ from ipod_cli.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 3
-_ROUNDS = 3
+_ROUNDS = 2
 _WEIGHTS = np.linspace(0, 1, 51)
 _HEDGE = 0.3
 """About the share of the doubtful edges that are real."""
@@ -39,14 +39,16 @@ def hold_out(problem: Problem, k: int, select: Selector, workers: Workers) -> Ve
     """Reselect the model in each of three folds, and score every way of using it."""
     folds = problem.dataset.raw.folds(_FOLDS)
     held_out = [folds == fold for fold in range(_FOLDS)]
-    losses = np.sum(workers.distribute(_fold_losses, held_out, problem, k, select, workers), axis=0)
-    source, place = np.unravel_index(losses.argmin(), losses.shape)
-    return Verdict(float(_WEIGHTS[place]), from_raw_rows=bool(source))
+    losses = np.array(workers.distribute(_fold_losses, held_out, problem, k, select, workers))
+    treated, raw = losses[:, 0], losses[:, -1]
+    # Raw rows estimate what was asked for, so they give way only to a treatment that wins in every fold.
+    from_raw_rows = problem.is_treated and not (treated.min(axis=1) < raw.min(axis=1)).all()
+    return Verdict(float(_WEIGHTS[(raw if from_raw_rows else treated).sum(axis=0).argmin()]), from_raw_rows)
 
 
 def hedged(model: Model, doubtful: csr_array, search: Search, workers: Workers) -> Model:
     """Average with a refit on a larger graph, so that edges too doubtful to list still count a little."""
-    residual, _ = Refit(doubtful, search.sample.n).by_likelihood(search.covariance, 1e-5, workers)
+    residual, _ = Refit(doubtful, search.sample.n).by_likelihood(search.covariance, 0, workers)
     return Model(model.loadings, (1 - _HEDGE) * model.residual + _HEDGE * residual)
 
 
@@ -92,13 +94,17 @@ def _fold_losses(held_out: Mask, problem: Problem, k: int, select: Selector, wor
 
 
 def _losses(model: tuple[Floats, Floats], shrunk: tuple[Floats, Floats], rows: Rows) -> Floats:
-    """From each part's products Ωx, a column for each row, and its diagonal."""
+    """From each part's products Ωx, a column for each row, and its diagonal.
+
+    Each blend is scored at its best overall size. Otherwise shrinkage would win weight merely by offsetting
+    the overconfidence that the model has on a fold's fewer rows.
+    """
     (a, a_diagonal), (b, b_diagonal) = model, shrunk
     aa, ab, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, a), (a, b), (b, b)))
-    counts = rows.n if rows.observed is None else rows.observed.sum(axis=0)
+    counts = np.full(len(a), rows.n) if rows.observed is None else rows.observed.sum(axis=0)
     losses = []
     for w in _WEIGHTS:
         diagonal = np.maximum(w * a_diagonal + (1 - w) * b_diagonal, 1e-100)
         squares = w * w * aa + 2 * w * (1 - w) * ab + (1 - w) ** 2 * bb
-        losses.append((squares / diagonal - counts * np.log(diagonal)).sum())
+        losses.append(counts.sum() * np.log((squares / diagonal).sum() + 1e-100) - counts @ np.log(diagonal))
     return np.array(losses)

@@ -6,14 +6,14 @@ Eigenvalues can't tell a hub from a factor, and they miss weak factors. So their
 import numpy as np
 
 from ipod_cli.estimators.criteria import ratio
-from ipod_cli.estimators.model import Model, Search
+from ipod_cli.estimators.model import FEW_VARIABLES, Search
 from ipod_cli.estimators.penalty import START_GAMMA, extended_bic
 from ipod_cli.estimators.refit import Refit
 from ipod_cli.estimators.sample import Sample
 from ipod_cli.estimators.selection import Selector
+from ipod_cli.estimators.sequential import sequential_misfit
 from ipod_cli.runtime.workers import Workers
 
-_ROUNDS = 3
 _MANY_VARIABLES = 200
 """With fewer, a short chain can pass for a factor that loads on everything."""
 
@@ -25,7 +25,7 @@ def search_factors(sample: Sample, most: int, select: Selector, workers: Workers
 
     def search(k: int) -> Search:
         if k not in searches:
-            searches[k] = Search.start(sample, k, workers).run(select, _ROUNDS, workers)
+            searches[k] = Search.start(sample, k, workers).sketched(select, workers)
         return searches[k]
 
     def improves(k: int) -> bool:
@@ -51,14 +51,16 @@ def information_criterion(search: Search, workers: Workers) -> float:
     h is how many times the mean degree an edge's busier end has. A hub's neighbours must be cheap to name, or
     a factor would mimic the hub.
     """
-    sample, n, degrees = search.sample, search.sample.n, np.diff(search.graph.indptr)
-    residual, log_det = Refit(search.graph, n).by_likelihood(search.covariance, 0.01 / n, workers)
-    precision = Model(search.covariance.loadings, residual).precision
-    misfit = sample.trace(precision) - log_det - np.log(-precision.weights).sum()
+    n, (p, k), degrees = search.sample.n, search.covariance.loadings.shape, np.diff(search.graph.indptr)
+    # The expected residual covariance makes the misfit that of the residuals, plus ln θ for each factor.
+    log_strengths = -np.log1p(-(search.covariance.directions**2).sum(axis=0).clip(0, 1 - 1e-12))
+    misfit = sequential_misfit(search.covariance, search.graph, n, workers)
+    if p <= FEW_VARIABLES:  # Then a factor's penalty is small enough for the graph's loops to tip the scales.
+        residual, log_det = Refit(search.graph, n).by_likelihood(search.covariance, min(n // 20, 30), workers)
+        misfit = min(misfit, search.covariance.trace(residual) - log_det - p)
     busier = np.maximum(*(degrees[end] for end in search.graph.tocoo().coords))
-    edges = extended_bic(n, sample.p / (busier / max(degrees.mean(), 1)).clip(1), START_GAMMA).sum() / 2
-    k = search.covariance.k
-    return n * misfit + np.log(n) * (sample.p * k - k * (k - 1) / 2) + edges
+    edges = extended_bic(n, p / (busier / max(degrees.mean(), 1)).clip(1), START_GAMMA).sum() / 2
+    return n * (misfit + log_strengths.sum()) + np.log(n) * (p * k - k * (k - 1) / 2) + edges
 
 
 def _is_pervasive(sample: Sample, k: int) -> bool:

@@ -19,10 +19,8 @@ from ipod_cli.precision import Precision, scale_symmetric
 from ipod_cli.runtime.workers import Workers
 
 PARTNERS = 20
-_SETTLED_SHARE = 0.02
-"""On real data a few weak edges flicker for ever."""
-_CHEAP_SCREENING = 1000
-"""Up to this many variables, screening costs no more than selecting, so every round does it afresh."""
+FEW_VARIABLES = 1000
+"""Up to this many, an error in the graph moves the factors, and screening is cheap enough to repeat."""
 
 
 @dataclass(frozen=True)
@@ -67,21 +65,25 @@ class Search:
         assert self.selection is not None
         return self.selection.graph
 
+    def sketched(self, select: Selector, workers: Workers) -> Self:
+        """Enough rounds to compare this fit with others. Later ones add only weak edges."""
+        return self.run(select, 3 if self.sample.p <= FEW_VARIABLES else 1, workers)
+
     def run(self, select: Selector, most_rounds: int, workers: Workers) -> Self:
         search = self
         for _ in range(most_rounds):
             if search.settled_by is select:
                 break
-            search = search.reselected(select, False, workers).with_new_factors(2, workers)
+            search = search.reselected(select, False, workers)
+            search = search.with_new_factors(2 if self.sample.p <= FEW_VARIABLES else 1, workers)
         return search
 
     def reselected(self, select: Selector, final: bool, workers: Workers) -> Self:
         partners, graph = self.partners, self.selection.graph if self.selection else None
-        if partners is None or (self.covariance.k and self.sample.p <= _CHEAP_SCREENING):
+        if partners is None or (self.covariance.k and self.sample.p <= FEW_VARIABLES):
             partners = strongest_partners(self.covariance.correlation(), PARTNERS, workers)
         selection = select(self.covariance, self.sample.n, Neighbourhood.of(partners, graph), final, workers)
-        changes = np.inf if graph is None else ((graph != 0) != (selection.graph != 0)).nnz
-        settled = changes <= _SETTLED_SHARE * selection.graph.nnz
+        settled = graph is not None and _has_settled(graph, selection.graph)
         return replace(self, partners=partners, selection=selection, settled_by=select if settled else None)
 
     def with_new_factors(self, steps: int, workers: Workers) -> Self:
@@ -107,11 +109,19 @@ class Search:
     def likeliest_model(self, workers: Workers) -> Model:
         """Alternate between the likeliest Ωε given B and the likeliest B given Ωε."""
         covariance, refit, residual = self.covariance, Refit(self.graph, self.sample.n), None
-        for tolerance in (1e-6, 1e-10) if covariance.k else (1e-10,):
-            residual, _ = refit.by_likelihood(covariance, tolerance, workers, residual)
+        # Only an overfitted graph on few rows converges slowly, and stopping that early does it no harm.
+        steps = min(max(self.sample.n // 5, 10), 100)
+        for _ in range(2):
+            residual, _ = refit.by_likelihood(covariance, steps, workers, residual)
             covariance = reestimate_factors(covariance, residual, workers)
         assert residual is not None
         return Model(covariance.loadings, residual)
+
+
+def _has_settled(before: csr_array, after: csr_array) -> bool:
+    """Few edges changed or, since on real data weak ones flicker for ever, as many came as went."""
+    changes = ((before != 0) != (after != 0)).nnz
+    return changes <= 0.02 * after.nnz or abs(after.nnz - before.nnz) <= 0.1 * changes <= 0.02 * after.nnz
 
 
 def reestimate_factors(covariance: Covariance, residual: csr_array, workers: Workers) -> Covariance:

@@ -16,9 +16,16 @@ _BRANCHES = 6
 def strongest_neighbours(graph: csr_array, count: int) -> Sets:
     """Each variable with at most `count` of its neighbours, those with the most evidence."""
     edges, p = graph.tocoo(), graph.shape[0]
-    ranked = np.lexsort((-edges.data, edges.row))
-    kept = ranked[np.arange(edges.nnz) - graph.indptr[edges.row] < count]
+    kept = np.diff(graph.indptr)[edges.row] <= count
+    crowded = np.flatnonzero(~kept)
+    ranked = crowded[np.lexsort((-edges.data[crowded], edges.row[crowded]))]
+    kept[ranked] = crowded - graph.indptr[edges.row[crowded]] < count
     return Sets.of(p, np.arange(p), edges.row[kept], edges.col[kept])
+
+
+def regressors(graph: csr_array, n: int) -> Sets:
+    """Each variable with as many of its neighbours as n rows can support."""
+    return strongest_neighbours(graph, min(_MOST_NEIGHBOURS, n // 3))
 
 
 @dataclass(frozen=True)

@@ -54,9 +54,9 @@ class Nodewise:
         choices, lambdas = [choice for choice, _ in followed], np.concatenate([lam for _, lam in followed])
         certificate = None
         if final:
-            columns = solve_columns(correlation, working, lambdas, workers)
+            columns = solve_columns(correlation, working, lambdas, workers, support)
             choices = workers.distribute(_prune, tasks(columns.sets), correlation, judge)
-            certificate = columns.certificate
+            lambdas, certificate = columns.lambdas, columns.certificate
         chosen, evidence = zip(*choices, strict=True)
         return Selection(joined_by_or(join(chosen).to_sparse(np.concatenate(evidence))), lambdas, certificate)
 

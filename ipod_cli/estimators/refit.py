@@ -6,19 +6,19 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from ipod_cli.arrays import Floats
-from ipod_cli.estimators.neighbourhood import strongest_neighbours
+from ipod_cli.estimators.neighbourhood import regressors
 from ipod_cli.estimators.selection import ridge
 from ipod_cli.linalg.completion import maximum_likelihood
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.elimination import Elimination
-from ipod_cli.linalg.lanczos import estimate_log_det, make_definite
-from ipod_cli.linalg.regression import regress
-from ipod_cli.linalg.screening import tasks
-from ipod_cli.linalg.sets import Sets
+from ipod_cli.linalg.lanczos import estimate_log_det
+from ipod_cli.linalg.regression import regress_on_all
 from ipod_cli.precision import scale_symmetric
 from ipod_cli.runtime.workers import Workers
 
-_MOST_REGRESSORS = 64
+_SHARES = (1.0, 0.95, 0.87, 0.77, 0.65, 0.5, 0.3, 0.0)
+_TOLERANCE = 1e-6
+"""As a share of the sampling error, which costs each variable about 1/n in likelihood."""
 
 
 class Refit:
@@ -28,7 +28,7 @@ class Refit:
         p = graph.shape[0]
         self._n = n
         self._degrees = np.diff(graph.indptr)
-        self._neighbours = strongest_neighbours(graph, min(_MOST_REGRESSORS, n // 3))
+        self._neighbours = regressors(graph, n)
         self._pattern = csr_array(graph + eye_array(p)).sorted_indices()
         self._rows, self._columns = np.repeat(np.arange(p), self._degrees + 1), self._pattern.indices
         self._on_diagonal = self._rows == self._columns
@@ -41,23 +41,45 @@ class Refit:
         return scale_symmetric(self._matrix(self._local(correlation, workers)[0]), correlation.scale)
 
     def by_likelihood(
-        self, covariance: Covariance, tolerance: float, workers: Workers, start: csr_array | None = None
+        self, covariance: Covariance, most_steps: int, workers: Workers, start: csr_array | None = None
     ) -> tuple[csr_array, float]:
-        """A positive definite Ωε and its log determinant.
+        """A positive definite Ωε and its log determinant, from a definite `start` if one is given.
 
-        Where the Cholesky factor would fill in beyond reach, it is the regressions' estimate, made definite.
+        With no steps, or where the Cholesky factor would fill in beyond reach, it is the regressions'
+        estimate, shrunk as far as the likelihood likes.
         """
         correlation = covariance.correlation(ridge(self._n))
         local, target = self._local(correlation, workers)
-        if self._elimination is None:
-            precision = make_definite(self._matrix(local))
-            log_det = estimate_log_det(precision)
+        unbiasing = self._unbiasing(covariance)
+        # A fitted variance is too small by the share of the rows that fitting used up.
+        target[self._on_diagonal] += (1 / unbiasing - 1) / local[self._on_diagonal]
+        if start is None or not (most_steps and self._elimination):
+            precision, log_det = self._shrunk(local, unbiasing[self._rows] * self._on_diagonal, target)
         else:
-            # A fitted variance is too small by the share of the rows that fitting used up.
-            target[self._on_diagonal] += (1 / self._unbiasing(covariance) - 1) / local[self._on_diagonal]
-            guess = self._matrix(local) if start is None else scale_symmetric(start, 1 / correlation.scale)
-            precision, log_det = maximum_likelihood(target, guess, self._elimination, tolerance)
+            precision = scale_symmetric(start, 1 / correlation.scale)
+        if most_steps and self._elimination:
+            tolerance = _TOLERANCE / self._n
+            precision, log_det = maximum_likelihood(
+                target, precision, self._elimination, tolerance, most_steps
+            )
         return scale_symmetric(precision, correlation.scale), log_det + 2 * np.log(correlation.scale).sum()
+
+    def _shrunk(self, local: Floats, unlinked: Floats, target: Floats) -> tuple[csr_array, float]:
+        """Move towards the estimate without edges, which is definite, until the likelihood stops rising."""
+        tried: list[tuple[float, Floats, float]] = []
+        for share in _SHARES:
+            values = share * local + (1 - share) * unlinked
+            if (log_det := self._log_det(values)) is not None:
+                if tried and target @ values - log_det >= tried[-1][0]:
+                    break
+                tried.append((target @ values - log_det, values, log_det))
+        return self._matrix(tried[-1][1]), tried[-1][2]
+
+    def _log_det(self, values: Floats) -> float | None:
+        if self._elimination is None:
+            return estimate_log_det(self._matrix(values))
+        factor = self._elimination.factorise(values)
+        return factor.log_det if factor else None
 
     @cached_property
     def _elimination(self) -> Elimination | None:
@@ -73,8 +95,7 @@ class Refit:
         An edge averages what its two ends say, trusting the one with fewer neighbours more. The diagonal then
         follows from diag(ΩC) = 1, as the likelihood's does, which offsets the edges' errors where it matters.
         """
-        pieces = workers.distribute(_regress, tasks(self._neighbours), correlation)
-        implied, correlations = (np.concatenate(part)[self._places] for part in zip(*pieces, strict=True))
+        implied, correlations = regress_on_all(correlation, self._neighbours, workers)[:, self._places]
         unbiasing, known = self._unbiasing(correlation), self._places >= 0
         if (unseen := ~known).any():
             correlations[unseen] = correlation.entries(self._rows[unseen], self._columns[unseen])
@@ -88,10 +109,3 @@ class Refit:
 
     def _matrix(self, values: Floats) -> csr_array:
         return csr_array((values, self._pattern.indices, self._pattern.indptr), shape=self._pattern.shape)
-
-
-def _regress(sets: Sets, correlation: Covariance) -> tuple[Floats, Floats]:
-    """Each owner's implied column of Ω, and its correlations with its members."""
-    submatrices, sizes = correlation.submatrices(sets), sets.sizes
-    first_rows = np.arange(len(sets.keys)) + sets.spread((sizes**2).cumsum() - sizes**2 - sets.bounds[:-1])
-    return regress(sets, submatrices, np.zeros(len(sets.keys))).precision, submatrices[first_rows]

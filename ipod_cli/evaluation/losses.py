@@ -102,6 +102,6 @@ def _sparse_trace_of_quotient(estimate: csr_array, truth: csr_array) -> float:
     """tr(A⁻¹Â), which needs A⁻¹ only where Â is not zero."""
     pattern = abs(truth) + abs(estimate)
     cells, plan = pattern.nonzero(), Elimination.plan(pattern, largest_core=truth.shape[0])
-    if plan is None or (inverted := plan.invert(truth[cells])) is None:
+    if plan is None or (factor := plan.factorise(truth[cells])) is None:
         raise InputError("the true precision matrix is not positive definite")
-    return float(inverted[1] @ estimate[cells])
+    return float(factor.into_inverse() @ estimate[cells])

@@ -9,26 +9,23 @@ from ipod_cli.arrays import Floats, Indices
 from ipod_cli.linalg.elimination import Elimination
 from ipod_cli.runtime.kernels import kernel
 
-_MOST_STEPS = 300
 _MEMORY = 12
 
 
 def maximum_likelihood(
-    target: Floats, start: csr_array, elimination: Elimination, tolerance: float
+    target: Floats, start: csr_array, elimination: Elimination, tolerance: float, most_steps: int
 ) -> tuple[csr_array, float]:
     """Minimise tr(CΩ) − log det Ω on the pattern of `start`, where C is `target`. Returns Ω and log det Ω.
 
     L-BFGS, whose first guess of the inverse Hessian is G ↦ ΩGΩ: exact when the pattern is full. Library
-    versions take no such guess, and cannot step back from an indefinite matrix. Every iterate is positive
-    definite. It stops when the next step promises less than `tolerance` for each variable.
+    versions take no such guess, and cannot step back from an indefinite matrix. `start` and every later iterate
+    are positive definite. It stops when the next step promises less than `tolerance` for each variable.
     """
     p, bounds, columns = start.shape[0], start.indptr.astype(np.int64), start.indices.astype(np.int64)
-    on_diagonal = np.repeat(np.arange(p), np.diff(bounds)) == columns
     mirror = np.argsort(columns, kind="stable")
-    values, raised = start.data, 0.01
-    while (inverse := elimination.invert(values)) is None:
-        values, raised = start.data * (1 + raised * on_diagonal), 2 * raised
-    loss, gradient = target @ values - inverse[0], target - inverse[1]
+    values, factor = start.data, elimination.factorise(start.data)
+    assert factor is not None
+    loss, gradient = target @ values - factor.log_det, target - factor.into_inverse()
 
     def guess(vector: Floats) -> Floats:
         product = np.empty(len(vector))
@@ -37,7 +34,7 @@ def maximum_likelihood(
 
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
     stride = 0.5
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         direction, shares = -gradient, []
         for moved, changed, curvature in reversed(history):
             shares.append(moved @ direction / curvature)
@@ -47,14 +44,14 @@ def maximum_likelihood(
             direction += (share - changed @ direction / curvature) * moved
 
         while (promise := -gradient @ direction) > tolerance * p:
-            trial = elimination.invert(values + direction)
-            if trial and target @ (values + direction) - trial[0] <= loss - 1e-4 * promise:
+            factor = elimination.factorise(values + direction)
+            if factor and target @ (values + direction) - factor.log_det <= loss - 1e-4 * promise:
                 break
             direction /= 2
         else:
             break
-        values, changed = values + direction, target - trial[1] - gradient
-        loss, gradient = target @ values - trial[0], gradient + changed
+        values, changed = values + direction, target - factor.into_inverse() - gradient
+        loss, gradient = target @ values - factor.log_det, gradient + changed
         if (curvature := float(direction @ changed)) <= 0:  # Only rounding is left.
             break
         history.append((direction, changed, curvature))

@@ -49,22 +49,34 @@ class Elimination:
         slots = np.where(column < sparse, keys.searchsorted(column * p + row), in_core)
         return cls(ranks, keys.searchsorted(np.arange(sparse + 1) * p), keys % p, slots)
 
-    def invert(self, values: Floats) -> tuple[float, Floats] | None:
-        """log det A, and A⁻¹ on the pattern, from A's stored values. None unless A is positive definite."""
+    def factorise(self, values: Floats) -> "Factor | None":
+        """From a matrix's stored values. None unless it is positive definite."""
         size = len(self.ranks) - len(self.starts) + 1
-        flat, places = np.zeros(len(self.rows) + size**2), np.empty(_MOST_DEGREE + 1, np.int64)
+        flat = np.zeros(len(self.rows) + size**2)
         flat[self.slots] = values
-        log_det = _eliminate(self.starts, self.rows, size, flat, places)
-        if not np.isfinite(log_det):
+        log_det = _eliminate(self.starts, self.rows, size, flat, np.empty(_MOST_DEGREE + 1, np.int64))
+        core = flat[len(self.rows) :].reshape(size, size).T
+        if not np.isfinite(log_det) or (size and dpotrf(core, lower=True, overwrite_a=True, clean=False)[1]):
             return None
+        return Factor(self, flat, core, log_det + 2 * np.log(core.diagonal()).sum())
+
+
+@dataclass(frozen=True)
+class Factor:
+    layout: Elimination
+    flat: Floats
+    core: Floats
+    """A view of the end of `flat`."""
+    log_det: float
+
+    def into_inverse(self) -> Floats:
+        """The inverse's entries on the matrix's pattern. This overwrites the factor."""
+        layout, size = self.layout, len(self.core)
         if size:
-            core = flat[len(self.rows) :].reshape(size, size).T
-            if dpotrf(core, lower=True, overwrite_a=True, clean=False)[1]:
-                return None
-            log_det += 2 * np.log(core.diagonal()).sum()
-            dpotri(core, lower=True, overwrite_c=True)
-        _substitute_back(self.starts, self.rows, size, flat, places, np.empty(_MOST_DEGREE + 1))
-        return log_det, flat[self.slots]
+            dpotri(self.core, lower=True, overwrite_c=True)
+        scratch = np.empty(_MOST_DEGREE + 1, np.int64), np.empty(_MOST_DEGREE + 1)
+        _substitute_back(layout.starts, layout.rows, size, self.flat, *scratch)
+        return self.flat[layout.slots]
 
 
 def _minimum_degree(pattern: csr_array) -> tuple[Indices, Indices, Indices]:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.screening import tasks
 from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.kernels import kernel, subroutine
+from ipod_cli.runtime.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,17 @@ def regress(sets: Sets, submatrices: Floats, penalties: Floats) -> Regressions:
     scratch = np.empty((widest, widest)), np.empty(widest), np.empty(widest, np.int64)
     _stepwise(sets.bounds, submatrices, penalties, precision, gain, *scratch)
     return Regressions(precision, gain)
+
+
+def regress_on_all(covariance: Covariance, sets: Sets, workers: Workers) -> Floats:
+    """Two rows with a value for each entry: the implied column of Ω, and the covariance with the owner."""
+    return np.hstack(workers.distribute(_regress_on_all, tasks(sets), covariance))
+
+
+def _regress_on_all(sets: Sets, covariance: Covariance) -> Floats:
+    submatrices, sizes = covariance.submatrices(sets), sets.sizes
+    first_rows = np.arange(len(sets.keys)) + sets.spread((sizes**2).cumsum() - sizes**2 - sets.bounds[:-1])
+    return np.array([regress(sets, submatrices, np.zeros(len(sets.keys))).precision, submatrices[first_rows]])
 
 
 @kernel
