@@ -19,6 +19,7 @@ from ipod_cli.precision import Precision, scale_symmetric
 from ipod_cli.runtime.workers import Workers
 
 PARTNERS = 20
+_FIRST_ROWS, _FACTOR_STEPS = 150, 25
 FEW_VARIABLES = 1000
 """Up to this many, an error in the graph moves the factors, and screening is cheap enough to repeat."""
 
@@ -70,36 +71,56 @@ class Search:
         return self.run(select, 3 if self.sample.p <= FEW_VARIABLES else 1, workers)
 
     def run(self, select: Selector, most_rounds: int, workers: Workers) -> Self:
-        search = self
+        search = self if self.selection else self._warmed_up(select, workers)
         for _ in range(most_rounds):
             if search.settled_by is select:
                 break
-            search = search.reselected(select, False, workers)
-            search = search.with_new_factors(2 if self.sample.p <= FEW_VARIABLES else 1, workers)
+            search = search.reselected(select, False, workers).with_new_factors(workers)
         return search
 
-    def reselected(self, select: Selector, final: bool, workers: Workers) -> Self:
+    def _warmed_up(self, select: Selector, workers: Workers) -> Self:
+        """Rounds that act as if there were fewer rows, four times more each round.
+
+        The first loadings are biased, and many rows would make that bias significant. False edges would then
+        absorb it, and keep the loadings from ever moving. Strong edges alone set them right.
+        """
+        search, rows = self, max(_FIRST_ROWS, 2 * self.sample.p)
+        while self.covariance.k and 2 * rows <= self.sample.n:
+            search = search.reselected(select, False, workers, rows).with_new_factors(workers)
+            growth = min(4, self.sample.n / rows)
+            search, rows = (
+                replace(search, selection=Selection(growth * search.graph), settled_by=None),
+                4 * rows,
+            )
+        return search
+
+    def reselected(self, select: Selector, final: bool, workers: Workers, rows: int | None = None) -> Self:
         partners, graph = self.partners, self.selection.graph if self.selection else None
         if partners is None or (self.covariance.k and self.sample.p <= FEW_VARIABLES):
             partners = strongest_partners(self.covariance.correlation(), PARTNERS, workers)
-        selection = select(self.covariance, self.sample.n, Neighbourhood.of(partners, graph), final, workers)
+        neighbourhood = Neighbourhood.of(partners, graph)
+        selection = select(self.covariance, rows or self.sample.n, neighbourhood, final, workers)
         settled = graph is not None and _has_settled(graph, selection.graph)
         return replace(self, partners=partners, selection=selection, settled_by=select if settled else None)
 
-    def with_new_factors(self, steps: int, workers: Workers) -> Self:
-        covariance = self.covariance
+    def with_new_factors(self, workers: Workers) -> Self:
+        """Alternate between Ωε and B on this graph, until B moves by much less than its standard error."""
+        covariance, n = self.covariance, self.sample.n
         if covariance.k:
-            refit = Refit(self.graph, self.sample.n)
-            for _ in range(steps):
+            refit = Refit(self.graph, n)
+            for _ in range(_FACTOR_STEPS if self.sample.p <= FEW_VARIABLES else 1):
+                before = covariance.variances
                 covariance = reestimate_factors(
                     covariance, refit.by_regressions(covariance, workers), workers
                 )
+                if n * np.mean(np.log(covariance.variances / before) ** 2) < 0.02:
+                    break
         return replace(self, covariance=covariance)
 
     def moved_to(self, sample: Sample, workers: Workers) -> Self:
         """The same graph, with factors from another sample of the same variables."""
         moved = replace(self.start(sample, self.covariance.k, workers), selection=self.selection)
-        return moved.with_new_factors(3, workers)
+        return moved.with_new_factors(workers)
 
     def quick_model(self, workers: Workers) -> Model:
         """Good enough to score on held-out rows, though perhaps indefinite."""

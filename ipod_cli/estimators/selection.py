@@ -14,7 +14,7 @@ from ipod_cli.runtime.workers import Workers
 
 def ridge(n: int) -> float:
     """The share by which C's diagonal is raised. It keeps duplicates finite, and stays below the noise."""
-    return min(max(0.5 / n, 1e-4), 1e-3)
+    return min(max(0.5 / n, 1e-5), 1e-3)
 
 
 @dataclass(frozen=True)
