@@ -1,5 +1,6 @@
 """The program: its commands, and how their failures end it."""
 
+import gc
 import io
 import os
 import sys
@@ -54,4 +55,6 @@ def cli() -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The help has Greek letters; a locale may not.
+    # Imports make many objects and little garbage. Searching them takes a tenth of a small run.
+    gc.set_threshold(200_000)
     run_and_exit(lambda: cli.main(prog_name="ipod-cli"))

@@ -14,7 +14,7 @@ from ipod_cli.estimators.selection import Selector
 from ipod_cli.estimators.sequential import sequential_misfit
 from ipod_cli.runtime.workers import Workers
 
-_MANY_VARIABLES = 200
+_MANY_VARIABLES = 60
 """With fewer, a short chain can pass for a factor that loads on everything."""
 
 
@@ -66,10 +66,10 @@ def information_criterion(search: Search, workers: Workers) -> float:
 def _is_pervasive(sample: Sample, k: int) -> bool:
     """Whether component k stands well clear of the next, and plainly moves most of many variables."""
     residual = sample.without_components(k)
-    moved = sample.n * residual.loadings[:, -1] ** 2 > 16 * residual.variances
+    moved = residual.loadings[:, -1] ** 2 > max(9 / sample.n, 0.01) * residual.variances
     clear = sample.eigenvalues[k - 1] > 3 * sample.eigenvalues[k]
     hidden = (residual.variances > 0.01 * residual.total_variances).all()  # Else it may be a hub.
-    return bool(sample.p >= _MANY_VARIABLES and clear and hidden and moved.mean() > 0.5)
+    return bool(sample.p >= _MANY_VARIABLES and clear and hidden and moved.mean() > 0.7)
 
 
 def _may_pay(sample: Sample, k: int) -> bool:

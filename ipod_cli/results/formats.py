@@ -59,17 +59,16 @@ def _relay(
     write: Callable[[Encoded], object],
     workers: Workers,
 ) -> None:
-    """Write the blocks in order, each while the next is encoded. Encoding holds the GIL; writing does not."""
-    waiting = iter(blocks)
-    encoding, writing = threading.Lock(), threading.Lock()
+    """Encode the blocks on all threads, and write them in order. The workers start them in order too."""
+    written = [threading.Event() for _ in blocks]
 
-    def pass_on(_: object) -> None:
-        with encoding:
-            encoded = encode(next(waiting))
-            writing.acquire()  # Taken before `encoding` is dropped, so that no block overtakes another.
+    def pass_on(index: int) -> None:
         try:
+            encoded = encode(blocks[index])
+            if index:
+                written[index - 1].wait()
             write(encoded)
         finally:
-            writing.release()
+            written[index].set()
 
-    workers.map(pass_on, blocks)
+    workers.map(pass_on, range(len(blocks)))

@@ -18,11 +18,18 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "_nrt": False,  # Kernels allocate nothing, so they need no reference counts and no runtime library.
 }
 
 
-class _OptionalCache(FunctionCache):
-    """What `cache=True` installs, except that a full disk costs only a later compilation."""
+class _Cache(FunctionCache):
+    """What `cache=True` installs, but quicker to load, and with a full disk costing only a compilation."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        # numba would first import its whole compiler, which takes longer than a small fit.
+        with suppress(OSError):
+            return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
+        return None
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):
@@ -34,7 +41,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(**_OPTIONS)(function)
     # Some cron accounts can write to no cache folder. Without numba's JIT there is nothing to cache.
     with suppress(RuntimeError, AttributeError):
-        compiled._cache = _OptionalCache(compiled.py_func)  # type: ignore[no-untyped-call]
+        compiled._cache = _Cache(compiled.py_func)  # type: ignore[no-untyped-call]
     return cast(Function, compiled)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import charset_normalizer
-import clevercsv
 import pyarrow as pa
 
 from ipod_cli.data.formats.bulk import Body, read_body
@@ -98,7 +97,12 @@ def _with_encoding_note(frame: Frame, encoding: str) -> Frame:
 
 def _find_delimiter(text: str) -> str:
     lines = [line[:500] for line in text.splitlines()[:200] if not line.startswith("#")]
-    dialect = clevercsv.Sniffer().sniff("\n".join(lines[-30:]), delimiters=[",", ";", "\t", "|", " "])
+    sample = "\n".join(lines[-30:])
+    if len(candidates := [mark for mark in ",;\t| " if mark in sample]) == 1:
+        return candidates[0]
+    import clevercsv  # Its import takes longer than a small fit.
+
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
     return (dialect and dialect.delimiter) or ","
 
 

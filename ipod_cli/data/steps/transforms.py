@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
 from ipod_cli.arrays import Floats
 from ipod_cli.data.notes import counted, inform, warn
@@ -97,6 +96,7 @@ def _rank(table: Table, workers: Workers) -> Table:
 def _normal_scores(values: Floats) -> Floats:
     """Φ⁻¹(rank / (n + 1)), ties sharing their mean rank, with the winsorized column's mean and spread."""
     import pandas as pd  # Its ranks allow gaps, and scipy.stats takes several times as long to import.
+    from scipy.special import ndtri
 
     ranks = pd.DataFrame(values).rank().to_numpy()
     scores = ndtri(ranks / (np.count_nonzero(~np.isnan(values), axis=0) + 1))
