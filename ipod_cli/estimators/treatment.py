@@ -80,8 +80,9 @@ class Treatment:
         """Each variable's excess kurtosis and lag-1 autocorrelation, in the residuals of the treated rows."""
         rows, intercept = self.apply(pilot, None)
         rows = rows - np.outer(intercept, intercept @ rows / (intercept @ intercept))
-        axes, damping = _leading_axes(rows[:, :: self.stride].T)
-        rows -= (axes * damping) @ (axes.T @ rows)
+        axes, damping = _leading_axes(rows[:, :: self.stride])
+        factors = rows[:, :: self.stride] @ axes
+        rows -= (factors * damping / _norms(factors.T)) @ (factors.T @ rows)
         squares = rows * rows
         total = squares.sum(axis=0) + 1e-100
         kurtosis = len(rows) * np.einsum("ij,ij->j", squares, squares) / total**2 - 3
@@ -93,11 +94,12 @@ class Treatment:
 
 def _leading_axes(rows: Floats) -> tuple[Floats, Floats]:
     """The leading right singular vectors, roughly, and the shares that cut each to the size of the last."""
-    count = min(_MOST_FACTORS, min(rows.shape) // 3) + 1
-    axes = np.random.default_rng(0).standard_normal((rows.shape[1], count))
+    n, p = rows.shape
+    # A random start among the rows, not the columns, leaves the result blind to the columns' signs.
+    scores = np.random.default_rng(0).standard_normal((n, min(_MOST_FACTORS, p // 3, n // 10) + 1))
     for _ in range(3):
-        axes = np.linalg.qr(rows.T @ (rows @ axes))[0]
-    scores = rows @ axes
+        axes = np.linalg.qr(rows.T @ scores)[0]
+        scores = rows @ axes
     spreads, rotation = np.linalg.eigh(scores.T @ scores)
     spreads = spreads.clip(1e-6 * spreads[-1] + 1e-100)
     return axes @ rotation, 1 - np.sqrt(spreads[0] / spreads)

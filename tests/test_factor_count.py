@@ -1,0 +1,54 @@
+"""The criteria for K, on spectra worked by hand and on known truth."""
+
+import numpy as np
+import pytest
+
+from ipod_cli.estimators import criteria
+from ipod_cli.estimators.factor_count import count_factors
+from ipod_cli.estimators.types import Observations
+from ipod_cli.evaluation.graphs import weighted
+from ipod_cli.evaluation.scenarios import draw
+from ipod_cli.options import Options
+from ipod_cli.runtime.workers import Workers
+
+
+def count(values, **options):
+    return count_factors(Observations(values), Options(**options), Workers())
+
+
+@pytest.mark.parametrize("rule", [criteria.ratio, criteria.growth, criteria.onatski])
+@pytest.mark.parametrize("spikes", [[], [50], [60, 40, 30]])
+def test_spikes_above_an_even_bulk_are_counted_and_a_tiny_last_eigenvalue_is_not(rule, spikes):
+    eigenvalues = np.array([*spikes, *(2 - np.arange(30) ** (2 / 3) / 10), 1e-9])
+    assert rule(eigenvalues, criteria.most_factors(eigenvalues)) == len(spikes)
+
+
+@pytest.mark.parametrize(("n", "p", "k"), [(300, 100, 0), (300, 100, 3), (80, 400, 2), (4000, 60, 4)])
+def test_all_criteria_agree_on_strong_factors_over_noise(n, p, k):
+    values = draw("independent", n, p, k, seed=2).values
+    found = count(values, standardize=False)
+    assert set(found.criteria.values()) == {k}, found.criteria
+    np.testing.assert_allclose(found.eigenvalues, np.linalg.eigvalsh(np.cov(values.T, ddof=0))[::-1][: n - 1])
+
+
+@pytest.mark.parametrize(
+    ("scenario", "k"),
+    [
+        ({"graph": weighted(lambda *_: (np.zeros(50, int), np.arange(1, 51))), "p": 100}, 0),
+        ({"graph": "chain", "p": 20}, 0),
+        ({"graph": "chain", "p": 100, "k": 3, "loading_scale": 0.3}, 3),
+    ],
+    ids=["hub", "short chain", "weak factors"],
+)
+def test_the_fit_is_right_where_eigenvalues_mislead(scenario, k):
+    found = [count(draw(n=500, seed=seed, **scenario).values) for seed in (40, 41, 42)]
+    assert [each.k for each in found] == [k] * 3
+    assert any(each.criteria["ratio"] != k for each in found)
+
+
+def test_the_ratio_reaches_eight_factors_among_thirty_variables():
+    assert count(draw("independent", 2000, 30, 8, loading_scale=3).values).criteria["ratio"] == 8
+
+
+def test_max_k_bounds_every_criterion():
+    assert max(count(draw("chain", 200, 50, 5).values, max_k=2).criteria.values()) <= 2

@@ -1,0 +1,128 @@
+"""Sparse and blocked linear algebra against numpy's dense answers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array, eye_array
+
+from ipod_cli import precision as precision_module
+from ipod_cli.estimators.sequential import sequential_misfit
+from ipod_cli.evaluation.graphs import GRAPHS
+from ipod_cli.linalg.completion import maximum_likelihood
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.dense import principal_root
+from ipod_cli.linalg.elimination import Elimination
+from ipod_cli.linalg.lanczos import estimate_log_det
+from ipod_cli.linalg.regression import regress
+from ipod_cli.linalg.sets import Sets
+from ipod_cli.precision import Precision
+from ipod_cli.runtime.workers import Workers
+
+seeds = st.integers(0, 10**6)
+
+
+def sparse_precision(graph, p, seed=0):
+    return GRAPHS[graph](p, np.random.default_rng(seed)).sorted_indices()
+
+
+@given(st.sampled_from(sorted(GRAPHS)), st.integers(2, 400), seeds)
+def test_elimination_gives_the_determinant_and_the_inverse_on_the_pattern(graph, p, seed):
+    matrix = sparse_precision(graph, p, seed)
+    factor = Elimination.plan(matrix, p).factorise(matrix.data)
+    dense = matrix.toarray()
+    assert factor.log_det == pytest.approx(np.linalg.slogdet(dense)[1], abs=1e-8)
+    np.testing.assert_allclose(factor.into_inverse(), np.linalg.inv(dense)[matrix.tocoo().coords], atol=1e-10)
+
+
+@pytest.mark.parametrize("graph", ["chain", "random", "hub"])
+@pytest.mark.parametrize("margin", [-1e-3, 1e-3])
+def test_both_determinants_know_which_side_of_definite_a_matrix_lies(graph, margin):
+    matrix = sparse_precision(graph, 600)
+    matrix = csr_array(matrix + (margin - np.linalg.eigvalsh(matrix.toarray())[0]) * eye_array(600))
+    assert (Elimination.plan(matrix, 600).factorise(matrix.data) is not None) == (margin > 0)
+    assert (estimate_log_det(matrix) is not None) == (margin > 0)
+
+
+def test_the_estimated_determinant_is_within_its_stated_error():
+    matrix = sparse_precision("random", 900)
+    assert estimate_log_det(matrix) == pytest.approx(np.linalg.slogdet(matrix.toarray())[1], abs=30)
+
+
+def test_a_core_that_is_too_large_is_refused():
+    assert Elimination.plan(sparse_precision("random", 2000), 200) is None
+
+
+@given(st.sampled_from(["chain", "grid", "random", "hub", "block"]), st.integers(3, 200), seeds)
+def test_the_likelihood_recovers_a_matrix_from_its_own_inverse(graph, p, seed):
+    truth = sparse_precision(graph, p, seed)
+    rows, columns = truth.tocoo().coords
+    target, start = np.linalg.inv(truth.toarray())[rows, columns], truth.copy()
+    start.data = 1.0 * (rows == columns)
+    found, log_det = maximum_likelihood(target, start, Elimination.plan(truth, p), 1e-14, 300)
+    np.testing.assert_allclose(found.data, truth.data, rtol=1e-4)
+    assert log_det == pytest.approx(np.linalg.slogdet(found.toarray())[1])
+
+
+@pytest.mark.parametrize("graph", ["chain", "banded", "scale-free", "block"])
+def test_the_sequential_likelihood_is_exact_on_chordal_graphs(graph):
+    truth = sparse_precision(graph, 60)
+    links = abs(truth - eye_array(60) * truth)
+    links.eliminate_zeros()
+    covariance = Covariance.from_root(np.linalg.cholesky(np.linalg.inv(truth.toarray())))
+    expected = -np.linalg.slogdet(truth.toarray())[1]
+    assert sequential_misfit(covariance, links, 10**6, Workers()) == pytest.approx(expected, abs=0.01)
+
+
+@given(seeds, st.floats(0, 0.2))
+def test_stepwise_regression_ends_where_no_single_move_pays(seed, penalty):
+    rng = np.random.default_rng(seed)
+    root = (np.eye(7) + 0.4 * rng.normal(size=(7, 7))) @ rng.normal(size=(7, 40))
+    matrix, sets = root @ root.T, Sets(7, np.arange(7))
+    fitted = regress(sets, matrix.ravel(), np.full(7, penalty))
+
+    def column(members):
+        return np.linalg.inv(matrix[np.ix_([0, *members], [0, *members])])[0]
+
+    def score(members):
+        return penalty * len(members) - np.log(column(sorted(members))[0])
+
+    kept = np.flatnonzero(fitted.precision)[1:].tolist()
+    np.testing.assert_allclose(fitted.precision[[0, *kept]], column(kept), rtol=1e-6)
+    assert all(score(set(kept) ^ {other}) >= score(kept) - 1e-9 for other in range(1, 7))
+    assert score(kept) <= min(score([]), score(range(1, 7))) + 1e-9
+
+
+@pytest.mark.parametrize("shape", [(30, 3000), (3000, 30)])
+def test_the_principal_root_is_the_singular_value_decomposition(shape):
+    rows = np.random.default_rng(0).normal(size=shape)
+    with Workers(2) as workers:
+        eigenvalues, root = principal_root(rows, workers)
+    _, singular, axes = np.linalg.svd(rows, full_matrices=False)
+    np.testing.assert_allclose(eigenvalues, singular**2)
+    np.testing.assert_allclose(abs(root), abs(axes.T * singular), atol=1e-8)
+
+
+@given(seeds, st.floats(-3, 1), st.integers(0, 4), st.booleans())
+def test_a_precision_agrees_with_its_dense_form(seed, shift, rank, sparse_route):
+    rng = np.random.default_rng(seed)
+    sparse = csr_array(sparse_precision("sparse", 50, seed) + shift / 10 * eye_array(50))
+    precision = Precision(sparse, rng.normal(size=(50, rank)), rng.normal(size=rank) / 30)
+    dense = sparse.toarray() + precision.basis * precision.weights @ precision.basis.T
+    vectors = rng.normal(size=(50, 3))
+    np.testing.assert_allclose(precision @ vectors, dense @ vectors, atol=1e-12)
+    np.testing.assert_allclose(vectors.T @ precision, vectors.T @ dense, atol=1e-12)
+    np.testing.assert_allclose(precision.block([3, 1], slice(2, 9)), dense[[3, 1], 2:9], atol=1e-12)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(precision_module, "_ALWAYS_DENSE", 0 if sparse_route else 50)
+        assert precision.is_positive_definite() == (np.linalg.eigvalsh(dense)[0] > 0)
+    if precision.is_positive_definite():
+        assert precision.log_det() == pytest.approx(np.linalg.slogdet(dense)[1])
+
+
+def test_woodbury_inverts_the_factor_model():
+    residual, loadings = sparse_precision("chain", 20), np.random.default_rng(0).normal(size=(20, 3))
+    covariance = loadings @ loadings.T + np.linalg.inv(residual.toarray())
+    np.testing.assert_allclose(
+        Precision.from_factors(residual, loadings) @ covariance, np.eye(20), atol=1e-10
+    )
