@@ -227,8 +227,10 @@ def whole_fits(bench: Bench) -> None:
             yield _faster("p = 2,000", ours, "factor graphical lasso", theirs, 5)
         ours = program("ipod", simulated("neighbours", 500, 400), repeats=3).seconds
         setup = (
-            "from sklearn.covariance import GraphicalLassoCV; from ipod_cli.evaluation.scenarios import draw\n"
-            "import warnings; warnings.simplefilter('ignore'); x = draw('neighbours', 500, 400, k=3, seed=7).values"
+            "import warnings; warnings.simplefilter('ignore')\n"
+            "from sklearn.covariance import GraphicalLassoCV\n"
+            "from ipod_cli.evaluation.scenarios import draw\n"
+            "x = draw('neighbours', 500, 400, k=3, seed=7).values"
         )
         theirs = timed_python(setup, f"GraphicalLassoCV(n_jobs={bench.workers.jobs}).fit(x / x.std(axis=0))")
         yield _faster("p = 400", ours, "GraphicalLassoCV", theirs, 100)

@@ -70,9 +70,10 @@ class Refit:
         for share in _SHARES:
             values = share * local + (1 - share) * unlinked
             if (log_det := self._log_det(values)) is not None:
-                if tried and target @ values - log_det >= tried[-1][0]:
+                loss = float(target @ values) - log_det
+                if tried and loss >= tried[-1][0]:
                     break
-                tried.append((target @ values - log_det, values, log_det))
+                tried.append((loss, values, log_det))
         return self._matrix(tried[-1][1]), tried[-1][2]
 
     def _log_det(self, values: Floats) -> float | None:

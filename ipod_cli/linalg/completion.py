@@ -18,8 +18,8 @@ def maximum_likelihood(
     """Minimise tr(CΩ) − log det Ω on the pattern of `start`, where C is `target`. Returns Ω and log det Ω.
 
     L-BFGS, whose first guess of the inverse Hessian is G ↦ ΩGΩ: exact when the pattern is full. Library
-    versions take no such guess, and cannot step back from an indefinite matrix. `start` and every later iterate
-    are positive definite. It stops when the next step promises less than `tolerance` for each variable.
+    versions take no such guess, and cannot step back from an indefinite matrix. `start` and every later
+    iterate are positive definite. It stops when a step promises less than `tolerance` for each variable.
     """
     p, bounds, columns = start.shape[0], start.indptr.astype(np.int64), start.indices.astype(np.int64)
     mirror = np.argsort(columns, kind="stable")
