@@ -17,9 +17,7 @@ TOLERANCE = 1e-7
 def with_suspects(covariance: Covariance, sets: Sets, primal: Floats, dual: Floats, lambdas: Floats) -> Sets:
     """Add to each set the rows and variables that may break its certificate. Unchanged means none do."""
     count = 2 * sets.sizes.max() + 16  # More than a set holds, so a full answer always brings news.
-    rows = large_entries(covariance, sets, primal, lambdas, count)
-    variables = large_entries(covariance, sets, dual, np.ones(len(sets)), count)
-    return sets | rows | variables
+    return sets | large_entries(covariance, sets, [(primal, lambdas), (dual, np.ones(len(sets)))], count)
 
 
 def errors_within(sets: Sets, submatrices: Floats, primal: Floats, dual: Floats, lambdas: Floats) -> Floats:

@@ -174,7 +174,7 @@ def _infeasibility(covariance: Covariance, single: Sets, lam: float) -> Variable
     while floor := least_lambda(covariance.submatrices(single).reshape(len(single.keys), -1)):
         least, primal = floor
         count = len(primal) + max(16, len(primal) // 4)
-        grown = single | large_entries(covariance, single, primal, np.array([least]), count)
+        grown = single | large_entries(covariance, single, [(primal, np.array([least]))], count)
         if len(grown.keys) > len(single.keys):
             single = grown
         elif least > lam:

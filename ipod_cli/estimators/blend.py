@@ -22,6 +22,8 @@ from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 3
 _ROUNDS = 2
+_SIDE_BY_SIDE = 30_000
+"""With more variables the folds take turns, to save memory and spread each one's columns over a cluster."""
 _WEIGHTS = np.linspace(0, 1, 51)
 _HEDGE = 0.3
 """About the share of the doubtful edges that are real."""
@@ -39,7 +41,10 @@ def hold_out(problem: Problem, k: int, select: Selector, workers: Workers) -> Ve
     """Reselect the model in each of three folds, and score every way of using it."""
     folds = problem.dataset.raw.folds(_FOLDS)
     held_out = [folds == fold for fold in range(_FOLDS)]
-    losses = np.array(workers.distribute(_fold_losses, held_out, problem, k, select, workers))
+    if problem.raw.p <= _SIDE_BY_SIDE:
+        losses = np.array(workers.distribute(_fold_losses, held_out, problem, k, select, workers))
+    else:
+        losses = np.array([_fold_losses(rows, problem, k, select, workers) for rows in held_out])
     treated, raw = losses[:, 0], losses[:, -1]
     # Raw rows estimate what was asked for, so they give way only to a treatment that wins in every fold.
     from_raw_rows = problem.is_treated and not (treated.min(axis=1) < raw.min(axis=1)).all()

@@ -38,9 +38,7 @@ class Noise:
         2h(zs)/s², with Bennett's h(u) = (1 + u) ln(1 + u) − u.
         """
         persistence = (self.autocorrelation[i] * self.autocorrelation[j]).clip(0, 0.95)
-        threshold = (
-            threshold * (1 + persistence) / (1 - persistence) / np.sqrt(self.coverage[i] * self.coverage[j])
-        )
+        threshold = threshold * (1 + persistence) / (1 - persistence) / (self.coverage[i] * self.coverage[j])
         level = np.maximum(threshold * self.kurtosis[i] * self.kurtosis[j] / (2 * freedom), 1e-8)
         u = np.sqrt(2 * level) + level / 3
         for _ in range(3):  # Newton's method on h(u) = level.

@@ -125,7 +125,7 @@ def _scores(model: Model, values: Floats, mean: Floats, workers: Workers) -> Flo
 def _require_memory(observations: Observations, jobs: int) -> None:
     n, p = observations.n, observations.p
     rows = 16 * p if is_tall(n, p) and observations.observed is None else max(n, len(observations.values))
-    # Raw and treated rows and their roots, those of up to three folds at once, and each thread's blocks.
-    cells = (5 + 2 * min(jobs, 3)) * rows * p + 4 * min(jobs, 5) * min(n, p) ** 2 + 400 * p
+    # Raw and treated rows and their roots, those of the folds in progress, and each thread's blocks.
+    cells = (5 + 2 * min(jobs, 2)) * rows * p + 4 * min(jobs, 5) * min(n, p) ** 2 + 400 * p
     remedy = "keep fewer variables with --top or --columns, or fewer rows with --last, or lower --jobs"
     require_memory(8 * cells, f"Fitting {n:,} rows of {p:,} variables", remedy)

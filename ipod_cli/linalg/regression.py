@@ -27,11 +27,11 @@ def regress(sets: Sets, submatrices: Floats, penalties: Floats) -> Regressions:
 
     An infinite penalty rules a member out, and penalties of 0 keep all in. The matrices must be definite.
     """
-    precision, gain = np.zeros((2, len(sets.keys)))
+    precision, ratios = np.zeros(len(sets.keys)), np.ones(len(sets.keys))
     widest = sets.sizes.max()
     scratch = np.empty((widest, widest)), np.empty(widest), np.empty(widest, np.int64)
-    _stepwise(sets.bounds, submatrices, penalties, precision, gain, *scratch)
-    return Regressions(precision, gain)
+    _stepwise(sets.bounds, submatrices, np.exp(penalties), precision, ratios, *scratch)
+    return Regressions(precision, abs(np.log(ratios)))
 
 
 def regress_on_all(covariance: Covariance, sets: Sets, workers: Workers) -> Floats:
@@ -49,20 +49,21 @@ def _regress_on_all(sets: Sets, covariance: Covariance) -> Floats:
 def _stepwise(
     bounds: Indices,
     cells: Floats,
-    penalties: Floats,
+    prices: Floats,
     precision: Floats,
-    gain: Floats,
+    ratios: Floats,
     table: Floats,
     pivot_row: Floats,
     candidates: Indices,
 ) -> None:
+    # Penalties act as factors on RSS, their prices, so that the search takes no logarithms.
     # The sweep operator: sweeping a member takes it in or out, and it is in while its pivot is negative.
     offset = 0
     for s in range(len(bounds) - 1):
         first, m = bounds[s], bounds[s + 1] - bounds[s]
         size = 0
         for i in range(m):
-            if i == 0 or penalties[first + i] < np.inf:
+            if i == 0 or prices[first + i] < np.inf:
                 candidates[size] = i
                 size += 1
 
@@ -74,39 +75,39 @@ def _stepwise(
                 for b in range(size):
                     table[a, b] = cells[offset + candidates[a] * m + candidates[b]]
             for turn in range(1, size + size * size):
-                swept = turn if turn < forced else _best_move(table, size, penalties, first, candidates)
+                swept = turn if turn < forced else _best_move(table, size, prices, first, candidates)
                 if swept == 0:
                     break
                 _sweep(table, size, swept, pivot_row)
 
-            score = np.log(table[0, 0])
+            score = table[0, 0]
             for a in range(1, size):
-                score += penalties[first + candidates[a]] if table[a, a] < 0 else 0.0
+                score *= prices[first + candidates[a]] if table[a, a] < 0 else 1.0
             if score < least_score:
                 least_score, precision[first] = score, 1 / table[0, 0]
                 for a in range(1, size):
                     precision[first + candidates[a]] = -table[0, a] / table[0, 0] if table[a, a] < 0 else 0.0
-                    gain[first + candidates[a]] = abs(_change(table, a))
-            if size == 1 or penalties[first + candidates[1]] == 0:
+                    ratios[first + candidates[a]] = _ratio(table, a)
+            if size == 1 or prices[first + candidates[1]] == 1:
                 break
         offset += m * m
 
 
 @subroutine
-def _change(table: Floats, a: int) -> float:
-    """What taking a member in or out would add to ln RSS."""
-    return np.log1p(-table[0, a] * table[0, a] / (table[a, a] * table[0, 0]))
+def _ratio(table: Floats, a: int) -> float:
+    """The factor by which taking a member in or out would change RSS."""
+    return 1 - table[0, a] * table[0, a] / (table[a, a] * table[0, 0])
 
 
 @subroutine
-def _best_move(table: Floats, size: int, penalties: Floats, first: int, candidates: Indices) -> int:
-    """The member whose move saves most, or 0."""
-    best, most_saved = 0, 1e-12
+def _best_move(table: Floats, size: int, prices: Floats, first: int, candidates: Indices) -> int:
+    """The member whose move lowers the score most, or 0."""
+    best, least = 0, 1 - 1e-12
     for a in range(1, size):
-        penalty = penalties[first + candidates[a]]
-        saved = -_change(table, a) + (penalty if table[a, a] < 0 else -penalty)
-        if saved > most_saved:
-            best, most_saved = a, saved
+        price = prices[first + candidates[a]]
+        factor = _ratio(table, a) * (1 / price if table[a, a] < 0 else price)
+        if factor < least:
+            best, least = a, factor
     return best
 
 

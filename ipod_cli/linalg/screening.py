@@ -25,18 +25,19 @@ def strongest_partners(covariance: Covariance, count: int, workers: Workers) -> 
 
 def _partners(block: slice, covariance: Covariance, count: int) -> Sets:
     alone = Sets(covariance.p, np.arange(block.start, block.stop) * covariance.p)
-    return large_entries(covariance, alone, np.ones(len(alone)), np.zeros(len(alone)), count + 1)
+    return large_entries(covariance, alone, [(np.ones(len(alone)), np.zeros(len(alone)))], count + 1)
 
 
 def large_entries(
-    covariance: Covariance, sets: Sets, coefficients: Floats, limits: Floats, count: int
+    covariance: Covariance, sets: Sets, checks: list[tuple[Floats, Floats]], count: int
 ) -> Sets:
-    """For each set's vector b, the at most `count` largest entries of |Cb| that may reach its limit.
+    """The at most `count` largest entries of |Cb| that may reach a limit, for all the checks together.
 
-    Rounding error is bounded and allowed for. So when fewer than `count` come back, every other entry
-    outside the set is proved to lie below the limit.
+    A check gives each set a vector b, as values on its entries, and a limit. Rounding error is bounded and
+    allowed for. So when fewer than `count` come back, every other entry outside the set is surely below.
     """
-    probes = covariance.probes(sets, coefficients)
+    probes = np.vstack([covariance.probes(sets, vectors) for vectors, _ in checks])
+    limits = np.concatenate([limit for _, limit in checks])
     norms = np.maximum(np.sqrt(np.einsum("ij,ij->i", probes, probes)), 1e-30)
     unit_probes = np.divide(probes, norms[:, None], out=np.empty(probes.shape, np.float32))
     # A dot product of length r errs by at most r·u·‖x‖‖y‖, u = 2⁻²⁴; the rest covers casts and scaling.
@@ -46,13 +47,13 @@ def large_entries(
 
     heights = np.repeat((limits / norms).astype(np.float32)[:, None], min(count, covariance.p), axis=1)
     found = np.full(heights.shape, -1)
-    buffer = np.empty(len(sets) * min(_TILE, covariance.p), np.float32)
+    buffer = np.empty(len(probes) * min(_TILE, covariance.p), np.float32)
     for tile in blocks(covariance.p, _TILE):
-        products = buffer[: len(sets) * (tile.stop - tile.start)].reshape(len(sets), -1)
+        products = buffer[: len(probes) * (tile.stop - tile.start)].reshape(len(probes), -1)
         np.matmul(unit_probes, covariance.root32[tile].T, out=products)
         _keep_highest(products, scale[tile], errors[tile], tile.start, heights, found)
     rows, slots = np.nonzero(found >= 0)
-    return Sets.of(covariance.p, sets.columns, sets.columns[rows], found[rows, slots])
+    return Sets.of(covariance.p, sets.columns, sets.columns[rows % len(sets)], found[rows, slots])
 
 
 @kernel
