@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ipod_cli import api
 from ipod_cli.arrays import Floats
-from ipod_cli.data.preparation import MIN_ROWS, MIN_VARIABLES
+from ipod_cli.estimators.types import MIN_ROWS, MIN_VARIABLES
 from ipod_cli.options import Criterion, Tilting, Tuning
 from ipod_cli.results.result import Result
 from ipod_cli.runtime.machine import require_memory

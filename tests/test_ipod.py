@@ -221,6 +221,10 @@ def test_the_default_is_always_positive_definite(estimator, kind, n, p, seed):
     assert_definite(fit(Observations(awkward(kind, n, p, seed)), options, Workers()))
 
 
+def test_a_fold_in_which_nothing_varies_does_no_harm():
+    assert_definite(ipod(np.eye(7)[:, [0, 0]]))
+
+
 def test_a_graph_too_dense_to_factorise_is_still_definite_and_accurate(monkeypatch):
     simulation = draw("random", 500, 150, 2)
     exact = ipod(simulation.values)

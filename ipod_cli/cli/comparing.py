@@ -89,10 +89,6 @@ def _check_usage(values: dict[str, Any]) -> None:
         raise click.UsageError("--json and --print both choose what is printed: give one of them.")
     if values["unseen"] and not values["estimates"]:
         raise click.UsageError("--unseen describes an outside estimate: give --estimate FILE.")
-    if values["report"]:
-        from ipod_cli.results.report import require_report_extra
-
-        require_report_extra()
 
 
 def _contents(comparison: Comparison, values: dict[str, Any], workers: Workers) -> Contents:

@@ -76,7 +76,7 @@ def simulate(
             return
         with (
             analysis.make_workers(scenario["jobs"], progress=terminal.progress) as workers,
-            workers.stage("write"),
+            workers.stage("writing"),
         ):
             contents = simulated.contents(format=format, dense=dense, workers=workers)
             folder.publish(contents)

@@ -1,4 +1,4 @@
-"""What the solver reports, apart from it so that reading a result imports no solver."""
+"""What the solver reports, kept apart so that reading a result imports no solver."""
 
 from dataclasses import dataclass
 

@@ -13,10 +13,8 @@ from ipod_cli.data.steps.statistics import Ranges, by_columns, variance
 from ipod_cli.data.steps.transforms import apply_transforms
 from ipod_cli.data.table import Prepared, Table
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Observations
+from ipod_cli.estimators.types import MIN_ROWS, MIN_VARIABLES, Observations
 from ipod_cli.runtime.workers import Workers
-
-MIN_ROWS, MIN_VARIABLES = 5, 2
 
 
 def prepare(table: Table, options: InputOptions | None = None, workers: Workers | None = None) -> Prepared:

@@ -10,11 +10,10 @@ from ipod_cli.errors import InputError
 from ipod_cli.estimators.noise import Noise
 from ipod_cli.estimators.rows import Rows, is_tall
 from ipod_cli.estimators.treatment import Treatment
-from ipod_cli.estimators.types import Observations
+from ipod_cli.estimators.types import MIN_ROWS, MIN_VARIABLES, Observations
 from ipod_cli.options import Options
 from ipod_cli.runtime.workers import Workers
 
-LEAST_ROWS = 6
 _PILOT_CELLS, _PILOT_RUNS = 1_000_000, 10
 
 
@@ -36,12 +35,9 @@ class Dataset:
 
     @classmethod
     def of(cls, observations: Observations, options: Options, workers: Workers) -> Self:
-        n, p = observations.n, observations.p
-        if p < 2:
-            raise InputError(f"a network needs at least 2 variables, and there is {p}")
-        if n < LEAST_ROWS + observations.covariates:
-            needed = LEAST_ROWS + observations.covariates
-            raise InputError(f"at least {needed} rows are needed to hold some out, and there are {n}")
+        n, p, needed = observations.n, observations.p, MIN_ROWS + observations.covariates
+        if n < needed or p < MIN_VARIABLES:
+            raise InputError(f"at least {needed} rows and {MIN_VARIABLES} variables are needed")
         if observations.sample_size:
             return cls._of_covariance(observations, options.seed)
         return cls._of_rows(observations, options.plain, workers)

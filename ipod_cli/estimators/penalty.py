@@ -13,7 +13,6 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.neighbourhood import Neighbourhood
-from ipod_cli.linalg.sets import Sets
 
 START_GAMMA = 0.75
 _MARGIN = 1.5
@@ -50,7 +49,7 @@ class Penalty:
         return cls(far, near, neighbourhood, degrees, evenness)
 
     def thresholds(self, i: Indices, j: Indices) -> Floats:
-        neighbours: Sets = self.neighbourhood.neighbours
+        neighbours = self.neighbourhood.neighbours
         # A pair's own edge must not vouch for it.
         own = (neighbours.has(i, j) | neighbours.has(j, i)) & (self.degrees[i] > 0)
         rates = ((self.evenness + self.degrees[[i, j]] - own) / (self.evenness + self.degrees.mean())).prod(0)

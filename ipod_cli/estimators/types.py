@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Mask
-from ipod_cli.clime.types import Certificate as Certificate
+from ipod_cli.clime.types import Certificate
 from ipod_cli.precision import Precision
+
+MIN_ROWS, MIN_VARIABLES = 6, 2
+"""Fewer rows leave none to hold out."""
 
 
 @dataclass(frozen=True)

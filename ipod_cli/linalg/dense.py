@@ -26,8 +26,8 @@ def principal_root(rows: Floats, workers: Workers) -> tuple[Floats, Floats]:
     """The nonzero eigenvalues μ of rows′rows, largest first, and the root V√μ, by the smaller Gram."""
     wide = len(rows) < rows.shape[1]
     values, vectors = np.linalg.eigh(gram(rows.T if wide else rows, workers))
-    rank = np.count_nonzero(values > 1e-13 * values[-1])
-    values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank].copy()
+    rank = max(1, np.count_nonzero(values > 1e-13 * values[-1]))  # A small fold's rows can all be zero.
+    values, vectors = values[::-1][:rank].clip(1e-100), vectors[:, ::-1][:, :rank].copy()
     return values, product(rows.T, vectors, workers) if wide else vectors * np.sqrt(values)
 
 

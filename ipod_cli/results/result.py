@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.clime.types import Certificate
 from ipod_cli.data.notes import Note
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Certificate, Fit
+from ipod_cli.estimators.types import Fit
 from ipod_cli.results import tables
 from ipod_cli.results.dense import dense_rows
 from ipod_cli.results.folder import Contents, OutputFolder
