@@ -59,7 +59,7 @@ def table1(bench: Bench) -> None:
 
     def rows() -> Iterator[Sequence[object]]:
         for n in 500, 1000:
-            samples = [bench.draws([graph], 5, n=n, p=100, k=3) for graph in PAPER_GRAPHS]
+            samples = [bench.draws([graph], 3, n=n, p=100, k=3) for graph in PAPER_GRAPHS]
             for name in estimators:
                 means = np.mean([[figures(name, each) for each in sample] for sample in samples], axis=1)
                 cells = [

@@ -17,7 +17,8 @@ from ipod_cli.linalg.sets import Sets
 from ipod_cli.precision import Precision, scale_symmetric
 from ipod_cli.runtime.workers import Workers
 
-_FIRST, _LEAST = 0.9, 1e-5
+_FIRST, _SMALL, _LEAST = 0.9, 0.01, 1e-5
+"""Below a small λ the estimate is all but the inverse, and changes little."""
 _FEW_VARIABLES = 128
 """Up to this many, a whole path on all the variables is cheap."""
 _PATIENCE = 2
@@ -97,13 +98,13 @@ def best_lambda(loss: Callable[[float], float | None], p: int) -> float:
     lam, worse = _FIRST, 0
     while lam > _LEAST and worse < patience and (value := loss(lam)) is not None:
         worse = worse + 1 if value > min(losses.values(), default=np.inf) + 1e-9 else 0
-        losses[lam], lam = value, lam * step
+        losses[lam], lam = value, lam * (step if lam > _SMALL else 0.1)
     if not losses:
         raise InputError(
             f"no λ up to {_FIRST} suits every column: lower --k, or drop --no-standardize if it is given"
         )
-    while step < 0.95:
-        best, step = min(losses, key=losses.__getitem__), np.sqrt(step)
+    while step < 0.95 and (best := min(losses, key=losses.__getitem__)) > _SMALL / 10:
+        step = np.sqrt(step)
         for lam in (best * step, best / step):
             if lam < 1 and (value := loss(lam)) is not None:
                 losses[lam] = value

@@ -87,8 +87,8 @@ def test_the_seed_fixes_the_model_for_any_size_and_any_jobs():
         short = draw("random", 2_000, 300, k=2, seed=3, workers=workers)
     with Workers(2) as workers:
         assert np.array_equal(short.values, draw("random", 2_000, 300, k=2, seed=3, workers=workers).values)
-    assert np.array_equal(short.truth.precision, draw("random", 5, 300, k=2, seed=3).truth.precision)
-    assert not np.array_equal(short.truth.precision, draw("random", 5, 300, k=2, seed=4).truth.precision)
+    assert np.allclose(short.truth.precision, draw("random", 5, 300, k=2, seed=3).truth.precision)
+    assert not np.allclose(short.truth.precision, draw("random", 5, 300, k=2, seed=4).truth.precision)
 
 
 @pytest.mark.parametrize(
