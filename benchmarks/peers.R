@@ -9,8 +9,8 @@ numbers <- as.numeric(arguments[-(1:3)])
 correlation <- matrix(readBin(file, "double", p * p), p, p)
 
 # The graphical lasso with the least BIC along a falling grid, with warm starts and a free diagonal.
-# The path stops once BIC has risen twice, as the densest fits are the slowest.
-tuned_glasso <- function(n, grid) {
+# The path stops once BIC has risen `patience` times, as the densest fits are the slowest.
+tuned_glasso <- function(n, patience, grid) {
   best <- list(bic = Inf)
   fit <- NULL
   rises <- 0
@@ -21,13 +21,13 @@ tuned_glasso <- function(n, grid) {
     edges <- sum(fit$wi[upper.tri(fit$wi)] != 0)
     bic <- sum(correlation * fit$wi) - 2 * sum(log(diag(chol(fit$wi)))) + edges * log(n) / n
     if (bic < best$bic) best <- list(bic = bic, precision = fit$wi) else rises <- rises + 1
-    if (rises == 2) break
+    if (rises == patience) break
   }
   writeBin(as.vector(best$precision), file)
 }
 
 run <- switch(task,
-  tuned = function() tuned_glasso(numbers[1], numbers[-1]),
+  tuned = function() tuned_glasso(numbers[1], numbers[2], numbers[-(1:2)]),
   glassoFast = function() glassoFast::glassoFast(correlation, numbers),
   huge = function() huge::huge(correlation, numbers, method = "glasso", verbose = FALSE),
   fastclime = function() fastclime::fastclime(correlation, lambda.min = numbers),

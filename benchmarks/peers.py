@@ -48,18 +48,18 @@ def time_r_solver(name: str, correlation: Floats, lam: float, timeout: float | N
         return np.inf
 
 
-def time_factor_graphical_lasso(values: Floats, k: int) -> float:
+def time_factor_graphical_lasso(values: Floats, k: int, patience: int) -> float:
     """The seconds of a whole tuned fit to raw rows, R's start and the exchange of matrices included."""
     start = time.perf_counter()
-    factor_graphical_lasso((values - values.mean(axis=0)) / values.std(axis=0), k)
+    factor_graphical_lasso((values - values.mean(axis=0)) / values.std(axis=0), k, patience)
     return time.perf_counter() - start
 
 
-def factor_graphical_lasso(rows: Floats, k: int) -> Estimate:
+def factor_graphical_lasso(rows: Floats, k: int, patience: int = 2) -> Estimate:
     """Principal components, glassoFast on the residual correlations at up to ten λ, BIC, and Woodbury."""
     n, loadings = len(rows), principal_loadings(rows, k)
     correlation, deviations = residual_correlation(rows, loadings)
-    precision = _run_r("tuned", correlation, [n, *penalty_grid(correlation, n)])[1]
+    precision = _run_r("tuned", correlation, [n, patience, *penalty_grid(correlation, n)])[1]
     graph = csr_array((precision + precision.T) / 2 / np.outer(deviations, deviations))
     return Estimate.from_graph(graph, loadings)
 

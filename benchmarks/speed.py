@@ -206,7 +206,7 @@ def columns(bench: Bench) -> None:
         yield _faster(
             case,
             ours,
-            "the full LP, from 3 columns",
+            "scipy's `linprog` on the full LP, from 3 columns",
             p / 3 * _seconds(lambda: [full_lp(dense, j, 0.2) for j in (0, p // 2, p - 1)]),
         )
         for name in peers.R_SOLVERS:
@@ -223,8 +223,10 @@ def whole_fits(bench: Bench) -> None:
     def rows() -> Iterator[Row]:
         if peers.has_r_package("glassoFast"):
             ours = program("ipod", simulated("neighbours", 500, 2000), repeats=3).seconds
-            theirs = peers.time_factor_graphical_lasso(draw("neighbours", 500, 2000, k=3, seed=7).values, 3)
-            yield _faster("p = 2,000", ours, "factor graphical lasso", theirs, 5)
+            values = draw("neighbours", 500, 2000, k=3, seed=7).values
+            for name, patience in (("all ten λ", 10), ("stopped when BIC rises", 2)):
+                theirs = peers.time_factor_graphical_lasso(values, 3, patience)
+                yield _faster("p = 2,000", ours, f"factor graphical lasso, {name}", theirs, 5)
         ours = program("ipod", simulated("neighbours", 500, 400), repeats=3).seconds
         setup = (
             "import warnings; warnings.simplefilter('ignore')\n"

@@ -76,8 +76,9 @@ class Problem:
         return values[np.argsort(self.dataset.order)]
 
     def restored_matrix(self, matrix: csr_array) -> csr_array:
+        """The same for a symmetric matrix. Transposing permutes the columns with no need for a sort."""
         back = np.argsort(self.dataset.order)
-        return matrix[back][:, back].sorted_indices()
+        return matrix[back].T.tocsr()[back]
 
     def fit(
         self,
@@ -92,11 +93,14 @@ class Problem:
         dataset, raw = self.dataset, self.raw
         scale = self.restored(dataset.unit * raw.scale / factors)
         mean = self.restored(dataset.centre + dataset.unit * raw.mean)
+        shared = precision.sparse is model.residual  # As when nothing is blended.
         model = Model(oriented(self.restored(model.loadings)), self.restored_matrix(model.residual))
         model = model.divided_by(1 / scale)
         basis = self.restored(precision.basis)
         basis /= scale[:, None]
-        sparse = scale_symmetric(self.restored_matrix(precision.sparse), 1 / scale)
+        sparse = (
+            model.residual if shared else scale_symmetric(self.restored_matrix(precision.sparse), 1 / scale)
+        )
         return Fit(
             method=method,
             precision=Precision(sparse, basis, precision.weights),
