@@ -48,9 +48,10 @@ def test_it_is_read_right(file, real_data, read):
     np.testing.assert_allclose(table.values[0, :2], values, rtol=1e-9)
 
 
+@pytest.mark.parametrize("estimate", [ipod_cli.ipod, ipod_cli.tilt])
 @pytest.mark.parametrize("file", FILES)
-def test_it_gives_a_positive_definite_result(file, real_data):
-    assert ipod_cli.ipod(real_data / file, **OPTIONS.get(file, {})).positive_definite
+def test_it_gives_a_positive_definite_result(file, estimate, real_data):
+    assert estimate(real_data / file, **OPTIONS.get(file, {})).precision.is_positive_definite()
 
 
 def test_missing_codes_are_never_returns(real_data, read):
