@@ -19,17 +19,17 @@ from benchmarks import datasets, peers
 from benchmarks.markdown import print_table
 from benchmarks.sections import PAPER_GRAPHS, Bench, run_sections
 from ipod_cli.arrays import Floats
-from ipod_cli.data.options import InputOptions
-from ipod_cli.data.preparation import prepare
+from ipod_cli.data.preparation.pipeline import prepare
 from ipod_cli.data.reading import read_table
-from ipod_cli.estimators.types import Fit
+from ipod_cli.estimators.fit import Fit
 from ipod_cli.evaluation import graphs
 from ipod_cli.evaluation.held_out import RowScores, score_rows
 from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
-from ipod_cli.evaluation.rivals.components import factor_counts
-from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals import Estimate
+from ipod_cli.evaluation.rivals.spectral import factor_counts
 from ipod_cli.evaluation.scenarios import Simulation
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
+from ipod_cli.options.data import InputOptions
 
 FAMILIES = (*PAPER_GRAPHS, "banded", "hub", "random", "grid")
 LASSO = "Factor graphical lasso"

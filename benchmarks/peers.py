@@ -19,10 +19,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
-from ipod_cli.evaluation.rivals.components import principal_loadings, residual_correlation
-from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.lasso import penalty_grid
-from ipod_cli.precision import Precision
+from ipod_cli.evaluation.rivals.spectral import principal_loadings, residual_correlation
+from ipod_cli.linalg.precision import Precision
 
 R_SOLVERS = ("glassoFast", "huge", "fastclime", "flare")
 

@@ -15,11 +15,11 @@ import ipod_cli
 from benchmarks import datasets
 from benchmarks.markdown import print_table
 from benchmarks.sections import PAPER_GRAPHS, Bench, run_sections
-from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.evaluation.losses import entropy_loss, frobenius_loss, recovery
 from ipod_cli.evaluation.methods import METHODS
-from ipod_cli.evaluation.options import CompareOptions
 from ipod_cli.evaluation.scenarios import Simulation
+from ipod_cli.options.comparison import CompareOptions
 
 # Tang, Fan and Kong's Table 1: entropy, Frobenius, false positives and false negatives, for the three graphs.
 PUBLISHED = {

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ipod_cli.arrays import Floats
-from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.evaluation.graphs import Family
 from ipod_cli.evaluation.scenarios import Simulation, draw
-from ipod_cli.options import IpodOptions, TiltOptions
+from ipod_cli.options.estimation import IpodOptions, TiltOptions
 from ipod_cli.runtime.machine import usable_cores
 from ipod_cli.runtime.workers import Workers
 

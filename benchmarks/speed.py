@@ -27,12 +27,12 @@ from benchmarks.processes import (
 )
 from benchmarks.reference import full_lp, tilted_block
 from benchmarks.sections import Bench, run_sections
-from ipod_cli.estimators.common_lambda import CommonLambda
+from ipod_cli.estimators.edges.common_lambda import CommonLambda
+from ipod_cli.estimators.edges.pairwise import null_threshold
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.tilted import null_threshold
-from ipod_cli.estimators.types import Observations
 from ipod_cli.evaluation.scenarios import draw
-from ipod_cli.options import IpodOptions
+from ipod_cli.options.estimation import IpodOptions
 
 Row = Sequence[object]
 _HEADER = ("Case", "Seconds", "Compared with", "Its seconds", "Ratio", "Target")

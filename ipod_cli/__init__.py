@@ -9,11 +9,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ipod_cli.api import DataWarning, estimate_k, ipod, tilt
+    from ipod_cli.api.experiments import compare, simulate
+    from ipod_cli.api.functions import DataWarning, estimate_k, ipod, tilt
+    from ipod_cli.api.scikit_learn import IpodCovariance, TiltCovariance
     from ipod_cli.errors import InputError, IpodError
-    from ipod_cli.estimator import IpodCovariance, TiltCovariance
-    from ipod_cli.experiments import compare, simulate
-    from ipod_cli.precision import Precision
+    from ipod_cli.linalg.precision import Precision
     from ipod_cli.results.factor_result import FactorResult
     from ipod_cli.results.graphml import write_graphml
     from ipod_cli.results.report import write_comparison_report, write_factor_report, write_fit_report
@@ -42,11 +42,11 @@ __all__ = [
 
 # Each name is imported on first use, so that the program's `--help` doesn't wait for numpy.
 _EXPORTS = {
-    "api": ("DataWarning", "estimate_k", "ipod", "tilt"),
+    "api.functions": ("DataWarning", "estimate_k", "ipod", "tilt"),
     "errors": ("InputError", "IpodError"),
-    "estimator": ("IpodCovariance", "TiltCovariance"),
-    "experiments": ("compare", "simulate"),
-    "precision": ("Precision",),
+    "api.scikit_learn": ("IpodCovariance", "TiltCovariance"),
+    "api.experiments": ("compare", "simulate"),
+    "linalg.precision": ("Precision",),
     "results.factor_result": ("FactorResult",),
     "results.graphml": ("write_graphml",),
     "results.report": ("write_comparison_report", "write_factor_report", "write_fit_report"),

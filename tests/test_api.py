@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ipod_cli
-from ipod_cli.data.options import InputOptions
-from ipod_cli.keywords import IpodKeywords, TiltKeywords
-from ipod_cli.options import IpodOptions, TiltOptions
+from ipod_cli.options.data import InputOptions
+from ipod_cli.options.estimation import IpodOptions, TiltOptions
+from ipod_cli.options.keywords import IpodKeywords, TiltKeywords
 
 RETURNS = Path(__file__).parents[1] / "sample_data" / "returns.csv"
 

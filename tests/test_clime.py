@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from benchmarks.reference import full_lp
-from ipod_cli.clime import columns as columns_module
-from ipod_cli.clime.certificate import errors_within, with_suspects
-from ipod_cli.clime.columns import solve_columns, trace_columns
-from ipod_cli.clime.path import trace_paths
 from ipod_cli.errors import VariableError
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.runtime.workers import Workers
+from ipod_cli.solvers.clime import columns as columns_module
+from ipod_cli.solvers.clime.certificate import errors_within, with_suspects
+from ipod_cli.solvers.clime.columns import solve_columns, trace_columns
+from ipod_cli.solvers.clime.path import trace_paths
 
 KINDS = ["random", "tied", "duplicates", "singular", "wide", "discrete", "unscaled"]
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from ipod_cli.estimators import criteria
-from ipod_cli.estimators.factor_count import count_factors
-from ipod_cli.estimators.types import Observations
+from ipod_cli.estimators.factors import criteria
+from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.pipeline import count_factors
 from ipod_cli.evaluation.graphs import weighted
 from ipod_cli.evaluation.scenarios import draw
-from ipod_cli.options import Options
+from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
 
 

@@ -3,12 +3,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from ipod_cli.estimators.gaps import fill_gaps
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.ipod import fit_ipod
-from ipod_cli.estimators.types import Observations
+from ipod_cli.estimators.sample.gaps import fill_gaps
 from ipod_cli.evaluation.losses import entropy_loss, recovery
 from ipod_cli.evaluation.scenarios import draw
-from ipod_cli.options import IpodOptions
+from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.runtime.workers import Workers
 
 SEEDS = range(5)

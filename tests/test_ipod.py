@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from ipod_cli.errors import InputError, VariableError
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.ipod import fit_ipod
 from ipod_cli.estimators.tilt import fit_tilt
-from ipod_cli.estimators.types import Observations
 from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.elimination import Elimination
-from ipod_cli.options import IpodOptions, TiltOptions
+from ipod_cli.options.estimation import IpodOptions, TiltOptions
 from ipod_cli.runtime import machine
 from ipod_cli.runtime.workers import Workers
 

@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, eye_array
 
-from ipod_cli import precision as precision_module
-from ipod_cli.estimators.sequential import sequential_misfit
+from ipod_cli.estimators.factors.choice import sequential_misfit
 from ipod_cli.evaluation.graphs import GRAPHS
+from ipod_cli.linalg import precision as precision_module
 from ipod_cli.linalg.completion import maximum_likelihood
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.elimination import Elimination
 from ipod_cli.linalg.lanczos import estimate_log_det
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.linalg.regression import regress
 from ipod_cli.linalg.sets import Sets
-from ipod_cli.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 seeds = st.integers(0, 10**6)

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.reference import tilted_block
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.tilt import fit_tilt
-from ipod_cli.estimators.types import Observations
 from ipod_cli.evaluation.losses import recovery
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.options import TiltOptions
+from ipod_cli.options.estimation import TiltOptions
 from ipod_cli.runtime.workers import Workers
-from ipod_cli.tilting.controls import Controls
-from ipod_cli.tilting.residuals import tilted_residuals
+from ipod_cli.solvers.tilting.controls import Controls
+from ipod_cli.solvers.tilting.residuals import tilted_residuals
 
 TYPES = ["single", "double", "separate"]
 

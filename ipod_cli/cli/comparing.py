@@ -7,20 +7,20 @@ from typing import Any
 
 import click
 
+from ipod_cli.api.comparison import run_comparison
 from ipod_cli.cli.job import Job
 from ipod_cli.cli.session import open_session
 from ipod_cli.cli.shared_options import require_output
 from ipod_cli.cli.stdout import print_bytes, print_json, print_lines, print_table
 from ipod_cli.errors import IpodError
 from ipod_cli.evaluation.methods import DEFAULT, METHODS, select_methods
-from ipod_cli.evaluation.options import CompareOptions
-from ipod_cli.experiments import run_comparison
-from ipod_cli.keywords import pick
+from ipod_cli.options.comparison import CompareOptions
+from ipod_cli.options.keywords import pick
+from ipod_cli.options.output import REPORT
 from ipod_cli.results.comparison import TABLE, Comparison
 from ipod_cli.results.csv_text import csv_chunks
 from ipod_cli.results.folder import Contents
 from ipod_cli.results.manifest import SUMMARY
-from ipod_cli.results.options import REPORT
 from ipod_cli.runtime.workers import Workers
 
 _COLUMNS = {

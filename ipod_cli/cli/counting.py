@@ -4,18 +4,18 @@ import sys
 from functools import partial
 from typing import Any
 
-from ipod_cli import analysis
+from ipod_cli.api import steps
 from ipod_cli.cli.batch import Batch, is_batch
 from ipod_cli.cli.job import Job
 from ipod_cli.cli.session import open_session
 from ipod_cli.cli.shared_options import require_output
 from ipod_cli.cli.stdout import print_json, print_lines, print_table
-from ipod_cli.keywords import pick
-from ipod_cli.options import Options
+from ipod_cli.options.estimation import Options
+from ipod_cli.options.keywords import pick
+from ipod_cli.options.output import REPORT
 from ipod_cli.results.factor_result import FactorResult
 from ipod_cli.results.folder import Contents
 from ipod_cli.results.highlights import CRITERIA, leading_variables
-from ipod_cli.results.options import REPORT
 
 _FEWEST_ROWS = 10
 _BAR_WIDTH = 32
@@ -28,7 +28,7 @@ def count(values: dict[str, Any]) -> None:
         job = Job(
             session=session,
             values=values,
-            analyse=analysis.estimate_k,
+            analyse=steps.estimate_k,
             settings=settings,
             files=["eigenvalues.csv", "loadings.csv", *[REPORT] * values["report"]],
             contents=partial(_contents, report=values["report"]),

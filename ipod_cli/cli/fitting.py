@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ipod_cli import analysis
+from ipod_cli.api import steps
 from ipod_cli.cli.batch import Batch, is_batch
 from ipod_cli.cli.closing import headline, show_closing_summary
 from ipod_cli.cli.job import Job
@@ -13,14 +13,14 @@ from ipod_cli.cli.session import Session, open_session
 from ipod_cli.cli.shared_options import require_output
 from ipod_cli.cli.stdout import print_bytes, print_json
 from ipod_cli.data.side_files import read_groups
-from ipod_cli.keywords import pick
-from ipod_cli.options import IpodOptions, TiltOptions
+from ipod_cli.options.estimation import IpodOptions, TiltOptions
+from ipod_cli.options.keywords import pick
+from ipod_cli.options.output import GRAPHML, REPORT
 from ipod_cli.results import tables
 from ipod_cli.results.csv_text import csv_chunks
 from ipod_cli.results.folder import Contents, Writer
 from ipod_cli.results.manifest import read_summary
 from ipod_cli.results.model import MODEL
-from ipod_cli.results.options import GRAPHML, REPORT
 from ipod_cli.results.result import Result
 
 
@@ -31,7 +31,7 @@ def fit(estimator: type[IpodOptions] | type[TiltOptions], values: dict[str, Any]
         job = Job(
             session=session,
             values=values,
-            analyse=analysis.estimate,
+            analyse=steps.estimate,
             settings=settings,
             files=_file_names(values),
             contents=partial(_contents, session, values),

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ipod_cli.cli.shared_options import Command, fit_options, one_of
-from ipod_cli.options import IpodOptions, Tuning
+from ipod_cli.options.estimation import IpodOptions, Tuning
 
 
 @click.command(

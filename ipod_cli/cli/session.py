@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ipod_cli import analysis
+from ipod_cli.api import steps
 from ipod_cli.cli.terminal import Terminal
 from ipod_cli.data.notes import Note, counted, first_few
-from ipod_cli.data.options import InputOptions
-from ipod_cli.data.table import Prepared, Table
-from ipod_cli.keywords import pick
+from ipod_cli.data.table.labelled import Prepared, Table
+from ipod_cli.options.data import InputOptions
+from ipod_cli.options.keywords import pick
 from ipod_cli.runtime.workers import Workers
 
 
@@ -24,11 +24,11 @@ class Session:
     strict: bool
 
     def read(self, source: str) -> Table:
-        return analysis.read(source, self.reading, self.workers)
+        return steps.read(source, self.reading, self.workers)
 
     def prepare(self, table: Table) -> Prepared:
         """Also tells the user what was read, dropped and filled."""
-        prepared = analysis.prepare(table, self.reading, self.workers)
+        prepared = steps.prepare(table, self.reading, self.workers)
         size = (
             f"{counted(prepared.observations.n, 'observation')} of {counted(len(prepared.names), 'variable')}"
         )
@@ -39,7 +39,7 @@ class Session:
     def announce(self, notes: Iterable[Note], source: str) -> None:
         """Show notes and warnings. Under `--strict`, a warning is an error."""
         if self.strict:
-            analysis.refuse_warnings(notes, source)
+            steps.refuse_warnings(notes, source)
         for note in notes:
             if note.warning:
                 self.terminal.warn(f"{source}: {note.message}")
@@ -60,7 +60,7 @@ def open_session(values: Mapping[str, Any]) -> Iterator[Session]:
         Terminal(values.get("quiet", False)) as terminal,
         _library_warnings_shown(terminal),
         _compilation_announced(terminal),
-        analysis.make_workers(values.get("jobs"), values.get("scheduler"), terminal.progress) as workers,
+        steps.make_workers(values.get("jobs"), values.get("scheduler"), terminal.progress) as workers,
     ):
         yield Session(terminal, workers, reading, values.get("strict", False))
 

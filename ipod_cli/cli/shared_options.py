@@ -6,9 +6,9 @@ from typing import Any, TypeAlias, get_args
 
 import click
 
-from ipod_cli.data.options import TRANSFORMS, DecimalMark, Missing
-from ipod_cli.options import Criterion
-from ipod_cli.results.options import DENSE_LIMIT, Format
+from ipod_cli.options.data import TRANSFORMS, DecimalMark, Missing
+from ipod_cli.options.estimation import Criterion
+from ipod_cli.options.output import DENSE_LIMIT, Format
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ipod_cli.cli import shared_options as shared
-from ipod_cli.results.options import DENSE_LIMIT, Format
+from ipod_cli.options.output import DENSE_LIMIT, Format
 
 
 @click.command(
@@ -59,7 +59,7 @@ def simulate(
     """
     if output is None and (dense or format != "csv"):
         raise click.UsageError("--dense and --format apply to the folder: give -o DIR.")
-    from ipod_cli import analysis, experiments
+    from ipod_cli.api import experiments, steps
     from ipod_cli.cli.stdout import print_bytes
     from ipod_cli.cli.terminal import Terminal
     from ipod_cli.results.csv_text import csv_chunks
@@ -75,7 +75,7 @@ def simulate(
             print_bytes(csv_chunks(simulated.sheet()))
             return
         with (
-            analysis.make_workers(scenario["jobs"], progress=terminal.progress) as workers,
+            steps.make_workers(scenario["jobs"], progress=terminal.progress) as workers,
             workers.stage("writing"),
         ):
             contents = simulated.contents(format=format, dense=dense, workers=workers)

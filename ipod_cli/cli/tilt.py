@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ipod_cli.cli.shared_options import Command, NumberOr, fit_options, one_of
-from ipod_cli.options import Tilting, TiltOptions
+from ipod_cli.options.estimation import Tilting, TiltOptions
 
 
 @click.command(

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ipod_cli.data.reading import errors_about
-from ipod_cli.data.reshaping import column_as_text, encode
-from ipod_cli.data.table import Table
+from ipod_cli.data.table.labelled import Table
+from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.errors import InputError
 
 MAX_GROUPS = 10_000

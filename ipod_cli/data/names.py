@@ -9,8 +9,8 @@ import numpy as np
 
 from ipod_cli.arrays import Mask
 from ipod_cli.data.notes import Note, first_few, inform
-from ipod_cli.data.options import split_commas
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import split_commas
 
 
 def make_unique(names: Sequence[str]) -> tuple[list[str], list[Note]]:
@@ -58,3 +58,17 @@ def no_such_column(option: str, name: str, names: Sequence[str]) -> InputError:
     close = difflib.get_close_matches(name, names[:20_000], n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the columns are {first_few(names, 8)}"
     return InputError(f"{option} {name!r} matches no column: {hint}")
+
+
+# A name that already looks guarded is guarded again, which makes the rule invertible.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def guard(name: str) -> str:
+    """Put an apostrophe before a name that a spreadsheet would run."""
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
+def unguard(text: str) -> str:
+    """The inverse of `guard`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from ipod_cli.data.assembly import assemble
 from ipod_cli.data.formats import columnar
 from ipod_cli.data.formats.content import ZIP, Content, digest_of, open_content, unpacked
 from ipod_cli.data.formats.frame import Frame
-from ipod_cli.data.options import InputOptions
-from ipod_cli.data.table import Table
+from ipod_cli.data.table.assembly import assemble
+from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:

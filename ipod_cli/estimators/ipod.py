@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ipod_cli.estimators.common_lambda import CommonLambda, best_lambda, bic
-from ipod_cli.estimators.model import Model
+from ipod_cli.estimators.edges.common_lambda import CommonLambda, best_lambda, bic
+from ipod_cli.estimators.edges.selection import Selector
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.estimators.pipeline import refit_and_blend, start_search
 from ipod_cli.estimators.plain import CrossValidation, Inverter, gaussian_loss, plain_fit
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.selection import Selector
-from ipod_cli.estimators.types import Fit, Observations
-from ipod_cli.options import IpodOptions
+from ipod_cli.estimators.search import Model
+from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.runtime.workers import Workers
 
 

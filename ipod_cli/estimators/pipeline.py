@@ -5,15 +5,16 @@ from functools import partial
 
 from scipy.sparse import csr_array
 
-from ipod_cli.estimators.blend import Verdict, hedged, hold_out, to_raw_units
-from ipod_cli.estimators.factor_search import search_factors
-from ipod_cli.estimators.model import Search
-from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.sample import Sample
-from ipod_cli.estimators.selection import Selector
-from ipod_cli.estimators.shrinkage import shrunk_precision
-from ipod_cli.estimators.stability import selection_frequencies
-from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.estimators.edges.selection import Selector
+from ipod_cli.estimators.edges.stability import selection_frequencies
+from ipod_cli.estimators.factors.choice import search_factors
+from ipod_cli.estimators.fit import FactorCount, Fit, Observations
+from ipod_cli.estimators.problem import Problem, oriented
+from ipod_cli.estimators.sample.moments import Sample
+from ipod_cli.estimators.search import Search
+from ipod_cli.estimators.values.blend import Verdict, hedged, hold_out, to_raw_units
+from ipod_cli.estimators.values.shrinkage import shrunk_precision
+from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
 
 _ROUNDS = 8
@@ -82,3 +83,15 @@ def refit_and_blend(
 
 def _links(k: int, select: Selector, sample: Sample, workers: Workers) -> csr_array:
     return Search.start(sample, k, workers).run(select, _ROUNDS, workers).graph
+
+
+def count_factors(observations: Observations, options: Options, workers: Workers) -> FactorCount:
+    with Problem.of(observations, options, workers) as problem:
+        with workers.stage("choosing the number of factors"):
+            criteria = {"fit": search_by_fit(problem, workers).covariance.k}
+        with workers.stage("applying the other criteria"):
+            criteria |= {name: rule() for name, rule in problem.rules(workers).items()}
+        k = criteria[options.criterion or "fit"]
+        components = problem.raw.without_components(k)
+        loadings = components.loadings / components.total_variances[:, None] ** 0.5
+        return FactorCount(k, criteria, problem.eigenvalues, oriented(problem.restored(loadings)))

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
-from ipod_cli.estimators.model import Model
+from ipod_cli.estimators.edges.stability import selection_frequencies
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.sample import Sample
-from ipod_cli.estimators.stability import selection_frequencies
-from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.estimators.sample.moments import Sample
+from ipod_cli.estimators.search import Model
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 Inverter: TypeAlias = Callable[[Covariance, int, Workers], csr_array | None]

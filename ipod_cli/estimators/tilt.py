@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ipod_cli.arrays import Floats
-from ipod_cli.estimators.model import Model
+from ipod_cli.estimators.edges.pairwise import Tilted, null_threshold
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.estimators.pipeline import refit_and_blend, start_search
 from ipod_cli.estimators.plain import CrossValidation, plain_fit
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.tilted import Tilted, null_threshold
-from ipod_cli.estimators.types import Fit, Observations
-from ipod_cli.options import TiltOptions
-from ipod_cli.precision import Precision
+from ipod_cli.estimators.search import Model
+from ipod_cli.linalg.precision import Precision
+from ipod_cli.options.estimation import TiltOptions
 from ipod_cli.runtime.workers import Workers
 
 _MULTIPLES = (1.0, 0.4, 0.55, 0.7, 0.85, 1.25, 1.6, 2.2, 3.0)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ipod_cli.arrays import Floats, Mask
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 
 
 @dataclass(frozen=True)

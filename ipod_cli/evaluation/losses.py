@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh, splu
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
 from ipod_cli.linalg.elimination import Elimination
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 
 
 @dataclass(frozen=True)

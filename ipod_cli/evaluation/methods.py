@@ -11,15 +11,15 @@ from scipy.sparse import diags_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Fit, Observations
-from ipod_cli.evaluation.options import CompareOptions
-from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.factor_models import poet, strict_factor_model
 from ipod_cli.evaluation.rivals.lasso import factor_lasso, graphical_lasso
 from ipod_cli.evaluation.rivals.masks import banding, tapering, thresholding
 from ipod_cli.evaluation.rivals.spectral import diagonal, ledoit_wolf, nonlinear_shrinkage, sample_inverse
-from ipod_cli.options import IpodOptions, Tilting, TiltOptions
-from ipod_cli.precision import scale_symmetric
+from ipod_cli.linalg.precision import scale_symmetric
+from ipod_cli.options.comparison import CompareOptions
+from ipod_cli.options.estimation import IpodOptions, Tilting, TiltOptions
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 

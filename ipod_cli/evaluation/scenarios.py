@@ -6,10 +6,10 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Fit
+from ipod_cli.estimators.fit import Fit
 from ipod_cli.evaluation.gaussian import SparseGaussian
 from ipod_cli.evaluation.graphs import GRAPHS, Family
-from ipod_cli.precision import Precision, scale_symmetric
+from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.runtime.workers import Workers, blocks
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ipod_cli.estimators.types import Fit
+from ipod_cli.estimators.fit import Fit
 
 
 @dataclass(frozen=True, kw_only=True)

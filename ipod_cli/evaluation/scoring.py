@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ipod_cli.errors import IpodError, VariableError
-from ipod_cli.estimators.types import Fit, Observations
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.evaluation import losses
 from ipod_cli.evaluation.held_out import RowScores, mean_per_cell, score_rows
 from ipod_cli.evaluation.methods import GRAPH, METHODS, select_methods
-from ipod_cli.evaluation.options import CompareOptions
 from ipod_cli.evaluation.scores import Score
 from ipod_cli.evaluation.splits import Split
+from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.runtime.workers import Workers
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.folds import deal_folds
-from ipod_cli.estimators.gaps import fill_gaps
-from ipod_cli.estimators.types import Observations
-from ipod_cli.evaluation.options import LEAST_TRAINING_ROWS, CompareOptions
+from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.sample.folds import deal_folds
+from ipod_cli.estimators.sample.gaps import fill_gaps
+from ipod_cli.options.comparison import LEAST_TRAINING_ROWS, CompareOptions
 from ipod_cli.runtime.workers import Workers
 
 

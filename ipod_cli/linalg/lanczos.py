@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 from scipy.sparse import csr_array, eye_array
 
-from ipod_cli.precision import scale_symmetric
+from ipod_cli.linalg.precision import scale_symmetric
 
 _TOLERANCE = 1e-5
 _PROBES, _STEPS = 8, 30

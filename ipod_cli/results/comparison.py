@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ipod_cli.data.notes import Note
-from ipod_cli.data.table import Prepared
+from ipod_cli.data.table.labelled import Prepared
 from ipod_cli.evaluation.scores import TRUTH_FIGURES, Score
+from ipod_cli.options.output import Format
 from ipod_cli.results.folder import Contents, OutputFolder
 from ipod_cli.results.formats import sheet_files
 from ipod_cli.results.manifest import FORMAT_VERSION
-from ipod_cli.results.options import Format
 from ipod_cli.results.provenance import describe_input, describe_notes
 from ipod_cli.results.result import Result
 from ipod_cli.results.sheet import Sheet

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from ipod_cli.data.formulas import guard
+from ipod_cli.data.names import guard
 from ipod_cli.results.sheet import Columns, Sheet, holds_numbers
 
 Text: TypeAlias = bytes | memoryview

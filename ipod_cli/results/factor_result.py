@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ipod_cli.data.notes import Note
-from ipod_cli.estimators.types import FactorCount
+from ipod_cli.estimators.fit import FactorCount
 from ipod_cli.results.folder import Contents, OutputFolder
 from ipod_cli.results.formats import sheet_files
 from ipod_cli.results.manifest import FORMAT_VERSION, plain

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ipod_cli.errors import InputError
+from ipod_cli.options.output import Format
 from ipod_cli.results.csv_text import BLOCK_CELLS, csv_header, csv_rows
 from ipod_cli.results.folder import Writer
-from ipod_cli.results.options import Format
 from ipod_cli.results.sheet import Sheet, holds_numbers
 from ipod_cli.runtime.workers import Workers
 

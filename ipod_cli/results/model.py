@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.errors import InputError
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.named_fit import NamedFit
 
 MODEL = "model.npz"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ipod_cli.arrays import Indices
-from ipod_cli.estimators.types import Fit
+from ipod_cli.estimators.fit import Fit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

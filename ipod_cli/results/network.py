@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, triu
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.estimators.types import Fit
+from ipod_cli.estimators.fit import Fit
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ import numpy as np
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.side_files import read_square_matrix
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Fit
-from ipod_cli.precision import Precision
+from ipod_cli.estimators.fit import Fit
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.result import Result, load
 
 Reference: TypeAlias = str | os.PathLike[str] | Result

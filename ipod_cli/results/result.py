@@ -11,21 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.clime.types import Certificate
 from ipod_cli.data.notes import Note
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Fit
+from ipod_cli.estimators.fit import Fit
+from ipod_cli.options.output import DENSE_LIMIT, Format
 from ipod_cli.results import tables
-from ipod_cli.results.dense import dense_rows
 from ipod_cli.results.folder import Contents, OutputFolder
 from ipod_cli.results.formats import sheet_files
 from ipod_cli.results.manifest import FORMAT_VERSION, plain, read_summary
 from ipod_cli.results.model import MODEL, read_model, write_model
 from ipod_cli.results.named_fit import NamedFit
 from ipod_cli.results.network import Network, network_of
-from ipod_cli.results.options import DENSE_LIMIT, Format
 from ipod_cli.results.provenance import describe_notes, notes_in
 from ipod_cli.runtime.workers import Workers
+from ipod_cli.solvers.clime import Certificate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,7 +112,7 @@ class Result(NamedFit):
 
     def to_dense(self) -> Floats:
         """Ω, with the very values of precision.csv."""
-        return dense_rows(self.precision, slice(0, len(self.names)))
+        return self.precision.to_dense()
 
     def to_frame(self) -> "pd.DataFrame":
         """Ω, with names on its rows and columns."""

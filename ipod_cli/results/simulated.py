@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ipod_cli.arrays import Floats
+from ipod_cli.options.output import Format
 from ipod_cli.results.folder import Contents, OutputFolder
 from ipod_cli.results.formats import sheet_files
-from ipod_cli.results.options import Format
 from ipod_cli.results.result import Result
 from ipod_cli.results.sheet import Sheet
 from ipod_cli.runtime.workers import Workers

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ipod_cli.arrays import Floats
-from ipod_cli.results.dense import TILE, dense_rows
+from ipod_cli.linalg.precision import TILE
 from ipod_cli.results.named_fit import NamedFit
 from ipod_cli.results.network import Network
 from ipod_cli.results.sheet import Columns, Sheet
@@ -11,7 +11,7 @@ from ipod_cli.results.sheet import Columns, Sheet
 
 def precision_sheet(fit: NamedFit) -> Sheet:
     def rows(which: slice) -> list[Columns]:
-        return [fit.names[which], dense_rows(fit.precision, which)]
+        return [fit.names[which], fit.precision.dense_rows(which)]
 
     return Sheet(["variable", *fit.names], len(fit.names), rows, stride=TILE)
 

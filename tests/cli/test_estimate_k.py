@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ipod_cli import FactorResult
-from ipod_cli.options import Criterion
+from ipod_cli.options.estimation import Criterion
 
 
 def test_json_has_every_criterion_and_the_spectrum(run, samples):
@@ -35,7 +35,7 @@ def test_it_says_when_the_criteria_disagree(run, frame, monkeypatch):
             loadings=np.ones((8, 1)),
             names=list(frame),
         )
-        monkeypatch.setattr("ipod_cli.analysis.estimate_k", lambda *_: result)
+        monkeypatch.setattr("ipod_cli.api.steps.estimate_k", lambda *_: result)
         return run("estimate-k data.csv").stdout
 
     assert "disagree, from 1 to 3" in printed(fit=1, ratio=3)

@@ -9,8 +9,8 @@ import pytest
 
 import ipod_cli
 from ipod_cli.cli.main import cli
-from ipod_cli.data.options import InputOptions
-from ipod_cli.options import IpodOptions, TiltOptions
+from ipod_cli.options.data import InputOptions
+from ipod_cli.options.estimation import IpodOptions, TiltOptions
 
 
 def pairs(edges):
@@ -167,7 +167,7 @@ def test_other_failures_exit_with_1_in_one_line(run, frame, monkeypatch, error, 
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("ipod_cli.analysis.estimate", fail)
+    monkeypatch.setattr("ipod_cli.api.steps.estimate", fail)
     (line,) = run("ipod data.csv --quiet", status=1).stderr.splitlines()
     assert words in line
 

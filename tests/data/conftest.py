@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipod_cli.data.options import InputOptions
-from ipod_cli.data.preparation import prepare
+from ipod_cli.data.preparation.pipeline import prepare
 from ipod_cli.data.reading import read_table
+from ipod_cli.options.data import InputOptions
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ipod_cli.data.options import TRANSFORMS, InputOptions
-from ipod_cli.data.preparation import prepare
+from ipod_cli.data.preparation.pipeline import prepare
 from ipod_cli.data.reading import read_table
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import TRANSFORMS, InputOptions
 
 ODD_NUMBERS = ["", "NA", "inf", "1e308", "1e-320", "0", "-999", "1,5", "1,234", "1.2.3", "5%", "007"]
 ODD_LABELS = ["a", "b", "c", "date", "2024-01-02", "01/02/03", "192607", "Total", "Transform:", "#OTU ID"]

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from ipod_cli.data.groups import split_groups
-from ipod_cli.data.options import InputOptions
-from ipod_cli.data.preparation import prepare
+from ipod_cli.data.preparation.pipeline import prepare
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 
 DAYS = pd.bdate_range("2023-01-02", periods=200).rename("date")
 BATCH = pd.Series(list("xyzz") * 50, name="batch")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ipod_cli.data.formulas import guard, unguard
+from ipod_cli.data.names import guard, unguard
 from ipod_cli.data.side_files import read_groups, read_square_matrix
 from ipod_cli.errors import InputError
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ipod_cli.data.steps.transforms import apply_transforms
+from ipod_cli.data.preparation.transforms import apply_transforms
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers
 

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Observations
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.evaluation.held_out import mean_per_cell, score_rows
-from ipod_cli.evaluation.options import CompareOptions
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.evaluation.splits import make_splits
+from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.runtime.workers import Workers
 
 

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.evaluation.losses import entropy_loss, frobenius_loss, recovery, spectral_loss
 from ipod_cli.evaluation.scenarios import draw
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 
 
 @given(st.integers(4, 40), st.integers(0, 3), st.integers(0, 3), st.integers(0, 99))

@@ -1,10 +1,10 @@
 import pytest
 
-from ipod_cli.estimators.types import Observations
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.evaluation.losses import entropy_loss
 from ipod_cli.evaluation.methods import METHODS
-from ipod_cli.evaluation.options import CompareOptions
 from ipod_cli.evaluation.scenarios import draw
+from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.runtime.workers import Workers
 
 

@@ -3,12 +3,12 @@ import pytest
 from sklearn.covariance import LedoitWolf
 
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.types import Observations
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.evaluation.losses import entropy_loss, recovery
 from ipod_cli.evaluation.methods import METHODS
-from ipod_cli.evaluation.options import CompareOptions
 from ipod_cli.evaluation.rivals.masks import soft_threshold
 from ipod_cli.evaluation.scenarios import draw
+from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.runtime.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn", "ignore:::numpy")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.result import Result
 
 TAG = "<b>bold</b>"

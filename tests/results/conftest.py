@@ -3,8 +3,8 @@ import pytest
 from scipy.sparse import csr_array, diags_array
 
 from ipod_cli.data.notes import warn
-from ipod_cli.estimators.types import Certificate
-from ipod_cli.precision import Precision
+from ipod_cli.estimators.fit import Certificate
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.result import Result
 
 

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import eye_array
 
-from ipod_cli.data.formulas import unguard
+from ipod_cli.data.names import unguard
 from ipod_cli.results.csv_text import csv_chunks
 from ipod_cli.results.folder import OutputFolder
 from ipod_cli.results.sheet import Sheet

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ipod_cli.arrays import Floats, Mask
-from ipod_cli.data.options import InputOptions
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 
 _GAPS = (
     *("", ".", "..", "-", "--", "–", "—", "?"),

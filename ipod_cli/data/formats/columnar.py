@@ -17,8 +17,8 @@ from ipod_cli.data.formats.cells import Notation, first_stray, holds_identifiers
 from ipod_cli.data.formats.content import Content, damage_reported
 from ipod_cli.data.formats.frame import Frame, stray_sentence
 from ipod_cli.data.limits import require_room
-from ipod_cli.data.options import InputOptions
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers, blocks
 

@@ -15,11 +15,11 @@ from ipod_cli.data.formats.extraction import extract_table
 from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.formats.gct import apply_gct_preamble
 from ipod_cli.data.formats.grid import GRID_BYTES_PER_CELL, Grid
-from ipod_cli.data.formulas import unguard
 from ipod_cli.data.limits import MAX_COLUMNS, require_room
+from ipod_cli.data.names import unguard
 from ipod_cli.data.notes import inform
-from ipod_cli.data.options import InputOptions
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 

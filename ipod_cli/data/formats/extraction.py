@@ -12,8 +12,8 @@ from ipod_cli.data.formats.grid import Grid
 from ipod_cli.data.formats.header import join_names, settle_header
 from ipod_cli.data.formats.layout import Region, find_tables
 from ipod_cli.data.notes import Note, counted, inform
-from ipod_cli.data.options import InputOptions
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 
 _MISSING_CODE = re.compile(r"(?<![\w.])-?99+(?:\.[09]+)?(?![\w%]|\.\d)")
 

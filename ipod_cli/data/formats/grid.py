@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.formats.cells import Notation, matches
 from ipod_cli.data.limits import require_room
-from ipod_cli.data.options import InputOptions
+from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import blocks
 
 GRID_BYTES_PER_CELL = 64

@@ -8,8 +8,8 @@ from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.formats.frame import is_label_name
 from ipod_cli.data.formats.grid import Grid
 from ipod_cli.data.formats.layout import Region
-from ipod_cli.data.options import InputOptions
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 
 _COMPARED_ROWS = 200
 

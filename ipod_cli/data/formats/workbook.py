@@ -8,7 +8,7 @@ from ipod_cli.data.formats.content import Content, damage_reported
 from ipod_cli.data.formats.extraction import extract_table
 from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.formats.grid import Grid
-from ipod_cli.data.options import InputOptions
+from ipod_cli.options.data import InputOptions
 
 
 def read_workbook(content: Content, options: InputOptions) -> Frame:

@@ -7,12 +7,11 @@ from itertools import product
 from scipy.sparse import diags_array
 
 from ipod_cli.arrays import Floats
-from ipod_cli.evaluation.rivals.components import factor_counts, principal_loadings
-from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.masks import THRESHOLDS, soft_threshold
-from ipod_cli.evaluation.rivals.spectral import diagonal
+from ipod_cli.evaluation.rivals.spectral import diagonal, factor_counts, principal_loadings
 from ipod_cli.evaluation.rivals.tuning import cross_validate, inner_folds, invert, second_moments
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 
 
 def strict_factor_model(rows: Floats, k: int | None) -> Estimate:

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import IpodError
-from ipod_cli.evaluation.rivals.components import factor_counts, principal_loadings, residual_correlation
-from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals import Estimate
+from ipod_cli.evaluation.rivals.spectral import factor_counts, principal_loadings, residual_correlation
 from ipod_cli.evaluation.rivals.tuning import gaussian_loss, second_moments
 
 # At scikit-learn's 1e-4, the columns' error can exceed the outer tolerance, which is then never met.

@@ -7,9 +7,9 @@ from scipy.linalg import cho_factor, cho_solve, toeplitz
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
-from ipod_cli.evaluation.rivals.estimate import Estimate
+from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.tuning import cross_validate, invert, second_moments
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 
 THRESHOLDS = np.geomspace(1, 0.01, 16).tolist()
 

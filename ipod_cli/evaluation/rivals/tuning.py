@@ -10,7 +10,7 @@ from scipy.linalg import cholesky, lapack
 
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import IpodError
-from ipod_cli.estimators.folds import deal_folds
+from ipod_cli.estimators.sample.folds import deal_folds
 
 FOLDS = 3
 

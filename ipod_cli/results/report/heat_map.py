@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import squareform
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.precision import Precision
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import Network
 from ipod_cli.results.report.subgraph import strongest_part
 

@@ -1,0 +1,1 @@
+"""The Python API, which the commands are a shell over."""

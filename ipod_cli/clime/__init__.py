@@ -1,1 +1,0 @@
-"""CLIME, one column at a time: trace the path, solve with HiGHS, certify on the full problem."""

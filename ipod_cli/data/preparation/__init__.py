@@ -1,0 +1,1 @@
+"""From a table to the matrix that an estimator takes."""

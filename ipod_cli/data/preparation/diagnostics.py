@@ -1,0 +1,123 @@
+"""Signs that the values are not what the estimators assume. Large tables are judged on a sample."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ipod_cli.arrays import Floats
+from ipod_cli.data.notes import Note, counted, warn
+from ipod_cli.data.preparation.statistics import (
+    Ranges,
+    by_columns,
+    centre_and_spread,
+    deviations,
+    spaced,
+    variance,
+)
+from ipod_cli.data.preparation.transforms import DIFFERENCING, ROBUST_DEVIATIONS
+from ipod_cli.data.table.labelled import Table
+from ipod_cli.errors import InputError
+from ipod_cli.runtime.workers import Workers
+
+_ROWS, _COLUMNS = 2000, 500
+_USUAL_CODES = (-9999, -999.99, -999, -99.99, -99.9, -99, 999, 9999)
+_SKEWED = 1.0
+_DOMINANT = 1.5
+
+
+def diagnose(table: Table, ranges: Ranges, transforms: Sequence[str], workers: Workers) -> Table:
+    """Stop at price levels, and warn of skew and of cells that would decide the result."""
+    notes = []
+    if not {"none", *DIFFERENCING}.intersection(transforms) and looks_like_levels(table.values):
+        message = (
+            "each row is close to the one before, as with price levels: give --transform log-return "
+            "(or diff), or --transform none to take the values as they are"
+        )
+        if not transforms:
+            raise InputError(message)
+        notes.append(warn("levels", message))
+    if set(transforms) <= {"winsorize"} and np.mean(ranges.low >= 0) > 0.5:
+        notes += _skew(table.values)
+    if not {"winsorize", "rank"}.intersection(transforms):
+        notes += _huge_cells(table, ranges, workers)
+    return table.noted(*notes)
+
+
+def looks_like_levels(values: Floats) -> bool:
+    """Judged by the median column's lag-1 autocorrelation."""
+    window = values[-_ROWS:, spaced(values.shape[1], _COLUMNS)]
+    if (n := len(window)) < 20:
+        return False
+    steps, spread = variance(np.diff(window, axis=0)), variance(window)
+    autocorrelations = 1 - steps[spread > 0] / (2 * spread[spread > 0])
+    # A random walk's falls short of 1 by about 7/n, and seldom by 20/n. Signed series are more often signals.
+    positive = np.mean(~(window <= 0).any(axis=0)) > 0.5
+    threshold = np.clip(1 - 20 / n, 0.8, 0.96) if positive else 0.98
+    return bool(len(autocorrelations) and np.median(autocorrelations) > threshold)
+
+
+def undeclared_codes(table: Table, ranges: Ranges) -> list[Note]:
+    """A column's extreme that is a usual code for a gap, and lies far from its other values."""
+    found: dict[float, list[str]] = {}
+    for extremes in (ranges.low, ranges.high):
+        for column in np.flatnonzero(np.isin(extremes, _USUAL_CODES)):
+            code, values = extremes[column], table.values[:, column]
+            others = values[(values != code) & ~np.isnan(values)]
+            # A single 999 is as likely to be the largest of some skewed values.
+            if np.abs(others - code).min() > 0.25 * np.ptp(others) and (
+                code < 0 or np.sum(values == code) > 2
+            ):
+                found.setdefault(code, []).append(table.names[column])
+    return [
+        warn(
+            "possible_missing_code",
+            f"{code:g} is taken as a value; if it marks a gap, give --na-value={code:g}",
+            names,
+        )
+        for code, names in found.items()
+    ]
+
+
+def _skew(values: Floats) -> list[Note]:
+    n, p = values.shape
+    centred = deviations(values[spaced(n, _ROWS), spaced(p, _COLUMNS)])
+    spread = centred.std(axis=0)
+    skewness = ((centred[:, spread > 0] / spread[spread > 0]) ** 3).mean(axis=0)
+    if not len(skewness) or (typical := np.median(skewness)) < _SKEWED:
+        return []
+    message = (
+        f"the values are positive and skewed (median skewness {typical:.1f}), so the largest ones dominate: "
+        "consider --transform log, log1p, clr or rank"
+    )
+    return [warn("skewed", message)]
+
+
+def _huge_cells(table: Table, ranges: Ranges, workers: Workers) -> list[Note]:
+    """The worst cell of each column whose variance grows by half through cells that winsorize would clip."""
+    n, p = table.values.shape
+    sample = table.values[spaced(n, int(np.clip(4_000_000 // p, 64, _ROWS)))]
+    centre, spread = by_columns(centre_and_spread, sample, workers)
+    reach = np.maximum(ranges.high - centre, centre - ranges.low)
+    suspects = np.flatnonzero(reach > ROBUST_DEVIATIONS * spread)
+    inflation, distance, row = by_columns(_worst_cell, table.values, workers, suspects)
+    guilty = np.flatnonzero(inflation > _DOMINANT)
+    if not len(guilty):
+        return []
+    worst = guilty[np.argsort(-distance[guilty], kind="stable")]
+    cells = zip(table.rows.describe(row[worst].astype(int)), suspects[worst], distance[worst], strict=True)
+    items = [f"{table.names[column]} in {where} ({far:.0f} sd)" for where, column, far in cells]
+    message = (
+        f"a few huge values dominate the variance of {counted(len(guilty), 'column')}; "
+        "--transform winsorize or rank removes their pull. The worst"
+    )
+    return [warn("huge_values", message, items)]
+
+
+def _worst_cell(values: Floats) -> Floats:
+    """For each column: its variance over its winsorized one, and its farthest cell's distance and row."""
+    centre, spread = centre_and_spread(values[spaced(len(values), 10 * _ROWS)])
+    scores = np.nan_to_num((values - centre) / np.where(spread > 0, spread, np.inf), copy=False)
+    clipped = scores.clip(-ROBUST_DEVIATIONS, ROBUST_DEVIATIONS).var(axis=0)
+    inflation = scores.var(axis=0) / np.where(clipped > 0, clipped, 1)
+    np.abs(scores, out=scores)
+    return np.stack([inflation, scores.max(axis=0), scores.argmax(axis=0)])

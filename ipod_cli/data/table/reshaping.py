@@ -1,0 +1,87 @@
+"""Bring tables with variables in rows, and long tables, to one row for each observation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from ipod_cli.arrays import Indices
+from ipod_cli.data.formats.cells import as_text
+from ipod_cli.data.limits import require_room
+from ipod_cli.data.names import make_unique, no_such_column
+from ipod_cli.data.notes import counted, inform
+from ipod_cli.data.table.labelled import Rows, Table
+from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
+
+
+def column_as_text(table: Table, name: str, option: str) -> pa.Array:
+    """The cells of the column that `option` names, whether numeric or not."""
+    if name in table.text:
+        return table.text[name]
+    if name not in table.names:
+        raise no_such_column(option, name, [*table.text, *table.names])
+    return as_text(table.values[:, table.names.index(name)])
+
+
+def encode(cells: pa.Array) -> tuple[Indices, pa.Array]:
+    """Each cell's position among the distinct values, −1 for null; and those values, as they first appear."""
+    encoded = cells.dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary
+
+
+def transpose(table: Table) -> Table:
+    """The row labels become names, and the other text columns annotations."""
+    count, labels = len(table.values), table.rows.labels
+    names, notes = make_unique(
+        [f"V{row + 1}" for row in range(count)] if labels is None else labels.to_pylist()
+    )
+    described = {
+        name: cells for name, cells in table.text.items() if labels is None or name != table.row_label_name
+    }
+    samples = pa.array(table.names, pa.string())
+    return replace(
+        table,
+        values=table.values.T,
+        names=names,
+        rows=Rows(positions=np.arange(len(samples)), in_input=len(samples), labels=samples),
+        text={},
+        annotations={name: cells.fill_null("").to_pylist() for name, cells in described.items()},
+    ).noted(inform("transposed", f"each of the {counted(count, 'row')} is read as a variable"), *notes)
+
+
+def widen(table: Table, options: InputOptions) -> Table:
+    """Pivot on `options.long`. A row is a label within a group, where --group-by is given."""
+    row_column, name_column, value_column = options.long
+    keys = {name: column_as_text(table, name, "--long") for name in (row_column, name_column)}
+    if value_column not in table.names:
+        column_as_text(table, value_column, "--long")
+        raise InputError(f"--long takes its values from {value_column}, which is not numeric")
+    for name, cells in keys.items():
+        if cells.null_count:
+            (row,) = table.rows.describe(np.flatnonzero(cells.is_null())[:1])
+            raise InputError(f"{row}, column {name} is empty, so --long has no place for its value")
+    columns, names = encode(keys.pop(name_column))
+    rows, labels = encode(keys[row_column])
+    if options.group_by:
+        keys[options.group_by] = column_as_text(table, options.group_by, "--group-by")
+        rows = encode(pa.array(encode(keys[options.group_by])[0] * len(labels) + rows))[0]
+    firsts = np.unique(rows, return_index=True)[1]
+    require_room(len(firsts), len(names))
+    owner = np.full((len(firsts), len(names)), -1)
+    owner[rows, columns] = np.arange(len(rows))
+    if (repeats := np.flatnonzero(owner[rows, columns] != np.arange(len(rows)))).size:
+        first = repeats[0]
+        raise InputError(
+            f"rows {first + 1} and {owner[rows[first], columns[first]] + 1} both give a value for "
+            f"{keys[row_column][first]} and {names[columns[first]]}: remove one, or give --group-by"
+        )
+    values = np.append(table.values[:, table.names.index(value_column)], np.nan)[owner]
+    text = {name: cells.take(firsts) for name, cells in keys.items()}
+    wide = Rows(
+        positions=np.arange(len(firsts)), in_input=len(firsts), labels=text[row_column], label_name=row_column
+    )
+    note = inform(
+        "long_form", f"{counted(len(rows), 'line')} make {len(firsts):,} rows of {len(names):,} variables"
+    )
+    return replace(table, values=values, names=names.to_pylist(), rows=wide, text=text).noted(note)

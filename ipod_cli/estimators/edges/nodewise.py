@@ -1,0 +1,94 @@
+"""Choose each variable's neighbours from its CLIME path, and with them its own λ."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.estimators.edges.penalty import Noise, Penalty
+from ipod_cli.estimators.edges.selection import Neighbourhood, Selection, joined_by_or, ridge
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.regression import regress
+from ipod_cli.linalg.screening import tasks
+from ipod_cli.linalg.sets import Sets, join
+from ipod_cli.runtime.workers import Workers
+from ipod_cli.solvers.clime.columns import solve_columns
+from ipod_cli.solvers.clime.path import trace_paths
+
+_LOOK_AHEAD = 5
+"""A path is followed until its support exceeds the variable's neighbours so far by this many."""
+_FIRST_SUPPORT = 7
+_LEAST_LAMBDA = 1e-3
+_LENIENCY = 5.0
+"""Taken off the threshold, this admits edges whose odds are down to about one to twelve."""
+
+_Choice = tuple[Sets, Floats]
+"""Variables, and the evidence for linking each to its owner."""
+
+
+@dataclass(frozen=True)
+class Nodewise:
+    """Of a path's nonzeros and tight rows, those stay that pay their penalty in a regression."""
+
+    noise: Noise
+    gamma: float | None = None
+    leniency: float = 0.0
+
+    def lenient(self) -> "Nodewise":
+        return replace(self, leniency=_LENIENCY)
+
+    def __call__(
+        self, covariance: Covariance, n: int, neighbourhood: Neighbourhood, final: bool, workers: Workers
+    ) -> Selection:
+        correlation, working = covariance.correlation(ridge(n)), neighbourhood.working
+        degrees = neighbourhood.neighbours.sizes - 1
+        support = (
+            np.full_like(degrees, _FIRST_SUPPORT) if neighbourhood.graph is None else degrees + _LOOK_AHEAD
+        )
+        freedom = self.noise.freedom(n, covariance.k + np.maximum(degrees - 1, 0))
+        judge = _Judge(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
+        support = support.clip(1, max(2, (n - covariance.k - self.noise.covariates) // 3))
+        followed = workers.distribute(_follow, tasks(working), correlation, support, judge)
+        choices, lambdas = [choice for choice, _ in followed], np.concatenate([lam for _, lam in followed])
+        certificate = None
+        if final:
+            columns = solve_columns(correlation, working, lambdas, workers, support)
+            choices = workers.distribute(_prune, tasks(columns.sets), correlation, judge)
+            lambdas, certificate = columns.lambdas, columns.certificate
+        chosen, evidence = zip(*choices, strict=True)
+        return Selection(joined_by_or(join(chosen).to_sparse(np.concatenate(evidence))), lambdas, certificate)
+
+
+@dataclass(frozen=True)
+class _Judge:
+    penalty: Penalty
+    leniency: float
+    noise: Noise
+    freedom: Floats
+
+    def evidence(self, sets: Sets, submatrices: Floats, candidates: Mask) -> Floats:
+        """For each entry that stays, its evidence on the penalty's scale; 0 for the others."""
+        candidates = candidates & ~sets.is_owner
+        i, j = sets.owners[candidates], sets.members[candidates]
+        thresholds = (self.penalty.thresholds(i, j) - self.leniency).clip(1.5)
+        least_gains, evidence = np.full(len(candidates), np.inf), np.zeros(len(candidates))
+        least_gains[candidates] = self.noise.least_gain(thresholds, i, j, self.freedom[i])
+        fitted = regress(sets, submatrices, least_gains)
+        stays = fitted.precision[candidates] != 0
+        evidence[candidates] = stays * thresholds * fitted.gain[candidates] / least_gains[candidates]
+        return evidence
+
+
+def _follow(sets: Sets, correlation: Covariance, support: Indices, judge: _Judge) -> tuple[_Choice, Floats]:
+    """The chosen neighbours, their evidence, and a λ at which the last of them has just arrived."""
+    submatrices = correlation.submatrices(sets)
+    paths = trace_paths(sets, submatrices, np.full(len(sets), _LEAST_LAMBDA), support[sets.columns])
+    evidence = judge.evidence(sets, submatrices, paths.arrival > 0)
+    chosen = (evidence > 0) | sets.is_owner
+    last = sets.reduce(np.minimum, np.where(chosen, paths.arrival, 1))
+    following = sets.reduce(np.maximum, paths.arrival * (paths.arrival < sets.spread(last) - 1e-9))
+    return (sets.where(chosen), evidence[chosen]), (last + np.maximum(following, paths.reached)) / 2
+
+
+def _prune(sets: Sets, correlation: Covariance, judge: _Judge) -> _Choice:
+    return sets, judge.evidence(sets, correlation.submatrices(sets), ~sets.is_owner)

@@ -1,0 +1,108 @@
+"""The evidence that an edge must bring, on a χ²₁ scale, learnt from the last round's graph.
+
+A pair is worth linking when its likelihood ratio outweighs the odds against it, at a threshold of
+2 ln(odds) + a constant. The odds that count are those of edges near the threshold: a graph whose edges are
+all strong gains nothing from a lower one. Pairs that share a neighbour have odds of their own, since real
+networks cluster. The others' odds shorten with the degrees of their ends, since real networks have hubs.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.edges.selection import Neighbourhood
+
+START_GAMMA = 0.75
+_MARGIN = 1.5
+_LEAST_THRESHOLD = 4.0
+_PRIOR_PAIRS = 30
+"""The odds start at this many to one, which matters only where there are few pairs."""
+
+
+def extended_bic(n: int, p: int | Floats, gamma: float) -> Floats:
+    return np.log(n) + 2 * gamma * np.log(p)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    far_threshold: float
+    near_threshold: float
+    neighbourhood: Neighbourhood
+    degrees: Indices
+    evenness: float
+    """The shape of a gamma prior on the variables' rates of linking. It is large without hubs."""
+
+    @classmethod
+    def learn(cls, neighbourhood: Neighbourhood, n: int, gamma: float | None) -> Self:
+        """Given `gamma`, and in the first round, every pair pays the extended BIC's ln n + 2γ ln p."""
+        graph, p = neighbourhood.graph, neighbourhood.near.p
+        if graph is None or gamma is not None:
+            fixed = float(extended_bic(n, p, START_GAMMA if gamma is None else gamma))
+            return cls(fixed, fixed, neighbourhood, np.zeros(p, np.int64), 1.0)
+        edges, degrees = graph.tocoo(), np.diff(graph.indptr).astype(np.int64)
+        is_near, near_pairs = neighbourhood.near.has(edges.row, edges.col), len(neighbourhood.near.keys) - p
+        far = _threshold(p * (p - 1) - near_pairs, edges.data[~is_near])
+        near = _threshold(near_pairs, edges.data[is_near])
+        evenness = (degrees.mean() ** 2 + 1e-6) / max(degrees.var() - degrees.mean(), 1e-12)
+        return cls(far, near, neighbourhood, degrees, evenness)
+
+    def thresholds(self, i: Indices, j: Indices) -> Floats:
+        neighbours = self.neighbourhood.neighbours
+        # A pair's own edge must not vouch for it.
+        own = (neighbours.has(i, j) | neighbours.has(j, i)) & (self.degrees[i] > 0)
+        rates = ((self.evenness + self.degrees[[i, j]] - own) / (self.evenness + self.degrees.mean())).prod(0)
+        far = self.far_threshold - 2 * np.log(rates)
+        thresholds = np.where(self.neighbourhood.near.has(i, j), self.near_threshold, far)
+        return thresholds.clip(min(_LEAST_THRESHOLD, self.far_threshold))
+
+
+def _threshold(ordered_pairs: int, evidence: Floats) -> float:
+    """For a class of pairs, from the evidence of its edges. Both count each pair twice."""
+    unlinked = (ordered_pairs - len(evidence)) / 2 + _PRIOR_PAIRS
+    weak_edges = len(evidence) / 2
+    for _ in range(5):
+        threshold = max(2 * np.log(unlinked / (1 + weak_edges)) + _MARGIN, _LEAST_THRESHOLD)
+        weak_edges = (np.minimum(threshold / evidence, 1) ** 2).sum() / 2
+    return float(threshold)
+
+
+_MOST_SHARE = 0.98
+"""A link that explains this share of a variable's variance is always evidence enough."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A value for each variable, and the degrees of freedom that covariates took."""
+
+    kurtosis: Floats
+    """In excess of the normal's."""
+    autocorrelation: Floats
+    coverage: Floats
+    """The share of the cells that were observed."""
+    covariates: int
+
+    @classmethod
+    def gaussian(cls, p: int, covariates: int = 0) -> Self:
+        return cls(np.zeros(p), np.zeros(p), np.ones(p), covariates)
+
+    def freedom(self, n: int, regressors: Indices) -> Floats:
+        """The multiple of ln(RSS₀/RSS₁) that is χ²₁ by chance, given the other regressors (Bartlett)."""
+        return np.maximum(n - self.covariates - regressors - 2.5, (n - self.covariates) / 3)
+
+    def least_gain(self, threshold: Floats, i: Indices, j: Indices, freedom: Floats) -> Floats:
+        """The ln(RSS₀/RSS₁) that chance gives pair (i, j) as seldom as a χ²₁ passes the `threshold`.
+
+        Persistence and gaps multiply the variance of a correlation. Spikes lengthen its tail: a sum of rare
+        products, each of s = √(κᵢκⱼ/n) standard deviations, exceeds z about as often as a χ²₁ exceeds
+        2h(zs)/s², with Bennett's h(u) = (1 + u) ln(1 + u) − u.
+        """
+        persistence = (self.autocorrelation[i] * self.autocorrelation[j]).clip(0, 0.95)
+        threshold = threshold * (1 + persistence) / (1 - persistence) / (self.coverage[i] * self.coverage[j])
+        level = np.maximum(threshold * self.kurtosis[i] * self.kurtosis[j] / (2 * freedom), 1e-8)
+        u = np.sqrt(2 * level) + level / 3
+        for _ in range(3):  # Newton's method on h(u) = level.
+            u = (level + u) / np.log1p(u) - 1
+        share = -np.expm1(-threshold / freedom) * u * u / (2 * level)
+        return -np.log1p(-np.minimum(share, _MOST_SHARE))

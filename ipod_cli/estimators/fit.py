@@ -1,0 +1,86 @@
+"""What the estimators take and return."""
+
+from dataclasses import dataclass, field
+
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Mask
+from ipod_cli.linalg.precision import Precision
+from ipod_cli.solvers.clime import Certificate
+
+MIN_ROWS, MIN_VARIABLES = 6, 2
+"""Fewer rows leave none to hold out."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A finite n × p matrix in the units of the transformed data, in either memory order. Never modified."""
+
+    values: Floats
+    observed: Mask | None = None
+    """False where a gap was filled."""
+    sample_size: int | None = None
+    """Set when `values` is a p × p covariance matrix, of this many rows that we don't have."""
+    covariates: int = 0
+    """Degrees of freedom spent on regressing covariates out."""
+
+    @property
+    def n(self) -> int:
+        return self.sample_size or len(self.values)
+
+    @property
+    def p(self) -> int:
+        return self.values.shape[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """An estimate of the model y = Bf + ε, in the units of the observations."""
+
+    method: str
+    precision: Precision
+    """Ω, blended where a blend was asked for."""
+    residual_precision: csr_array
+    """Ωε, symmetric. Its off-diagonal entries are the edges."""
+    loadings: Floats
+    """B, p × K."""
+    mean: Floats
+    scale: Floats
+    positive_definite: bool
+    scores: Floats | None = None
+    """The factor scores of the rows, n × K; None without rows."""
+    eigenvalues: Floats | None = None
+    """Of the (standardised) sample covariance, largest first."""
+    lambdas: Floats | None = None
+    blend_weight: float | None = None
+    certificate: Certificate | None = None
+    stability: csr_array | None = None
+    """Each edge's selection frequency, on the pattern of `residual_precision`."""
+    details: dict[str, float | int | str] = field(default_factory=dict)
+    """What else was learnt from the data, such as the tilting threshold or the rows' autocorrelation."""
+
+    @property
+    def k(self) -> int:
+        return self.loadings.shape[1]
+
+
+@dataclass(frozen=True)
+class FactorCount:
+    """The number of factors by every criterion."""
+
+    k: int
+    """By the criterion asked for: what `ipod` would use."""
+    criteria: dict[str, int]
+    eigenvalues: Floats
+    """All that are not zero, largest first."""
+    loadings: Floats
+    """p × K, for the standardised variables."""
+
+    @property
+    def explained(self) -> Floats:
+        """The cumulative share of the variance."""
+        return self.eigenvalues.cumsum() / self.eigenvalues.sum()
+
+    @property
+    def ratios(self) -> Floats:
+        return self.eigenvalues[:-1] / self.eigenvalues[1:]

@@ -1,0 +1,1 @@
+"""The rows behind a fit: their gaps, weights, folds and covariance."""

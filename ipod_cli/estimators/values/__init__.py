@@ -1,0 +1,1 @@
+"""The choice of the matrix's values, given the factors and the edges."""

@@ -1,0 +1,111 @@
+"""Estimate Ωε with zeros off a given graph."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.edges.selection import regressors, ridge
+from ipod_cli.linalg.completion import maximum_likelihood
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.elimination import Elimination
+from ipod_cli.linalg.lanczos import estimate_log_det
+from ipod_cli.linalg.precision import scale_symmetric
+from ipod_cli.linalg.regression import regress_on_all
+from ipod_cli.runtime.workers import Workers
+
+_SHARES = (1.0, 0.95, 0.87, 0.77, 0.65, 0.5, 0.3, 0.0)
+_TOLERANCE = 1e-6
+"""As a share of the sampling error, which costs each variable about 1/n in likelihood."""
+
+
+class Refit:
+    """Refits on one graph, for any residual covariance of n rows."""
+
+    def __init__(self, graph: csr_array, n: int) -> None:
+        p = graph.shape[0]
+        self._n = n
+        self._degrees = np.diff(graph.indptr)
+        self._neighbours = regressors(graph, n)
+        self._pattern = csr_array(graph + eye_array(p)).sorted_indices()
+        self._rows, self._columns = np.repeat(np.arange(p), self._degrees + 1), self._pattern.indices
+        self._on_diagonal = self._rows == self._columns
+        self._mirror = np.argsort(self._columns, kind="stable")
+        self._places = self._neighbours.find(self._rows, self._columns)
+
+    def by_regressions(self, covariance: Covariance, workers: Workers) -> csr_array:
+        """Nearly as accurate as the likelihood and far cheaper, but not surely positive definite."""
+        correlation = covariance.correlation(ridge(self._n))
+        return scale_symmetric(self._matrix(self._local(correlation, workers)[0]), correlation.scale)
+
+    def by_likelihood(
+        self, covariance: Covariance, most_steps: int, workers: Workers, start: csr_array | None = None
+    ) -> tuple[csr_array, float]:
+        """A positive definite Ωε and its log determinant, from a definite `start` if one is given.
+
+        With no steps, or where the Cholesky factor would fill in beyond reach, it is the regressions'
+        estimate, shrunk as far as the likelihood likes.
+        """
+        correlation = covariance.correlation(ridge(self._n))
+        local, target = self._local(correlation, workers)
+        unbiasing = self._unbiasing(covariance)
+        # A fitted variance is too small by the share of the rows that fitting used up.
+        target[self._on_diagonal] += (1 / unbiasing - 1) / local[self._on_diagonal]
+        if start is None or not (most_steps and self._elimination):
+            precision, log_det = self._shrunk(local, unbiasing[self._rows] * self._on_diagonal, target)
+        else:
+            precision = scale_symmetric(start, 1 / correlation.scale)
+        if most_steps and self._elimination:
+            tolerance = _TOLERANCE / self._n
+            precision, log_det = maximum_likelihood(
+                target, precision, self._elimination, tolerance, most_steps
+            )
+        return scale_symmetric(precision, correlation.scale), log_det + 2 * np.log(correlation.scale).sum()
+
+    def _shrunk(self, local: Floats, unlinked: Floats, target: Floats) -> tuple[csr_array, float]:
+        """Move towards the estimate without edges, which is definite, until the likelihood stops rising."""
+        tried: list[tuple[float, Floats, float]] = []
+        for share in _SHARES:
+            values = share * local + (1 - share) * unlinked
+            if (log_det := self._log_det(values)) is not None:
+                loss = float(target @ values) - log_det
+                if tried and loss >= tried[-1][0]:
+                    break
+                tried.append((loss, values, log_det))
+        return self._matrix(tried[-1][1]), tried[-1][2]
+
+    def _log_det(self, values: Floats) -> float | None:
+        if self._elimination is None:
+            return estimate_log_det(self._matrix(values))
+        factor = self._elimination.factorise(values)
+        return factor.log_det if factor else None
+
+    @cached_property
+    def _elimination(self) -> Elimination | None:
+        # The dense core's cost, its size cubed, may grow in step with p.
+        return Elimination.plan(self._pattern, round(90 * len(self._degrees) ** (1 / 3)))
+
+    def _unbiasing(self, covariance: Covariance) -> Floats:
+        return np.maximum(1 - (self._degrees + covariance.k + 3) / self._n, 0.5)
+
+    def _local(self, correlation: Covariance, workers: Workers) -> tuple[Floats, Floats]:
+        """The regressions' Ω and the correlations, on the pattern.
+
+        An edge averages what its two ends say, trusting the one with fewer neighbours more. The diagonal then
+        follows from diag(ΩC) = 1, as the likelihood's does, which offsets the edges' errors where it matters.
+        """
+        implied, correlations = regress_on_all(correlation, self._neighbours, workers)[:, self._places]
+        unbiasing, known = self._unbiasing(correlation), self._places >= 0
+        if (unseen := ~known).any():
+            correlations[unseen] = correlation.entries(self._rows[unseen], self._columns[unseen])
+        crowded = self._degrees >= self._neighbours.sizes
+        trust = known * (np.where(crowded, 1e-3, 1) / np.maximum(self._degrees, 1))[self._rows]
+        said = trust * implied * unbiasing[self._rows]
+        values = (said + said[self._mirror]) / np.maximum(trust + trust[self._mirror], 1e-100)
+        explained = -np.bincount(self._rows, values * correlations * ~self._on_diagonal)
+        values[self._on_diagonal] = unbiasing + explained.clip(0)
+        return values, correlations
+
+    def _matrix(self, values: Floats) -> csr_array:
+        return csr_array((values, self._pattern.indices, self._pattern.indptr), shape=self._pattern.shape)

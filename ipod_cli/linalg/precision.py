@@ -1,0 +1,156 @@
+"""The one estimate type: a sparse matrix plus a signed low-rank one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.runtime.workers import blocks
+
+TILE = 128
+_ALWAYS_DENSE = 500
+"""Up to this size a dense Cholesky factor is the quicker way to a determinant."""
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """Ω = A + U diag(d) U′, with A symmetric and sparse. Only `to_dense` makes a large p × p array."""
+
+    sparse: csr_array
+    """A, p × p."""
+    basis: Floats
+    """U, p × r."""
+    weights: Floats
+    """d, of either sign."""
+
+    __array_ufunc__ = None  # Makes `array @ precision` call __rmatmul__.
+
+    @classmethod
+    def from_matrix(cls, matrix: Floats | csr_array) -> Self:
+        """Wrap a symmetric matrix, dense or sparse."""
+        return cls(csr_array(matrix), np.empty((matrix.shape[0], 0)), np.empty(0))
+
+    @classmethod
+    def from_factors(cls, residual_precision: csr_array, loadings: Floats) -> Self:
+        """Invert BB′ + Ωε⁻¹ by Woodbury: Ω = Ωε − ΩεB(I + B′ΩεB)⁻¹B′Ωε."""
+        weighted = residual_precision @ loadings
+        strengths, rotation = np.linalg.eigh(loadings.T @ weighted)
+        return cls(residual_precision, weighted @ rotation, -1 / (1 + strengths))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.sparse.shape
+
+    def __matmul__(self, other: ArrayLike) -> Floats:
+        other = np.asarray(other, dtype=float)
+        return self.sparse @ other + self.basis @ ((other.T @ self.basis) * self.weights).T
+
+    def __rmatmul__(self, other: ArrayLike) -> Floats:
+        return (self @ np.transpose(other)).T
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.asarray(self.to_dense(), dtype=dtype)
+
+    def diagonal(self) -> Floats:
+        return self.sparse.diagonal() + np.einsum("ik,ik,k->i", self.basis, self.basis, self.weights)
+
+    def block(self, rows: Indices | slice, columns: Indices | slice) -> Floats:
+        """Ω[rows][:, columns], dense."""
+        low_rank = (self.basis[rows] * self.weights) @ self.basis[columns].T
+        return low_rank + self.sparse[rows][:, columns].toarray()
+
+    def to_dense(self) -> Floats:
+        return self.dense_rows(slice(0, self.shape[0]))
+
+    def dense_rows(self, rows: slice) -> Floats:
+        """Ω[rows], symmetric to the last bit. The slice starts and stops at a multiple of TILE, or at p.
+
+        A product's rounding depends on its shape and on the order of its operands. So the matrix is cut into
+        a fixed grid, and a tile below the diagonal is the transpose of the product that gives its mirror.
+        """
+        tiles, dense = blocks(self.shape[0], TILE), self.sparse[rows].toarray()
+        for down in tiles[rows.start // TILE : -(-rows.stop // TILE)]:
+            strip = dense[down.start - rows.start : down.stop - rows.start]
+            for across in tiles:
+                strip[:, across] += self._low_rank_tile(down, across)
+        return dense
+
+    def _low_rank_tile(self, down: slice, across: slice) -> Floats:
+        if down.start > across.start:
+            return self._low_rank_tile(across, down).T
+        tile = (self.basis[down] * self.weights) @ self.basis[across].T
+        return np.triu(tile) + np.triu(tile, 1).T if down == across else tile
+
+    def mahalanobis(self, rows: Floats) -> Floats:
+        """x′Ωx for each centred row x."""
+        return np.einsum("ij,ji->i", rows, self @ rows.T)
+
+    def min_variance_weights(self) -> Floats:
+        """Ω1 / 1′Ω1."""
+        sums = self @ np.ones(self.shape[0])
+        return sums / sums.sum()
+
+    def scaled(self, factors: Floats) -> "Precision":
+        """DΩD, with D = diag(factors)."""
+        return Precision(scale_symmetric(self.sparse, factors), self.basis * factors[:, None], self.weights)
+
+    def blended(self, other: "Precision", weight: float) -> "Precision":
+        """weight · Ω + (1 − weight) · other."""
+        return Precision(
+            weight * self.sparse + (1 - weight) * other.sparse,
+            np.hstack([self.basis, other.basis]),
+            np.concatenate([weight * self.weights, (1 - weight) * other.weights]),
+        )
+
+    def is_positive_definite(self) -> bool:
+        return self._log_det is not None
+
+    def log_det(self) -> float:
+        """Raises ValueError unless Ω is positive definite."""
+        if self._log_det is None:
+            raise ValueError("the matrix is not positive definite")
+        return self._log_det
+
+    @cached_property
+    def _log_det(self) -> float | None:
+        diagonal, p = self.diagonal(), self.shape[0]
+        if not (diagonal > 0).all():
+            return None
+        unit = self.scaled(diagonal**-0.5)
+        dense = p <= _ALWAYS_DENSE or self.sparse.nnz > p * p / 10
+        log_det = _dense_log_det(unit) if dense else _sparse_log_det(unit)
+        return None if log_det is None else log_det + float(np.log(diagonal).sum())
+
+
+def _dense_log_det(matrix: Precision) -> float | None:
+    try:
+        return 2 * float(np.log(np.linalg.cholesky(matrix.to_dense()).diagonal()).sum())
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _sparse_log_det(matrix: Precision) -> float | None:
+    """det Ω = det A · |det(J + V′A⁻¹V)|, with V = U√|d| and J = sign(d). Inertia decides definiteness."""
+    from scipy.sparse.linalg import splu
+
+    try:  # Pivots taken on the diagonal have the signs of A's eigenvalues.
+        factor = splu(matrix.sparse.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    except RuntimeError:  # A is singular.
+        return None
+    pivots, signs = factor.U.diagonal(), np.copysign(1, matrix.weights)
+    basis = matrix.basis * np.sqrt(abs(matrix.weights))
+    capacitance = np.linalg.eigvalsh(np.diag(signs) + basis.T @ factor.solve(basis))
+    if (pivots < 0).sum() + (capacitance >= 0).sum() != (signs > 0).sum():
+        return None
+    return float(np.log(abs(pivots)).sum() + np.log(abs(capacitance)).sum())
+
+
+def scale_symmetric(matrix: csr_array, factors: Floats) -> csr_array:
+    """DAD, with D = diag(factors). A symmetric A stays symmetric to the last bit."""
+    scaled = matrix.copy()
+    scaled.data *= np.repeat(factors, np.diff(matrix.indptr)) * factors[matrix.indices]
+    return scaled

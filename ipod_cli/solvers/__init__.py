@@ -1,0 +1,1 @@
+"""The column LPs of CLIME, and the pairs' regressions of tilting."""
