@@ -19,7 +19,7 @@ from benchmarks import datasets, peers
 from benchmarks.markdown import print_table
 from benchmarks.sections import PAPER_GRAPHS, Bench, run_sections
 from ipod_cli.arrays import Floats
-from ipod_cli.data.preparation.pipeline import prepare
+from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.data.reading import read_table
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.evaluation import graphs

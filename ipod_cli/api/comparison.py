@@ -8,12 +8,12 @@ import numpy as np
 
 from ipod_cli.api import steps
 from ipod_cli.data.notes import Note, inform
-from ipod_cli.data.table.labelled import Prepared
+from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit
+from ipod_cli.evaluation.held_out import Split, describe_validation, make_splits
 from ipod_cli.evaluation.methods import METHODS
 from ipod_cli.evaluation.scoring import Contest, score_methods
-from ipod_cli.evaluation.splits import Split, describe_validation, make_splits
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.results.comparison import Comparison

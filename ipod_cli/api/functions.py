@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, Unpack
 
 from ipod_cli.api import steps
+from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.data.reading import Source
-from ipod_cli.data.table.labelled import Prepared
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import IpodOptions, Options, TiltOptions
 from ipod_cli.options.keywords import FactorKeywords, IpodKeywords, TiltKeywords, pick, require_known

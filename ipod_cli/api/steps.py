@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ipod_cli.data.notes import Note, warn
-from ipod_cli.data.preparation import pipeline
+from ipod_cli.data.preparation import learning
+from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.data.reading import Source, read_table
-from ipod_cli.data.table.labelled import Prepared, Table
+from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError, VariableError
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.options.data import InputOptions
@@ -40,7 +41,7 @@ def read(source: Source, reading: InputOptions, workers: Workers) -> Table:
 
 def prepare(table: Table, reading: InputOptions, workers: Workers) -> Prepared:
     with workers.stage("preparing"):
-        return pipeline.prepare(table, reading, workers)
+        return learning.prepare(table, reading, workers)
 
 
 def estimate(

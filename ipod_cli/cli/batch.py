@@ -10,9 +10,10 @@ import click
 
 from ipod_cli.cli.failures import exit_status, explain
 from ipod_cli.cli.job import Job, Outcome
-from ipod_cli.data.groups import split_groups
 from ipod_cli.data.notes import first_few
-from ipod_cli.data.table.labelled import Prepared, Table
+from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.table.labelled import Table
+from ipod_cli.data.table.reshaping import split_groups
 from ipod_cli.options.data import InputOptions
 from ipod_cli.results.subfolders import named_after_files, named_after_groups
 from ipod_cli.runtime.workers import Workers

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ipod_cli.cli.session import Session
-from ipod_cli.data.table.labelled import Prepared, Table
+from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.table.labelled import Table
 from ipod_cli.options.data import InputOptions
 from ipod_cli.results.factor_result import FactorResult
 from ipod_cli.results.folder import Contents, OutputFolder

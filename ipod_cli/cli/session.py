@@ -10,7 +10,8 @@ from typing import Any
 from ipod_cli.api import steps
 from ipod_cli.cli.terminal import Terminal
 from ipod_cli.data.notes import Note, counted, first_few
-from ipod_cli.data.table.labelled import Prepared, Table
+from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.table.labelled import Table
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.keywords import pick
 from ipod_cli.runtime.workers import Workers

@@ -1,17 +1,16 @@
 """Read any input into a `Table`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from ipod_cli.data.formats import columnar
 from ipod_cli.data.formats.content import ZIP, Content, digest_of, open_content, unpacked
+from ipod_cli.data.formats.extraction import extract_table
 from ipod_cli.data.formats.frame import Frame
+from ipod_cli.data.formats.grid import read_worksheets
 from ipod_cli.data.table.assembly import assemble
-from ipod_cli.data.table.labelled import Table
-from ipod_cli.errors import InputError
+from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
@@ -45,9 +44,7 @@ def read_frame(content: Content, options: InputOptions, workers: Workers) -> Fra
     content = unpacked(content)
     start = content.read(8)
     if start.startswith((ZIP, _OLD_WORKBOOK)):
-        from ipod_cli.data.formats.workbook import read_workbook
-
-        return read_workbook(content, options)
+        return extract_table(read_worksheets(content, options), options)[0]
     if start.startswith(b"PAR1") and start[4:5] == b"\x15":  # PAR1 is also a gene.
         return columnar.read_parquet(content, options, workers)
     if start.startswith(b"ARROW1\0"):
@@ -57,14 +54,3 @@ def read_frame(content: Content, options: InputOptions, workers: Workers) -> Fra
     from ipod_cli.data.formats.delimited import read_delimited
 
     return read_delimited(content, options, workers)
-
-
-@contextmanager
-def errors_about(source: str) -> Iterator[None]:
-    """Put the input's name before the message of an error about it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}" if source != Table.source else str(error)) from None
-    except OSError as error:
-        raise InputError(f"{source}: {(error.strerror or str(error)).lower()}") from None

@@ -8,7 +8,8 @@ import numpy as np
 from ipod_cli.arrays import Floats
 from ipod_cli.data.formats.content import open_content
 from ipod_cli.data.notes import first_few
-from ipod_cli.data.reading import errors_about, read_frame
+from ipod_cli.data.reading import read_frame
+from ipod_cli.data.table.labelled import errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ipod_cli.data.notes import Note
-from ipod_cli.data.table.labelled import Prepared
-from ipod_cli.evaluation.scores import TRUTH_FIGURES, Score
+from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.evaluation.scoring import TRUTH_FIGURES, Score
 from ipod_cli.options.output import Format
 from ipod_cli.results.folder import Contents, OutputFolder
 from ipod_cli.results.formats import sheet_files

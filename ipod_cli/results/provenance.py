@@ -10,7 +10,7 @@ from ipod_cli.results.manifest import plain
 from ipod_cli.version import installed_version
 
 if TYPE_CHECKING:
-    from ipod_cli.data.table.labelled import Prepared
+    from ipod_cli.data.preparation.learning import Prepared
 
 
 def describe_run(options: Iterable[Any], seconds: Mapping[str, float]) -> dict[str, Any]:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipod_cli.data.preparation.pipeline import prepare
+from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.data.reading import read_table
 from ipod_cli.options.data import InputOptions
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ipod_cli.data.preparation.pipeline import prepare
+from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.data.reading import read_table
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import TRANSFORMS, InputOptions

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipod_cli.data.groups import split_groups
-from ipod_cli.data.preparation.pipeline import prepare
+from ipod_cli.data.preparation.learning import prepare
+from ipod_cli.data.table.reshaping import split_groups
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 

@@ -13,8 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from ipod_cli.data import limits
 from ipod_cli.data.formats import columnar
+from ipod_cli.data.formats import content as limits
 from ipod_cli.data.reading import read_table
 from ipod_cli.errors import InputError
 from ipod_cli.runtime import machine

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipod_cli.data.groups import split_groups
+from ipod_cli.data.table.reshaping import split_groups
 from ipod_cli.errors import InputError
 
 MONTHS = pd.date_range("1960-01-01", periods=200, freq="MS")

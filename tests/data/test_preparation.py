@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipod_cli.data.preparation.pipeline import prepare
+from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers

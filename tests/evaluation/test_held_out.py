@@ -6,9 +6,8 @@ from scipy.stats import multivariate_normal
 
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Observations
-from ipod_cli.evaluation.held_out import mean_per_cell, score_rows
+from ipod_cli.evaluation.held_out import make_splits, mean_per_cell, score_rows
 from ipod_cli.evaluation.scenarios import draw
-from ipod_cli.evaluation.splits import make_splits
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.runtime.workers import Workers
 

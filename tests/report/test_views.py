@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from ipod_cli.errors import MissingExtraError
-from ipod_cli.evaluation.scores import Score
+from ipod_cli.evaluation.scoring import Score
 from ipod_cli.results.report import write_fit_report
 from ipod_cli.results.report.factors import view_factors
 from ipod_cli.results.report.graph import view_graph

@@ -13,9 +13,8 @@ from pyarrow import csv
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.formats.cells import Notation
 from ipod_cli.data.formats.columnar import to_matrix
-from ipod_cli.data.formats.content import Content
+from ipod_cli.data.formats.content import Content, require_room
 from ipod_cli.data.formats.frame import Frame
-from ipod_cli.data.limits import require_room
 from ipod_cli.runtime.workers import Workers
 
 PIECE_BYTES = 1 << 20

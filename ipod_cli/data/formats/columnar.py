@@ -14,9 +14,8 @@ from numpy.typing import ArrayLike
 
 from ipod_cli.arrays import Floats
 from ipod_cli.data.formats.cells import Notation, first_stray, holds_identifiers
-from ipod_cli.data.formats.content import Content, damage_reported
+from ipod_cli.data.formats.content import Content, damage_reported, require_room
 from ipod_cli.data.formats.frame import Frame, stray_sentence
-from ipod_cli.data.limits import require_room
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.machine import require_memory

@@ -1,4 +1,4 @@
-"""The bytes of an input: from a file or a pipe, decompressed, and their digest."""
+"""The bytes of an input, from a file or a pipe and decompressed; their digest, and the limits on size."""
 
 import io
 import lzma
@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import xxhash
 
-from ipod_cli.data.limits import require_unpacked_size
 from ipod_cli.errors import InputError
+from ipod_cli.runtime.machine import format_bytes, require_memory
 
 _COMPRESSED = (
     b"\x1f\x8b",
@@ -24,6 +24,9 @@ _COMPRESSED = (
     b"\x28\xb5\x2f\xfd",
 )  # gzip, bzip2, xz, zstd
 ZIP = b"PK\x03\x04"
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 2_000_000
+MAX_UNPACKED_BYTES = 16_000_000_000
 
 
 @dataclass(frozen=True)
@@ -110,3 +113,23 @@ def _held(stream: IO[bytes]) -> Content:
 
 def _pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
     return iter(partial(stream.read, size), b"")
+
+
+def require_room(rows: int, columns: int, bytes_per_cell: int = 16) -> None:
+    """Refuse a table before it is built. By default there must be room for the matrix and one copy."""
+    for count, limit, noun in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise InputError(f"about {count:,} {noun} are more than the limit of {limit:,}: split the file")
+    require_memory(
+        rows * columns * bytes_per_cell,
+        f"reading about {rows:,} rows of {columns:,} columns",
+        "cut the file down, or use a machine with more memory",
+    )
+
+
+def require_unpacked_size(size: int) -> None:
+    """Refuse compressed or piped input that is too large to hold while it is parsed."""
+    remedy = "save it as a plain file first"
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"the content is over the limit of {format_bytes(MAX_UNPACKED_BYTES)}: {remedy}")
+    require_memory(2 * size, "holding the content", remedy)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,12 +11,10 @@ import pyarrow as pa
 
 from ipod_cli.data.formats.bulk import Body, read_body
 from ipod_cli.data.formats.cells import matches
-from ipod_cli.data.formats.content import Content
+from ipod_cli.data.formats.content import MAX_COLUMNS, Content, require_room
 from ipod_cli.data.formats.extraction import extract_table
 from ipod_cli.data.formats.frame import Frame
-from ipod_cli.data.formats.gct import apply_gct_preamble
 from ipod_cli.data.formats.grid import GRID_BYTES_PER_CELL, Grid
-from ipod_cli.data.limits import MAX_COLUMNS, require_room
 from ipod_cli.data.names import unguard
 from ipod_cli.data.notes import inform
 from ipod_cli.errors import InputError
@@ -27,6 +26,7 @@ HEAD_BYTES = 1 << 17
 _HEAD_LINES = 9
 _TEXT_COPIES = 6  # The bytes, the text, and StringIO's four bytes for each character.
 _LONGEST_LINE = 64 * MAX_COLUMNS
+_GCT_PREAMBLE = re.compile(rb"#1\.[23]\s+(\d+)\t(\d+)(?:\t(\d+)\t(\d+))?\s")
 
 
 def read_delimited(content: Content, options: InputOptions, workers: Workers) -> Frame:
@@ -34,7 +34,7 @@ def read_delimited(content: Content, options: InputOptions, workers: Workers) ->
     frame = None
     if len(head) < content.size and (options.table or 1) == 1:
         frame = _read_clean(content, head, options, workers)
-    frame = apply_gct_preamble(frame or _read_loose(content, head, options), head)
+    frame = _as_gct(frame or _read_loose(content, head, options), head)
     text = {column: _unguarded(cells) for column, cells in frame.text.items()}
     return replace(frame, names=[unguard(name) for name in frame.names], text=text)
 
@@ -123,3 +123,22 @@ def _unguarded(cells: pa.Array) -> pa.Array:
     if not matches(cells, "^'").any():
         return cells
     return pa.array([cell and unguard(cell) for cell in cells.to_pylist()], cells.type)
+
+
+def _as_gct(frame: Frame, start: bytes) -> Frame:
+    """Mark the names and descriptions, if `start` gives the version and the shape of a GCT file."""
+    if not (preamble := _GCT_PREAMBLE.match(start)):
+        return frame
+    variables, samples = int(preamble[1]), int(preamble[2])
+    described = 1 + int(preamble[3] or 1)
+    if preamble[4] and int(preamble[4]):
+        raise InputError("this GCT 1.3 file has rows that describe the samples: save it as GCT 1.2")
+    if (len(frame.values), len(frame.names) - described) != (variables, samples):
+        raise InputError(
+            f"line 2 promises {variables:,} rows of {samples:,} samples, but there are "
+            f"{len(frame.values):,} of {len(frame.names) - described:,}: the file may be cut off"
+        )
+    for column in range(described):
+        frame = frame.with_text(column)
+    strays = {column: sentence for column, sentence in frame.strays.items() if column >= described}
+    return replace(frame, strays=strays, label_column=0, variables_in_rows=True)

@@ -9,8 +9,7 @@ from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.formats.cells import first_stray, holds_identifiers, matches
 from ipod_cli.data.formats.frame import OTU_CORNER, Frame, is_label_name, stray_sentence
 from ipod_cli.data.formats.grid import Grid
-from ipod_cli.data.formats.header import join_names, settle_header
-from ipod_cli.data.formats.layout import Region, find_tables
+from ipod_cli.data.formats.layout import Region, find_tables, join_names, settle_header
 from ipod_cli.data.notes import Note, counted, inform
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime, time
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.formats.cells import Notation, matches
-from ipod_cli.data.limits import require_room
+from ipod_cli.data.formats.content import Content, damage_reported, require_room
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import blocks
 
@@ -87,3 +88,27 @@ class Grid:
 
 def _trimmed(cells: list[str]) -> pa.Array:
     return pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
+
+
+def read_worksheets(content: Content, options: InputOptions) -> list[Grid]:
+    """Of an Excel or OpenDocument workbook."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    with damage_reported("workbook or archive of several files", CalamineError), content.open() as stream:
+        workbook = CalamineWorkbook.from_filelike(stream)
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names]
+    grids = []
+    for sheet in sheets:
+        top = sheet.start[0] + 1 if sheet.start else 1
+        rows = ([_spell(cell, options) for cell in row] for row in sheet.to_python())
+        grids.append(Grid.of(enumerate(rows, top), options))
+    return grids
+
+
+def _spell(cell: object, options: InputOptions) -> str:
+    """Write a cell as a text file would have it, so that both go through the same search."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", options.decimal or ".")
+    if isinstance(cell, datetime) and cell.time() == time():
+        return str(cell.date())
+    return str(cell)

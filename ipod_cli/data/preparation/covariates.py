@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from scipy.linalg import orth
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.data.limits import require_room
+from ipod_cli.data.formats.content import require_room
 from ipod_cli.data.names import matching, split_names
 from ipod_cli.data.notes import Note, counted, inform, warn
 from ipod_cli.data.preparation.diagnostics import looks_like_levels
 from ipod_cli.data.preparation.transforms import DIFFERENCING, apply_transforms
 from ipod_cli.data.reading import read_table
-from ipod_cli.data.table.labelled import Rows, Table
+from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.reshaping import encode
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
@@ -127,7 +127,7 @@ def _read_covariates(file: str, options: InputOptions) -> Table:
     return side
 
 
-def _join(rows: Rows, side: Table, differenced: bool) -> tuple[Indices, Note]:
+def _join(rows: RowIndex, side: Table, differenced: bool) -> tuple[Indices, Note]:
     """For each of `rows`, its row in `side`, or −1."""
     labelled = rows.labels is not None and side.rows.labels is not None
     if labelled:

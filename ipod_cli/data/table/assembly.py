@@ -11,7 +11,7 @@ from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.names import make_unique, matching
 from ipod_cli.data.notes import counted, inform, warn
 from ipod_cli.data.table.dates import parse_dates
-from ipod_cli.data.table.labelled import Rows, Table
+from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.labels import find_row_labels
 from ipod_cli.data.table.reshaping import transpose, widen
 from ipod_cli.errors import InputError
@@ -56,7 +56,7 @@ def _as_table(frame: Frame, options: InputOptions, transposed: bool) -> Table:
     )
     _refuse_strays(frame, names, options, transposed)
     count = len(frame.values)
-    rows, notes = Rows(positions=np.arange(count), in_input=count), [*frame.notes, *renamed]
+    rows, notes = RowIndex(positions=np.arange(count), in_input=count), [*frame.notes, *renamed]
     if label is not None:
         rows = replace(rows, labels=frame.text[label].fill_null(""), label_name=names[label])
         column = f"column {names[label]}" if frame.names[label] else "the unnamed column"

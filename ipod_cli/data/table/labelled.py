@@ -1,5 +1,7 @@
-"""A data matrix with its labels, as read and as prepared."""
+"""A data matrix with its labels."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
@@ -9,11 +11,11 @@ from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.notes import Note, counted, warn
-from ipod_cli.estimators.fit import Observations
+from ipod_cli.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Rows:
+class RowIndex:
     """What is known about each row, other than its values."""
 
     positions: Indices
@@ -25,7 +27,7 @@ class Rows:
     dates: NDArray[np.datetime64] | None = None
     """Set where every label is a date."""
 
-    def __getitem__(self, rows: Indices | slice) -> "Rows":
+    def __getitem__(self, rows: Indices | slice) -> "RowIndex":
         labels = self.labels
         if labels is not None:
             labels = labels[rows] if isinstance(rows, slice) else labels.take(rows)
@@ -50,7 +52,7 @@ class Table:
     """n × p, NaN at the gaps, in either memory order. It may be the caller's array, so is never modified."""
     names: list[str]
     """The p variables' names, all different."""
-    rows: Rows
+    rows: RowIndex
     text: dict[str, pa.Array] = field(default_factory=dict)
     """The columns that are not variables, the labels' among them, as n strings or nulls each."""
     annotations: dict[str, list[str]] = field(default_factory=dict)
@@ -113,17 +115,12 @@ class Table:
         return f"{self.cell(row, column)} is {'empty' if np.isnan(value) else f'{value:g}'}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Prepared:
-    """What an estimator takes, with the labels for its result. The fields are those of `Table`."""
-
-    observations: Observations
-    names: list[str]
-    row_labels: pa.Array | None
-    """None for a covariance matrix."""
-    row_label_name: str
-    annotations: dict[str, list[str]]
-    source: str
-    digest: str
-    notes: tuple[Note, ...]
-    """From reading and from preparation, in order."""
+@contextmanager
+def errors_about(source: str) -> Iterator[None]:
+    """Put the input's name before the message of an error about it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}" if source != Table.source else str(error)) from None
+    except OSError as error:
+        raise InputError(f"{source}: {(error.strerror or str(error)).lower()}") from None

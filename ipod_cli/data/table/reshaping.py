@@ -1,4 +1,4 @@
-"""Bring tables with variables in rows, and long tables, to one row for each observation."""
+"""Rearrange a table's rows: transpose it, widen a long one, or split it into groups."""
 
 from dataclasses import replace
 
@@ -7,12 +7,14 @@ import pyarrow as pa
 
 from ipod_cli.arrays import Indices
 from ipod_cli.data.formats.cells import as_text
-from ipod_cli.data.limits import require_room
+from ipod_cli.data.formats.content import require_room
 from ipod_cli.data.names import make_unique, no_such_column
 from ipod_cli.data.notes import counted, inform
-from ipod_cli.data.table.labelled import Rows, Table
+from ipod_cli.data.table.labelled import RowIndex, Table, errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
+
+MAX_GROUPS = 10_000
 
 
 def column_as_text(table: Table, name: str, option: str) -> pa.Array:
@@ -44,7 +46,7 @@ def transpose(table: Table) -> Table:
         table,
         values=table.values.T,
         names=names,
-        rows=Rows(positions=np.arange(len(samples)), in_input=len(samples), labels=samples),
+        rows=RowIndex(positions=np.arange(len(samples)), in_input=len(samples), labels=samples),
         text={},
         annotations={name: cells.fill_null("").to_pylist() for name, cells in described.items()},
     ).noted(inform("transposed", f"each of the {counted(count, 'row')} is read as a variable"), *notes)
@@ -78,10 +80,23 @@ def widen(table: Table, options: InputOptions) -> Table:
         )
     values = np.append(table.values[:, table.names.index(value_column)], np.nan)[owner]
     text = {name: cells.take(firsts) for name, cells in keys.items()}
-    wide = Rows(
+    wide = RowIndex(
         positions=np.arange(len(firsts)), in_input=len(firsts), labels=text[row_column], label_name=row_column
     )
     note = inform(
         "long_form", f"{counted(len(rows), 'line')} make {len(firsts):,} rows of {len(names):,} variables"
     )
     return replace(table, values=values, names=names.to_pylist(), rows=wide, text=text).noted(note)
+
+
+def split_groups(table: Table, column: str) -> dict[str, Table]:
+    """One table for each value of `column`, in order of first appearance, without that column."""
+    with errors_about(table.source):
+        codes, groups = encode(column_as_text(table, column, "--group-by"))
+        if not 0 < len(groups) <= min(MAX_GROUPS, len(codes) / 2):
+            raise InputError(f"--group-by {column} would make {len(groups):,} groups of {len(codes):,} rows")
+    table = table.keep_columns(np.array([name != column for name in table.names], bool))
+    table = replace(table, text={name: cells for name, cells in table.text.items() if name != column})
+    table, codes = table.drop_rows(codes < 0, "ungrouped_rows", f"with no {column}"), codes[codes >= 0]
+    members = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return {group: table.take_rows(rows) for group, rows in zip(groups.to_pylist(), members, strict=True)}

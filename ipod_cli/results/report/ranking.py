@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ipod_cli.evaluation.methods import METHODS
-from ipod_cli.evaluation.scores import Score
+from ipod_cli.evaluation.scoring import Score
 
 _STANDARD_ERRORS = 2
 """The length of an error bar, and the gap within which two methods count as tied."""

@@ -1,20 +1,33 @@
 """Turn a table into the finite matrix that an estimator takes."""
 
+from dataclasses import dataclass
+
+import pyarrow as pa
+
 from ipod_cli.data.notes import counted, inform
-from ipod_cli.data.preparation.covariance import prepare_covariance, refuse_covariance
 from ipod_cli.data.preparation.covariates import drop_uncovered_rows, gather_covariates, regress_out
-from ipod_cli.data.preparation.dependence import name_dependent_columns
-from ipod_cli.data.preparation.diagnostics import diagnose, undeclared_codes
+from ipod_cli.data.preparation.diagnostics import diagnose, name_dependent_columns, undeclared_codes
+from ipod_cli.data.preparation.matrix_input import prepare_covariance, refuse_covariance
 from ipod_cli.data.preparation.missing import drop_gaps, fill
-from ipod_cli.data.preparation.selection import keep_top, screen_columns, select_columns
 from ipod_cli.data.preparation.statistics import Ranges, by_columns, variance
 from ipod_cli.data.preparation.transforms import apply_transforms
-from ipod_cli.data.reading import errors_about
-from ipod_cli.data.table.labelled import Prepared, Table
+from ipod_cli.data.preparation.variables import keep_top, screen_columns, select_columns
+from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Observations
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Prepared(Table):
+    """The table that a fit sees."""
+
+    observations: Observations
+
+    @property
+    def row_labels(self) -> pa.Array | None:
+        return None if self.observations.sample_size else super().row_labels
 
 
 def prepare(table: Table, options: InputOptions | None = None, workers: Workers | None = None) -> Prepared:
@@ -28,16 +41,7 @@ def prepare(table: Table, options: InputOptions | None = None, workers: Workers 
         else:
             refuse_covariance(table)
             table, observations = _prepare_rows(table, options, workers)
-    return Prepared(
-        observations=observations,
-        names=table.names,
-        row_labels=None if options.covariance else table.row_labels,
-        row_label_name=table.row_label_name,
-        annotations=table.annotations,
-        source=table.source,
-        digest=table.digest,
-        notes=table.notes,
-    )
+    return Prepared(**vars(table), observations=observations)
 
 
 def _prepare_rows(table: Table, options: InputOptions, workers: Workers) -> tuple[Table, Observations]:

@@ -7,7 +7,7 @@ import numpy as np
 from ipod_cli.arrays import Floats
 from ipod_cli.data.names import make_unique
 from ipod_cli.data.notes import inform, warn
-from ipod_cli.data.preparation.selection import keep_top, select_columns
+from ipod_cli.data.preparation.variables import keep_top, select_columns
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
