@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ipod_cli.arrays import Mask
+from ipod_cli.arrays import Indices, Mask
 from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import split_commas
@@ -52,6 +52,13 @@ def matching(names: Sequence[str], patterns: tuple[str, ...], option: str | None
             raise no_such_column(option, pattern, names)
         found[hits] = True
     return found
+
+
+def positions_of(wanted: Sequence[str], names: Sequence[str]) -> Indices:
+    position = {name: index for index, name in enumerate(names)}
+    if absent := [name for name in wanted if name not in position]:
+        raise InputError(f"there is no numeric column named {first_few(absent)}")
+    return np.array([position[name] for name in wanted], int)
 
 
 def no_such_column(option: str, name: str, names: Sequence[str]) -> InputError:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.data.formats.content import open_content
+from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.reading import read_frame
 from ipod_cli.data.table.labelled import errors_about
@@ -51,20 +52,15 @@ def read_square_matrix(path: str | Path, names: Sequence[str]) -> Floats:
             )
         labels = next((cells.to_pylist() for cells in frame.text.values()), given)
         if labels != given and set(labels) == set(given) and len(set(given)) == len(given):
-            matrix = matrix[_positions(labels, given)]
+            matrix = matrix[positions_of(given, labels)]
         if len(given) != len(names):
             raise InputError(f"the matrix has {len(given):,} variables, and the data {len(names):,}")
         if not (absent := sorted(set(names) - set(given))):
-            order = _positions(given, names)
+            order = positions_of(names, given)
             return matrix[np.ix_(order, order)]
         if not _only_count(given):
             raise InputError(f"the matrix lacks {first_few(absent)}")
         return matrix
-
-
-def _positions(given: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    position = {name: index for index, name in enumerate(given)}
-    return [position[name] for name in wanted]
 
 
 def _only_count(names: list[str]) -> bool:

@@ -3,61 +3,74 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from math import isqrt
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.data.preparation.learning import Prepared, learn
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.sample.folds import deal_folds
-from ipod_cli.estimators.sample.gaps import fill_gaps
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.comparison import LEAST_TRAINING_ROWS, CompareOptions
+from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
+
+Split: TypeAlias = tuple[Indices, Indices]
+"""Where the training rows and the held-out rows stand in the input."""
 
 
 @dataclass(frozen=True)
-class Split:
-    training_rows: Indices
-    held_rows: Indices
-    usable: Mask
-    """The variables that vary in the training rows. The others are neither fitted nor scored."""
-    mean: Floats
+class Fold:
+    """Training rows and held-out rows, both prepared by what was learnt from the former."""
+
+    training: Prepared
+    held: Floats
+    """Less the training means, with NaN at the gaps."""
     scale: Floats
     """Of the observed training cells, so that every method is scored on the same footing."""
-    refilled: Floats | None
-    """The usable training cells, with any gaps filled from the training rows alone."""
-
-    def training(self, data: Observations) -> Observations:
-        cells = np.ix_(self.training_rows, np.flatnonzero(self.usable))
-        if data.observed is None or self.refilled is None:
-            return replace(data, values=data.values[cells])
-        return replace(data, values=self.refilled, observed=data.observed[cells])
-
-    def held(self, data: Observations) -> tuple[Floats, Mask]:
-        """The centred held-out rows, over all variables, and which of their cells are scored."""
-        rows = data.values[self.held_rows] - self.mean
-        observed = np.ones(rows.shape, bool) if data.observed is None else data.observed[self.held_rows]
-        return rows, observed & self.usable
 
 
-def make_splits(data: Observations, options: CompareOptions, workers: Workers) -> list[Split]:
-    if data.sample_size is not None:
+def make_splits(data: Prepared, options: CompareOptions) -> list[Split]:
+    """Of the rows that the fit to all rows uses."""
+    if data.preparation is None:
         raise InputError("compare holds rows out, and --covariance input has none")
-    rows = np.arange(data.n)
+    rows, n = data.rows.positions, len(data.values)
     if options.walk_forward:
-        periods = np.array_split(rows[options.window or data.n // 2 :], options.folds)
-        pairs = [(rows[: held[0]][-(options.window or 0) :], held) for held in periods if len(held)]
+        periods = np.array_split(np.arange(options.window or n // 2, n), options.folds)
+        splits = [(rows[: held[0]][-(options.window or 0) :], rows[held]) for held in periods if len(held)]
     else:
-        folds = deal_folds(data.n, options.folds)
-        pairs = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
-    if len(pairs) < options.folds or min(len(training) for training, _ in pairs) < LEAST_TRAINING_ROWS:
+        folds = deal_folds(n, options.folds)
+        splits = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
+    if len(splits) < options.folds or min(len(training) for training, _ in splits) < LEAST_TRAINING_ROWS:
         raise InputError(
-            f"{data.n} rows are too few for {describe_validation(options)}: "
+            f"{n} rows are too few for {describe_validation(options)}: "
             f"each needs {LEAST_TRAINING_ROWS} training rows and a row to hold out"
         )
-    return workers.map(_split, pairs, data, options.seed, workers)
+    return splits
+
+
+def make_fold(
+    split: Split, data: Prepared, reading: InputOptions, workers: Workers, among: list[str] | None = None
+) -> Fold:
+    """Prepare the input of `data` again. `among` is as for `learn`."""
+    assert data.unprepared
+    least = reading.min_prevalence or 0
+    reading = replace(
+        reading,
+        # The rows are settled, so a gap that may not be filled costs the fold its column.
+        missing="fill" if reading.missing == "fill" else "drop-columns",
+        min_prevalence=least if least < 1 else least / len(data.unprepared[0].values),
+    )
+    try:
+        training = learn(*data.unprepared, reading, workers, split[0], among)
+    except InputError as error:
+        raise InputError(f"in one fold's training rows, {error}") from None
+    assert training.preparation
+    held = training.preparation.apply(*data.unprepared, workers).at(split[1]).values
+    observed = training.observations.observed
+    scale = training.values.std(axis=0, where=True if observed is None else observed)
+    return Fold(training, held[~np.isnan(held).all(axis=1)] - training.preparation.means, scale)
 
 
 def describe_validation(options: CompareOptions) -> str:
@@ -65,23 +78,6 @@ def describe_validation(options: CompareOptions) -> str:
         return f"{options.folds} folds"
     past = f"the {options.window:,} rows" if options.window else "all the rows"
     return f"{options.folds} periods, each trained on {past} before it"
-
-
-def _split(pair: tuple[Indices, Indices], data: Observations, seed: int, workers: Workers) -> Split:
-    training, held = pair
-    values = data.values[training]
-    if data.observed is not None:
-        values[~data.observed[training]] = np.nan
-    usable = np.fmax.reduce(values) > np.fmin.reduce(values)
-    if usable.sum() < 2:
-        raise InputError("fewer than two variables vary in one fold's training rows")
-    values = values[:, usable]
-    mean, scale = np.zeros(data.p), np.ones(data.p)
-    mean[usable], scale[usable] = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
-    refilled = None if data.observed is None else fill_gaps(values, seed, workers)
-    if data.observed is not None:
-        held = held[(data.observed[held] & usable).any(axis=1)]
-    return Split(training, held, usable, mean, scale, refilled)
 
 
 @dataclass(frozen=True)
@@ -100,14 +96,13 @@ class RowScores:
         return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
 
-def score_rows(precision: Precision, rows: Floats, scale: Floats, observed: Mask | None = None) -> RowScores:
+def score_rows(precision: Precision, rows: Floats, scale: Floats) -> RowScores:
     """`rows` are centred by the training rows, and the loss is in units of their `scale`.
 
     A row with gaps M is scored under its marginal, whose precision matrix is the Schur complement
     Ω_OO − Ω_OM Ω_MM⁻¹ Ω_MO, with log determinant log det Ω − log det Ω_MM.
     """
-    if observed is None:
-        observed = np.ones(rows.shape, dtype=bool)
+    observed = ~np.isnan(rows)
     rows, ones = np.where(observed, rows, 0), observed.astype(float)
     weighted_rows, weighted_ones = rows @ precision, ones @ precision
     # Each row's 2 × 2 Gram matrix of (x, 1) under Ω.

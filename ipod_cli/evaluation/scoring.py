@@ -4,17 +4,32 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from ipod_cli.data.names import positions_of
+from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.errors import IpodError, VariableError
-from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.estimators.fit import Fit
 from ipod_cli.evaluation import losses
-from ipod_cli.evaluation.held_out import RowScores, Split, mean_per_cell, score_rows
+from ipod_cli.evaluation.held_out import (
+    Fold,
+    RowScores,
+    Split,
+    make_fold,
+    make_splits,
+    mean_per_cell,
+    score_rows,
+)
 from ipod_cli.evaluation.methods import GRAPH, METHODS, select_methods
 from ipod_cli.options.comparison import CompareOptions
+from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
+
+_Outcome: TypeAlias = RowScores | str
+"""A method's scores on held-out rows, or why it has none."""
+_MAY_HAVE_SEEN = "may have seen these rows, so it has no held-out score: see --unseen"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,81 +76,96 @@ TRUTH_FIGURES = (
 class Contest:
     """What every method is measured on."""
 
-    data: Observations
-    names: Sequence[str]
-    splits: Sequence[Split]
+    data: Prepared
+    reading: InputOptions
     options: CompareOptions
-    truth: Fit | None = None
+    outside: Mapping[str, Fit]
+    """Estimates made elsewhere, by their labels."""
+    truth: Fit | None
 
 
-@dataclass
-class _Entry:
-    method: str
-    graph: bool = True
-    fit: Fit | None = None
-    seconds: float | None = None
-    held_out: RowScores | None = None
-    notes: list[str] = field(default_factory=list)
-
-
-def score_methods(contest: Contest, outside: Mapping[str, Fit], workers: Workers) -> list[Score]:
-    """A score for each chosen method and each `outside` estimate, best first."""
+def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list[str]]:
+    """A score for each method and outside estimate, best first; and the variables that some fold lacks."""
+    splits = make_splits(contest.data, contest.options)
+    jobs = min(workers.jobs, len(splits))
+    refusals = {name: _refusal(name, contest, jobs) for name in select_methods(contest.options.methods)}
+    methods = [name for name, reason in refusals.items() if not reason]
     with warnings.catch_warnings():
         # A rival's solver warns at the penalties that its own tuning then rejects.
         warnings.filterwarnings("ignore", module="sklearn|numpy|scipy")
-        entries = []
-        for method in select_methods(contest.options.methods):
-            with workers.stage(method):
-                entries.append(_run(method, contest, workers))
-    entries += [_admit(label, fit, contest) for label, fit in outside.items()]
+        # The folds go first, so that the timed fits pay for no import or compilation.
+        with workers.stage("folds"):
+            folds = workers.distribute(_hold_out, splits, methods, contest, workers)
+        scores = [_run(name, contest, workers) for name in methods]
+    scores += [Score(method=name, note=reason) for name, reason in refusals.items() if reason]
+    caveat = "" if contest.options.unseen else _MAY_HAVE_SEEN
+    scores += [Score(method=label, fit=fit, note=caveat) for label, fit in contest.outside.items()]
+    variables, outcomes = zip(*folds, strict=True)
+    held_out = {name: _pooled([outcome[name] for outcome in outcomes]) for name in outcomes[0]}
+    scored = [
+        rows for score in scores if score.fit and isinstance(rows := held_out.get(score.method), RowScores)
+    ]
+    likely = [rows for rows in scored if np.isfinite(rows.loss).all()]
+    best = min(likely, key=lambda rows: rows.loss.sum(), default=None)
     with workers.stage("score"):
-        likely = [e.held_out for e in entries if e.held_out and np.isfinite(e.held_out.loss).all()]
-        best = min(likely, key=lambda rows: rows.loss.sum(), default=None)
-        return sorted(workers.map(_score, entries, best, contest.truth), key=_rank)
+        scores = workers.map(_completed, scores, held_out, best, contest.truth)
+    always = set(contest.data.names).intersection(*variables)
+    return sorted(scores, key=_rank), [name for name in contest.data.names if name not in always]
 
 
-def _run(name: str, contest: Contest, workers: Workers) -> _Entry:
-    method = METHODS[name]
-    entry = _Entry(name, GRAPH in method.traits)
+def _refusal(name: str, contest: Contest, jobs: int) -> str:
     try:
         named = not {name, "all"}.isdisjoint(contest.options.methods)
-        method.require_room(contest.data.p, named, min(workers.jobs, len(contest.splits)))
-        # The folds go first, so that the timed fit pays for no import or compilation.
-        folds = workers.distribute(_hold_out, range(len(contest.splits)), name, contest, workers)
-        start = time.perf_counter()
-        fit = method.fit(contest.data, contest.options, workers)
-    except Exception as error:  # Whatever stops one method, the others still deserve their rows.
-        entry.notes.append(_reason(error, contest.names))
-        return entry
-    entry.fit, entry.seconds = replace(fit, method=name), time.perf_counter() - start
-    if failures := [fold for fold in folds if isinstance(fold, str)]:
-        entry.notes.append(f"in {len(failures)} of {len(folds)} folds: {failures[0]}")
-    else:
-        entry.held_out = RowScores.join([fold for fold in folds if not isinstance(fold, str)])
-    return entry
+        METHODS[name].require_room(len(contest.data.names), named, jobs)
+    except IpodError as error:
+        return str(error)
+    return ""
 
 
-def _hold_out(position: int, name: str, contest: Contest, workers: Workers) -> RowScores | str:
-    """Learn everything from one split's training rows, and score its other rows; or say why not."""
-    split = contest.splits[position]
-    usable = split.usable
+def _run(name: str, contest: Contest, workers: Workers) -> Score:
+    start = time.perf_counter()
     try:
-        fit = METHODS[name].fit(split.training(contest.data), contest.options, workers)
-        rows, observed = split.held(contest.data)
-        return score_rows(fit.precision, rows[:, usable], split.scale[usable], observed[:, usable])
-    except Exception as error:
-        return _reason(error, np.array(contest.names)[usable].tolist())
+        with workers.stage(name):
+            fit = METHODS[name].fit(contest.data.observations, contest.options, workers)
+    except Exception as error:  # Whatever stops one method, the others still deserve their rows.
+        return Score(method=name, note=_reason(error, contest.data.names))
+    return Score(method=name, fit=replace(fit, method=name), seconds=time.perf_counter() - start)
 
 
-def _admit(label: str, fit: Fit, contest: Contest) -> _Entry:
-    p = contest.data.p
-    entry = _Entry(label, graph=p == 2 or fit.residual_precision.nnz < p**2, fit=fit)
-    if not contest.options.unseen:
-        entry.notes.append("may have seen these rows, so it has no held-out score: see --unseen")
-    elif fit.positive_definite:
-        held = [(split.held(contest.data), split.scale) for split in contest.splits]
-        entry.held_out = RowScores.join([score_rows(fit.precision, x, s, seen) for (x, seen), s in held])
-    return entry
+def _hold_out(
+    split: Split, methods: list[str], contest: Contest, workers: Workers
+) -> tuple[list[str], dict[str, _Outcome]]:
+    """One fold's variables, and each method's outcome on it."""
+    unseen = contest.outside if contest.options.unseen else {}
+    fold = make_fold(split, contest.data, contest.reading, workers, contest.data.names if unseen else None)
+    outcomes: dict[str, _Outcome] = {}
+    for label, fit in unseen.items():
+        if fit.positive_definite:
+            outcomes[label] = _score_outside(fit, fold, contest.data)
+    for name in methods:
+        try:
+            fit = METHODS[name].fit(fold.training.observations, contest.options, workers)
+            outcomes[name] = score_rows(fit.precision, fold.held, fold.scale)
+        except Exception as error:
+            outcomes[name] = _reason(error, fold.training.names)
+    return fold.training.names, outcomes
+
+
+def _score_outside(fit: Fit, fold: Fold, data: Prepared) -> RowScores:
+    """`fit` has the variables and the units of `data`. Those that the fold lacks count as gaps."""
+    assert data.preparation and fold.training.preparation
+    theirs, ours = data.preparation.divisors(), fold.training.preparation.divisors()
+    units = np.array([ours.get(name, 1) / theirs[name] for name in data.names])
+    held, scale = np.full((len(fold.held), len(units)), np.nan), np.ones(len(units))
+    columns = positions_of(fold.training.names, data.names)
+    held[:, columns], scale[columns] = fold.held, fold.scale
+    return score_rows(fit.precision.scaled(units), held, scale)
+
+
+def _pooled(folds: Sequence[_Outcome]) -> _Outcome:
+    if failures := [fold for fold in folds if isinstance(fold, str)]:
+        return f"in {len(failures)} of {len(folds)} folds: {failures[0]}"
+    return RowScores.join([fold for fold in folds if not isinstance(fold, str)])
 
 
 def _reason(error: Exception, names: Sequence[str]) -> str:
@@ -144,23 +174,29 @@ def _reason(error: Exception, names: Sequence[str]) -> str:
     return str(error) if isinstance(error, IpodError) else f"failed with {type(error).__name__}: {error}"
 
 
-def _score(entry: _Entry, best: RowScores | None, truth: Fit | None) -> Score:
-    fit, held_out, notes = entry.fit, entry.held_out, list(entry.notes)
-    figures: dict[str, Any] = {"seconds": entry.seconds}
-    if fit is not None:
-        figures |= {"k": fit.k, "positive_definite": bool(fit.positive_definite)}
-        if entry.graph:
-            figures["edges"] = int(losses.edge_pattern(fit.residual_precision).nnz)
-        if truth is not None:
-            figures |= _truth_figures(fit, truth, entry.graph)
-        if not fit.positive_definite:
-            notes.append("not positive definite")
-        elif held_out is not None and np.isnan(held_out.loss).any():
+def _completed(
+    score: Score, held_out: Mapping[str, _Outcome], best: RowScores | None, truth: Fit | None
+) -> Score:
+    if (fit := score.fit) is None:
+        return score
+    method, p = METHODS.get(score.method), len(fit.mean)
+    graph = GRAPH in method.traits if method else p == 2 or fit.residual_precision.nnz < p**2
+    figures: dict[str, Any] = {"k": fit.k, "positive_definite": bool(fit.positive_definite)}
+    if graph:
+        figures["edges"] = int(losses.edge_pattern(fit.residual_precision).nnz)
+    if truth is not None:
+        figures |= _truth_figures(fit, truth, graph)
+    notes, rows = [score.note], held_out.get(score.method, "")
+    if isinstance(rows, str):
+        notes.append(rows)
+    else:
+        figures |= _held_out_figures(rows, best or rows)
+        if fit.positive_definite and np.isnan(rows.loss).any():
             notes.append("not positive definite in every fold")
-    if held_out is not None:
-        figures |= _held_out_figures(held_out, best or held_out)
+    if not fit.positive_definite:
+        notes.append("not positive definite")
     finite = {name: value for name, value in figures.items() if value is not None and np.isfinite(value)}
-    return Score(method=entry.method, note="; ".join(notes), fit=fit, **finite)
+    return replace(score, note="; ".join(filter(None, notes)), **finite)
 
 
 def _held_out_figures(rows: RowScores, best: RowScores) -> dict[str, float]:

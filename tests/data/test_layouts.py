@@ -146,6 +146,13 @@ def test_another_encoding_can_be_named(read):
     assert read("цена,объём\n1,2\n".encode("cp1251"), encoding="cp1251").names == ["цена", "объём"]
 
 
+@pytest.mark.parametrize("written", ["utf-8", "utf-8-sig"])
+def test_a_given_encoding_goes_straight_to_the_codec(written, clean, read, route):
+    assert read(clean.to_csv().encode(written), encoding="utf-8-sig").names == list(clean.columns)
+    with pytest.raises(InputError, match="--encoding ascii"):
+        read(clean.to_csv().encode(written), encoding="ascii")
+
+
 def test_stacked_tables_and_declared_codes(clean, read, notes):
     text = "Missing data are indicated by -99.99 or -999.\n\nMonthly\n" + clean.to_csv(na_rep="-99.99")
     text += "\n\nAnnual\n" + clean[:8].to_csv(na_rep="-999")

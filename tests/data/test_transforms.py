@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ipod_cli.data.preparation.transforms import apply_transforms
+from ipod_cli.data.preparation.transforms import learn_transforms
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers
 
@@ -11,7 +11,7 @@ COUNTS = np.random.default_rng(0).poisson(30, (40, 25)).astype(float)
 
 @pytest.fixture
 def transformed(read):
-    return lambda values, *names: apply_transforms(read(values), names, Workers())[0].values
+    return lambda values, *names: learn_transforms(read(values), names, None, Workers())[0].values
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,19 @@ def test_an_outside_estimate_is_not_scored_on_rows_it_may_have_seen(folder):
     assert "--unseen" in outside["note"]
 
 
+@pytest.mark.filterwarnings("ignore::ipod_cli.DataWarning")
+def test_an_unseen_estimate_is_scored_on_each_fold_s_cells_and_in_its_units():
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(20, (4000, 12)))
+    options = {"transform": "log-entropy", "top": 6, "methods": "diagonal", "walk_forward": True}
+    alone = ipod_cli.compare(counts, **options)
+    both = ipod_cli.compare(counts, estimates=alone.results["diagonal"], unseen=True, **options)
+    for figure in ("held_out_nll", "min_variance_risk"):
+        assert both.table.at["diagonal (given)", figure] == pytest.approx(
+            both.table.at["diagonal", figure], rel=0.005
+        )
+    assert "constant_in_fold" not in [note.kind for note in both.notes]
+
+
 def test_failures_are_last_rows_that_say_why(monkeypatch):
     monkeypatch.setitem(METHODS, "broken", Method(lambda *_: 1 / 0, "", DEFAULT))
     data = ipod_cli.simulate("chain", n=30, p=27).data

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ipod_cli.data.formats.bulk import Body, read_body
 from ipod_cli.data.formats.cells import matches
-from ipod_cli.data.formats.content import MAX_COLUMNS, Content, require_room
+from ipod_cli.data.formats.content import MAX_COLUMNS, Content, damage_reported, require_room
 from ipod_cli.data.formats.extraction import extract_table
 from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.formats.grid import GRID_BYTES_PER_CELL, Grid
@@ -24,6 +24,7 @@ from ipod_cli.runtime.workers import Workers
 
 HEAD_BYTES = 1 << 17
 _HEAD_LINES = 9
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TEXT_COPIES = 6  # The bytes, the text, and StringIO's four bytes for each character.
 _LONGEST_LINE = 64 * MAX_COLUMNS
 _GCT_PREAMBLE = re.compile(rb"#1\.[23]\s+(\d+)\t(\d+)(?:\t(\d+)\t(\d+))?\s")
@@ -80,19 +81,23 @@ def _head(content: Content) -> bytes:
 
 def _decode(data: bytes, options: InputOptions) -> tuple[str, str]:
     """The text and its encoding. Few bytes of a numeric file are telling, so the candidates are few too."""
-    candidates = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=10).best()
-    if match is None or "\0" in (text := str(match)):
+    text, encoding = None, options.encoding or ""
+    if encoding:
+        with damage_reported(f"file, as --encoding {encoding},", UnicodeError, LookupError):
+            text = data.decode(encoding)
+    elif readings := charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10):
+        text, encoding = str(readings[0]), readings[0].encoding
+    if text is None or "\0" in text:
         raise InputError(
             "this is not text in a known encoding, Parquet, Feather, a workbook or .npy: "
             "if it is text, give its --encoding or remove its NUL bytes"
         )
-    return text.removeprefix("\ufeff"), match.encoding
+    return text.removeprefix("\ufeff"), encoding
 
 
 def _with_encoding_note(frame: Frame, encoding: str) -> Frame:
     note = inform("encoding", f"read as {encoding} text; if names look wrong, give --encoding")
-    return frame if encoding.startswith("utf") else replace(frame, notes=(note, *frame.notes))
+    return frame if encoding.lower().startswith("utf") else replace(frame, notes=(note, *frame.notes))
 
 
 def _find_delimiter(text: str) -> str:

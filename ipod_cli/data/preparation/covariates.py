@@ -1,6 +1,7 @@
 """Known drivers: find them, line them up with the rows, and regress them out."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -8,96 +9,127 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.linalg import orth
 
-from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.formats.content import require_room
-from ipod_cli.data.names import matching, split_names
+from ipod_cli.data.names import make_unique, matching, positions_of, split_names
 from ipod_cli.data.notes import Note, counted, inform, warn
 from ipod_cli.data.preparation.diagnostics import looks_like_levels
-from ipod_cli.data.preparation.transforms import DIFFERENCING, apply_transforms
+from ipod_cli.data.preparation.transforms import DIFFERENCING, Step, apply_transforms, learn_transforms
 from ipod_cli.data.reading import read_table
 from ipod_cli.data.table.labelled import RowIndex, Table
-from ipod_cli.data.table.reshaping import encode
+from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.errors import InputError
-from ipod_cli.options.data import InputOptions
+from ipod_cli.options.data import InputOptions, Missing
 from ipod_cli.runtime.workers import Workers
 
 
 @dataclass(frozen=True, eq=False)
-class Covariates:
-    names: list[str]
-    design: Floats
-    """A row for each row of the input, in its order, with NaN where a covariate is unknown."""
+class Coding:
+    """How covariates become the columns of a design: the numeric ones, then an indicator of each level."""
 
-    def of(self, table: Table) -> Floats:
-        return self.design[table.rows.positions]
+    numeric: list[str]
+    transformed: list[str]
+    """Those that go through `transforms`: an index's price must become a return with the stocks'."""
+    transforms: list[Step]
+    categorical: list[str]
+    levels: list[list[str]]
+
+    def design(self, covariates: Table, positions: Indices, workers: Workers) -> Floats:
+        """For the rows at `positions`, with NaN where a covariate is unknown."""
+        own = apply_transforms(covariates.select(self.transformed), self.transforms, workers).at(positions)
+        covariates = covariates.at(positions)
+        columns = [np.array(covariates.select(self.numeric).values)]
+        columns[0][:, positions_of(self.transformed, self.numeric)] = own.values
+        for name, levels in zip(self.categorical, self.levels, strict=True):
+            require_room(len(positions), len(levels), 48)
+            cells = column_as_text(covariates, name, "--covariates")
+            codes = pc.index_in(cells, pa.array(levels, cells.type)).fill_null(-1).to_numpy()[:, None]
+            # A new level has no indicator, and so the mean effect of the known ones, which sum to zero.
+            columns.append(np.where(np.array(cells.is_null())[:, None], np.nan, codes == range(len(levels))))
+        return np.hstack(columns)
 
 
-def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> tuple[Table, Covariates]:
-    """Take the covariates' columns out of the table, and read the covariates' files."""
+@dataclass(frozen=True, eq=False)
+class Regression:
+    coding: Coding
+    means: Floats
+    covariance: Floats
+    """Both of the design's q columns."""
+    coefficients: Floats
+    """q × p. With Σ the residuals' covariance, the total is Σ + coefficients′ · covariance · coefficients."""
+
+    def remove(self, table: Table, covariates: Table, workers: Workers) -> Table:
+        """The residuals, about the variables' own means."""
+        design = self.coding.design(covariates, table.rows.positions, workers)
+        fitted = (design - self.means) @ self.coefficients
+        return replace(table, values=np.subtract(table.values, fitted, out=fitted))
+
+
+def gather_covariates(table: Table, options: InputOptions) -> Table:
+    """The covariates of each row, from the table's own columns and from files. Its notes are its own."""
     known = [*table.names, *table.text]
     given = split_names(options.covariates, {*known, *filter(_is_file, options.covariates)})
     files = [item for item in given if item not in known and _is_file(item)]
     is_covariate = matching(known, tuple(item for item in given if item not in files), "--covariates")
-    numeric, p = is_covariate[: len(table.names)], len(table.names)
-    text = {
-        name: table.text[name] for name, chosen in zip(table.text, is_covariate[p:], strict=True) if chosen
-    }
-    own = replace(table.keep_columns(numeric), text=text, notes=())
-    table = table.keep_columns(~numeric)
-    table = replace(table, text={name: cells for name, cells in table.text.items() if name not in text})
-    if own.names and DIFFERENCING.intersection(options.transform):
-        # An index's price must become a return with the stocks'. A batch number or an age needs no logarithm.
-        own = apply_transforms(own, [name for name in options.transform if name != "clr"], workers)[0]
-        table = table.noted(inform("transformed_covariates", "transformed like the variables", own.names))
-    parts = [(own, own.rows.positions, np.arange(len(own.values)))]
+    found = replace(table.without(set(compress(known, ~is_covariate))), annotations={}, notes=())
+    differenced = bool(DIFFERENCING.intersection(options.transform))
+    if found.names and differenced:
+        found = found.noted(inform("transformed_covariates", "transformed like the variables", found.names))
     for file in files:
         side = _read_covariates(file, options)
-        rows, note = _join(table.rows, side, bool(DIFFERENCING.intersection(options.transform)))
-        parts.append((side, table.rows.positions[rows >= 0], rows[rows >= 0]))
-        table = table.noted(*side.notes, note)
-    designs = []
-    for part, positions, rows in parts:
-        columns = np.hstack(
-            [part.values[rows], *(_indicators(name, cells.take(rows)) for name, cells in part.text.items())]
-        )
-        designs.append(np.full((table.rows.in_input, columns.shape[1]), np.nan))
-        designs[-1][positions] = columns
-        if np.isinf(part.values).any():
-            raise InputError(f"in the covariates, {part.first_cell(np.isinf(part.values))}")
-    return table, Covariates(
-        [name for part, _, _ in parts for name in (*part.names, *part.text)], np.hstack(designs)
-    )
+        rows, note = _join(table.rows, side, differenced)
+        names = make_unique([*known, *side.names, *side.text])[0][len(known) :]
+        known += names
+        values = np.hstack([found.values, np.where(rows[:, None] < 0, np.nan, side.values[rows])])
+        cells = [column.take(pa.array(rows, mask=rows < 0)) for column in side.text.values()]
+        text = found.text | dict(zip(names[len(side.names) :], cells, strict=True))
+        found = replace(found, values=values, names=found.names + names[: len(side.names)], text=text)
+        found = found.noted(*side.notes, note)
+    if np.isinf(found.values).any():
+        raise InputError(f"in the covariates, {found.first_cell(np.isinf(found.values))}")
+    for name, column in found.text.items():
+        if (levels := pc.count_distinct(column).as_py()) > max(2, len(column) / 2):
+            raise InputError(
+                f"the covariate {name} has {levels:,} levels in {len(column):,} rows: leave it out"
+            )
+    return found
 
 
-def drop_uncovered_rows(table: Table, covariates: Covariates, options: InputOptions) -> Table:
-    unknown = np.any(np.isnan(covariates.of(table)), axis=1)
-    if unknown.any() and options.missing == "error":
+def learn_coding(
+    covariates: Table, own: list[str], options: InputOptions, training: Indices | None, workers: Workers
+) -> Coding:
+    """`own` are the input's columns. They are transformed only for differences: an age needs no logarithm."""
+    differenced = DIFFERENCING.intersection(options.transform)
+    transformed = [name for name in covariates.names if differenced and name in own]
+    transforms = [name for name in options.transform if transformed and name != "clr"]
+    steps = learn_transforms(covariates.select(transformed), transforms, training, workers)[1]
+    levels = [encode(cells)[1].to_pylist() for cells in covariates.at(training).text.values()]
+    return Coding(covariates.names, transformed, steps, list(covariates.text), levels)
+
+
+def drop_uncovered_rows(table: Table, design: Floats, policy: Missing) -> Table:
+    unknown = np.any(np.isnan(design), axis=1)
+    if unknown.any() and policy == "error":
         (row,) = table.rows.describe(np.flatnonzero(unknown)[:1])
         raise InputError(f"{row} lacks a covariate, and --missing error allows no gaps")
     return table.drop_rows(unknown, "rows_without_covariates", "lacking a covariate")
 
 
-def regress_out(table: Table, covariates: Covariates) -> tuple[Table, int, Mask]:
-    """The residuals about the same means, the degrees of freedom spent, and which columns have some left."""
-    design = covariates.of(table)
-    design = design[:, np.ptp(design, axis=0) > 0]
-    design = (design - design.mean(axis=0)) / np.ptp(design, axis=0)
-    basis = orth(design, rcond=1e-9) if design.size else design
+def regress(table: Table, coding: Coding, design: Floats) -> tuple[Table, Regression, Floats]:
+    """The columns that least squares leaves something of, their regression, and the design's basis."""
+    means, ranges = design.mean(axis=0), np.ptp(design, axis=0)
+    centred, ranges = design - means, np.where(ranges > 0, ranges, np.inf)
+    basis = orth(centred / ranges, rcond=1e-9)
     n, spent = basis.shape
     if n - spent < 4:
         raise InputError(f"--covariates take {spent:,} degrees of freedom, too many for {counted(n, 'row')}")
-    means = table.values.mean(axis=0)
-    values = table.values - means
-    before = np.einsum("ij,ij->j", values, values)
-    values -= basis @ (basis.T @ values)
-    explained = np.einsum("ij,ij->j", values, values) < 1e-10 * before
-    values += means
-    table = replace(table, values=values).noted(inform("covariates", "regressed out", covariates.names))
-    return (
-        table.drop_columns(explained, "explained_columns", "that the covariates determine"),
-        spent,
-        ~explained,
-    )
+    values = table.values - table.values.mean(axis=0)
+    projections = basis.T @ values
+    explained = np.sum(projections**2, axis=0) > (1 - 1e-10) * np.einsum("ij,ij->j", values, values)
+    coefficients = np.linalg.pinv(basis.T @ centred / ranges) / ranges[:, None] @ projections[:, ~explained]
+    table = table.noted(inform("covariates", "regressed out", [*coding.numeric, *coding.categorical]))
+    table = table.drop_columns(explained, "explained_columns", "that the covariates determine")
+    return table, Regression(coding, means, centred.T @ centred / (n - 1), coefficients), basis
 
 
 def _is_file(item: str) -> bool:
@@ -119,9 +151,7 @@ def _read_covariates(file: str, options: InputOptions) -> Table:
         return side
     if pc.count_distinct(labels).as_py() < len(labels) and side.rows.dates is None:
         return replace(side, rows=replace(side.rows, labels=None))  # A category, so itself a covariate.
-    side = replace(
-        side, text={name: cells for name, cells in side.text.items() if name != side.row_label_name}
-    )
+    side = side.without([side.row_label_name])
     if not (side.names or side.text):
         raise InputError(f"--covariates {file} holds only row labels")
     return side
@@ -152,14 +182,3 @@ def _join(rows: RowIndex, side: Table, differenced: bool) -> tuple[Indices, Note
     return in_file_order[rows.positions - short], (warn if labelled else inform)(
         "covariates_by_position", message
     )
-
-
-def _indicators(name: str, cells: pa.Array) -> Floats:
-    """A column for each level."""
-    codes, levels = encode(cells)
-    if len(levels) > max(2, len(codes) / 2):
-        raise InputError(
-            f"the covariate {name} has {len(levels):,} levels in {len(codes):,} rows: leave it out"
-        )
-    require_room(len(codes), len(levels), 48)
-    return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(levels)))

@@ -31,7 +31,7 @@ _UNEXPLAINED = 1e-7
 
 
 def diagnose(table: Table, ranges: Ranges, transforms: Sequence[str], workers: Workers) -> Table:
-    """Stop at price levels, and warn of skew and of cells that would decide the result."""
+    """Stop at price levels, and warn of skew, of dominant cells and of dependent columns."""
     notes = []
     if not {"none", *DIFFERENCING}.intersection(transforms) and looks_like_levels(table.values):
         message = (
@@ -45,7 +45,7 @@ def diagnose(table: Table, ranges: Ranges, transforms: Sequence[str], workers: W
         notes += _skew(table.values)
     if not {"winsorize", "rank"}.intersection(transforms):
         notes += _huge_cells(table, ranges, workers)
-    return table.noted(*notes)
+    return _name_dependent_columns(table.noted(*notes), "clr" not in transforms, workers)
 
 
 def looks_like_levels(values: Floats) -> bool:
@@ -128,7 +128,7 @@ def _worst_cell(values: Floats) -> Floats:
     return np.stack([inflation, scores.max(axis=0), scores.argmax(axis=0)])
 
 
-def name_dependent_columns(table: Table, look_for_sums: bool, workers: Workers) -> Table:
+def _name_dependent_columns(table: Table, look_for_sums: bool, workers: Workers) -> Table:
     """They stay in: the estimators give a finite result, with a very strong edge among them."""
     n, p = table.values.shape
     suspects = np.concatenate([[], *_duplicates(table.values[spaced(n, 32)], np.arange(p), workers)]).astype(

@@ -1,16 +1,20 @@
-"""Turn a table into the finite matrix that an estimator takes."""
+"""Learn a `Preparation` from a table, and make the finite matrix that an estimator takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, inform
-from ipod_cli.data.preparation.covariates import drop_uncovered_rows, gather_covariates, regress_out
-from ipod_cli.data.preparation.diagnostics import diagnose, name_dependent_columns, undeclared_codes
+from ipod_cli.data.preparation.applying import Preparation
+from ipod_cli.data.preparation.covariates import drop_uncovered_rows, gather_covariates, learn_coding, regress
+from ipod_cli.data.preparation.diagnostics import diagnose, undeclared_codes
 from ipod_cli.data.preparation.matrix_input import prepare_covariance, refuse_covariance
 from ipod_cli.data.preparation.missing import drop_gaps, fill
 from ipod_cli.data.preparation.statistics import Ranges, by_columns, variance
-from ipod_cli.data.preparation.transforms import apply_transforms
+from ipod_cli.data.preparation.transforms import Step, divisors, learn_transforms
 from ipod_cli.data.preparation.variables import keep_top, screen_columns, select_columns
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
@@ -24,6 +28,12 @@ class Prepared(Table):
     """The table that a fit sees."""
 
     observations: Observations
+    preparation: Preparation | None = None
+    """None for a covariance matrix."""
+    covariate_basis: Floats | None = None
+    """Orthonormal columns that span the centred design, which was regressed out."""
+    unprepared: tuple[Table, Table | None] | None = None
+    """The input and its covariates, to learn from again."""
 
     @property
     def row_labels(self) -> pa.Array | None:
@@ -38,48 +48,86 @@ def prepare(table: Table, options: InputOptions | None = None, workers: Workers 
             table = prepare_covariance(table, options)
             _require_size(table, least_rows=0)
             observations = Observations(table.values, sample_size=options.covariance)
-        else:
-            refuse_covariance(table)
-            table, observations = _prepare_rows(table, options, workers)
-    return Prepared(**vars(table), observations=observations)
+            return Prepared(**vars(table), observations=observations)
+        refuse_covariance(table)
+        covariates = gather_covariates(table, options) if options.covariates else None
+        return learn(table, covariates, options, workers)
 
 
-def _prepare_rows(table: Table, options: InputOptions, workers: Workers) -> tuple[Table, Observations]:
-    covariates, observed, spent = None, None, 0
-    if options.covariates:
-        table, covariates = gather_covariates(table, options, workers)
-    table, ranges = _screened(select_columns(table, options), workers, options.min_prevalence)
-    table = screened = table.noted(*undeclared_codes(table, ranges))
-    table = _transformed(table, options, workers)
+def learn(
+    given: Table,
+    covariates: Table | None,
+    options: InputOptions,
+    workers: Workers,
+    training: Indices | None = None,
+    among: list[str] | None = None,
+) -> Prepared:
+    """Prepare all rows, or those at the positions `training` alone. `among` takes the place of --top."""
+    table, coding = given, None
     if covariates:
-        table = drop_uncovered_rows(table, covariates, options)
+        coding = learn_coding(covariates, table.names, options, training, workers)
+        table = table.without({*covariates.names, *covariates.text}).noted(*covariates.notes)
+    table = select_columns(table, options)
+    screened, ranges = _screened(table.at(training), workers, options.min_prevalence)
+    # The other rows stay through the transforms, so that differences are between true neighbours.
+    table = screened if training is None else table.select(screened.names)
+    table = table.noted(*undeclared_codes(screened, ranges))
+    table, steps = learn_transforms(table, options.transform, training, workers)
+    table = _cut(table.at(training), steps, options, among, workers)
+    if covariates and coding:
+        design = coding.design(covariates, table.rows.positions, workers)
+        table = drop_uncovered_rows(table, design, options.missing)
     # Fewer or other values can leave a column constant, so each change is followed by a new screening.
     if table.values is not screened.values:
         table, ranges = _screened(table, workers)
     if ranges.has_gaps.any():
         table, ranges = _screened(drop_gaps(table, options.missing), workers)
-    table = diagnose(table, ranges, options.transform, workers)
-    table = name_dependent_columns(table, "clr" not in options.transform, workers)
+    if training is None:
+        table = diagnose(table, ranges, options.transform, workers)
+
+    with_gaps, regression, basis = table, None, None
     if ranges.has_gaps.any():
-        table, observed = fill(table, options.seed, workers)
-    if covariates:
-        table, spent, kept = regress_out(table, covariates)
-        observed = None if observed is None else observed[:, kept]
+        table = fill(table, options.seed, workers)
+    if covariates and coding:
+        design = coding.design(covariates, table.rows.positions, workers)
+        table, regression, basis = regress(table, coding, design)
         _require_size(table)
+        table = regression.remove(table, covariates, workers)
+    observed = ~np.isnan(with_gaps.select(table.names).values) if ranges.has_gaps.any() else None
+
+    inputs = screened.names if "clr" in options.transform else table.names
+    columns = positions_of(inputs, screened.names)
+    preparation = Preparation(
+        inputs=inputs,
+        transforms=[Step(step.transform, step.parameters[:, columns]) for step in steps],
+        names=table.names,
+        regression=regression,
+        means=table.values.mean(axis=0, where=True if observed is None else observed),
+    )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
-    return table, Observations(values, observed=observed, covariates=spent)
+    return Prepared(
+        **vars(replace(table, values=values)),
+        observations=Observations(values, observed, covariates=0 if basis is None else basis.shape[1]),
+        preparation=preparation,
+        covariate_basis=basis,
+        unprepared=(given, covariates),
+    )
 
 
-def _transformed(table: Table, options: InputOptions, workers: Workers) -> Table:
-    """After --transform, --last and --top."""
-    table, norms = apply_transforms(table, options.transform, workers)
+def _cut(
+    table: Table, steps: list[Step], options: InputOptions, among: list[str] | None, workers: Workers
+) -> Table:
+    """After --last and --top."""
     if options.last and options.last < (n := len(table.values)):
         note = inform("last_rows", f"kept the last {options.last:,} of {n:,} rows")
         table = table.take_rows(slice(-options.last, None)).noted(note)
     _require_size(table)
-    if options.top:
-        table = keep_top(table, by_columns(variance, table.values, workers) * norms**2, options.top)
-    return table
+    if among is not None:
+        return table.without(set(table.names).difference(among))
+    if not options.top:
+        return table
+    variances = by_columns(variance, table.values, workers) * divisors(steps, len(table.names)) ** 2
+    return keep_top(table, variances, options.top)
 
 
 def _screened(table: Table, workers: Workers, min_prevalence: float | None = None) -> tuple[Table, Ranges]:

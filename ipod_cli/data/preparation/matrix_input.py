@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ipod_cli.arrays import Floats
-from ipod_cli.data.names import make_unique
+from ipod_cli.data.names import make_unique, positions_of
 from ipod_cli.data.notes import inform, warn
 from ipod_cli.data.preparation.variables import keep_top, select_columns
 from ipod_cli.data.table.labelled import Table
@@ -44,10 +44,9 @@ def prepare_covariance(table: Table, options: InputOptions) -> Table:
     # A constant variable has NaN for its correlations.
     unused = (variances == 0) | (np.isnan(table.values).sum(axis=0) >= max(2, p - 1))
     kept = select_columns(table.drop_columns(unused, "constant_columns", "of constant value"), options)
-    position = {name: index for index, name in enumerate(table.names)}
     if options.top:
-        kept = keep_top(kept, variances[[position[name] for name in kept.names]], options.top)
-    kept = kept.take_rows(np.array([position[name] for name in kept.names], int))
+        kept = keep_top(kept, variances[positions_of(kept.names, table.names)], options.top)
+    kept = kept.take_rows(positions_of(kept.names, table.names))
     if (unusable := ~(np.abs(kept.values) < 1e140) | np.diag(kept.values.diagonal() < 1e-140)).any():
         raise InputError(f"{kept.first_cell(unusable)}, which no covariance matrix allows")
     if not _is_symmetric(kept.values):
@@ -60,8 +59,7 @@ def _rows_like_columns(table: Table) -> Table:
         return table
     labels = make_unique(table.rows.labels.to_pylist())[0]
     if set(labels) == set(table.names):
-        position = {label: row for row, label in enumerate(labels)}
-        return table.take_rows(np.array([position[name] for name in table.names]))
+        return table.take_rows(positions_of(table.names, labels))
     return replace(table, names=labels) if any(note.kind == "no_header" for note in table.notes) else table
 
 

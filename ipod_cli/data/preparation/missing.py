@@ -30,8 +30,7 @@ def drop_gaps(table: Table, policy: Missing) -> Table:
     return table.drop_rows(np.all(gaps[:, ~sparse], axis=1), "empty_rows", "with no values")
 
 
-def fill(table: Table, seed: int, workers: Workers) -> tuple[Table, Mask]:
-    """The complete table, and where it was observed."""
+def fill(table: Table, seed: int, workers: Workers) -> Table:
     gaps = np.isnan(table.values)
     require_memory(
         4 * table.values.nbytes, "filling the gaps", "try --top, --missing drop-rows or drop-columns"
@@ -42,7 +41,7 @@ def fill(table: Table, seed: int, workers: Workers) -> tuple[Table, Mask]:
     )
     items = [f"{table.names[column]} ({counts[column]:,})" for column in np.flatnonzero(counts)]
     table = _name_stopped_columns(table, gaps).noted(warn("filled_gaps", message, items))
-    return replace(table, values=fill_gaps(table.values, seed, workers)), ~gaps
+    return replace(table, values=fill_gaps(table.values, seed, workers))
 
 
 def _name_stopped_columns(table: Table, gaps: Mask) -> Table:

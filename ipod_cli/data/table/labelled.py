@@ -1,6 +1,6 @@
 """A data matrix with its labels."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import Note, counted, warn
 from ipod_cli.errors import InputError
 
@@ -80,11 +81,31 @@ class Table:
         text = {name: cells.take(indices) for name, cells in self.text.items()}
         return replace(self, values=self.values[rows], rows=self.rows[rows], text=text)
 
-    def keep_columns(self, keep: Mask) -> "Table":
-        if keep.all():
+    def at(self, positions: Indices | None) -> "Table":
+        """The rows that stood at these positions in the input, in their present order. None takes all."""
+        return (
+            self
+            if positions is None
+            else self.take_rows(np.flatnonzero(np.isin(self.rows.positions, positions)))
+        )
+
+    def select(self, names: list[str]) -> "Table":
+        """These variables, in this order."""
+        if names == self.names:
             return self
-        annotations = {name: list(compress(cells, keep)) for name, cells in self.annotations.items()}
-        return replace(self, values=self.values[:, keep], names=self.names_of(keep), annotations=annotations)
+        columns = positions_of(names, self.names)
+        annotations = {
+            name: [cells[column] for column in columns] for name, cells in self.annotations.items()
+        }
+        return replace(self, values=self.values[:, columns], names=names, annotations=annotations)
+
+    def without(self, names: Collection[str]) -> "Table":
+        """All other columns, numeric or not."""
+        text = {name: cells for name, cells in self.text.items() if name not in names}
+        return replace(self.select([name for name in self.names if name not in names]), text=text)
+
+    def keep_columns(self, keep: Mask) -> "Table":
+        return self.select(self.names_of(keep))
 
     def drop_columns(self, drop: Mask, kind: str, reason: str) -> "Table":
         return self.keep_columns(~drop).noted(*self.dropping(drop, kind, reason))
@@ -105,14 +126,12 @@ class Table:
     def names_of(self, columns: Mask) -> list[str]:
         return list(compress(self.names, columns))
 
-    def cell(self, row: int, column: int) -> str:
-        return f"{self.rows.describe(np.array([row]))[0]}, column {self.names[column]}"
-
     def first_cell(self, where: Mask) -> str:
         """Describe the first cell of an n × p mask that is true, with its value."""
         row, column = divmod(int(where.argmax()), where.shape[1])
         value = self.values[row, column]
-        return f"{self.cell(row, column)} is {'empty' if np.isnan(value) else f'{value:g}'}"
+        (place,) = self.rows.describe(np.array([row]))
+        return f"{place}, column {self.names[column]} is {'empty' if np.isnan(value) else f'{value:g}'}"
 
 
 @contextmanager

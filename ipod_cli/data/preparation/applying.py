@@ -1,0 +1,66 @@
+"""What preparation learns from some rows, as one value that can be applied to others, and stored."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, is_dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ipod_cli.arrays import Floats
+from ipod_cli.data.preparation.covariates import Coding, Regression
+from ipod_cli.data.preparation.transforms import Step, apply_transforms, divisors
+from ipod_cli.data.table.labelled import Table, errors_about
+from ipod_cli.runtime.workers import Workers
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Preparation:
+    inputs: list[str]
+    """The columns that are transformed: the variables, and under clr the other parts of the whole."""
+    transforms: list[Step]
+    names: list[str]
+    """The variables that are kept."""
+    regression: Regression | None
+    """On the covariates, if there are any."""
+    means: Floats
+    """Of each variable's prepared cells, gaps aside. `apply` does not subtract them."""
+
+    def apply(self, table: Table, covariates: Table | None = None, workers: Workers | None = None) -> Table:
+        """The variables as a fit sees them, with NaN at the gaps and where a row lacks a covariate.
+
+        Columns are matched by name, and each difference uses up the first row. The covariates are sought in
+        `table` too, unless `gather_covariates` has found them.
+        """
+        workers = workers or Workers()
+        with errors_about(table.source):
+            transformed = apply_transforms(table.select(self.inputs), self.transforms, workers)
+            kept = transformed.select(self.names)
+            return self.regression.remove(kept, covariates or table, workers) if self.regression else kept
+
+    def divisors(self) -> dict[str, float]:
+        """What each column was divided by, to give it unit norm."""
+        return dict(zip(self.inputs, divisors(self.transforms, len(self.inputs)), strict=True))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Entries for an .npz file: the arrays, and under `preparation` the rest as JSON."""
+        arrays: dict[str, NDArray[Any]] = {}
+
+        def spell(part: Any) -> dict[str, Any]:
+            if is_dataclass(part):
+                return {"type": type(part).__name__, **vars(part)}
+            key = f"preparation_{len(arrays)}"
+            arrays[key] = part
+            return {"type": "array", "key": key}
+
+        text = json.dumps(self, default=spell)
+        return {"preparation": np.array(text.encode()), **arrays}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Preparation":
+        types: dict[str, Any] = {kind.__name__: kind for kind in (cls, Step, Regression, Coding)}
+        types["array"] = lambda key: arrays[key]
+        return json.loads(
+            arrays["preparation"].item(), object_hook=lambda part: types[part.pop("type")](**part)
+        )
