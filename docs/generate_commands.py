@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ipod_cli.cli.main import COMMANDS, cli
+from ipod_cli.cli.main import cli
 
 INTRODUCTION = """\
 # Commands
@@ -20,7 +20,7 @@ are in [Unattended runs](cron.md#exit-status), and the result folder is in [File
 
 
 def reference() -> str:
-    contexts = [click.Context(cli.get_command(None, name), info_name=f"ipod-cli {name}") for name in COMMANDS]
+    contexts = [click.Context(each, info_name=f"ipod-cli {name}") for name, each in cli.commands.items()]
     sections = {context: context.command.option_sections(context) for context in contexts}
     users = defaultdict(list)
     for context in contexts:

@@ -9,14 +9,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ipod_cli.api.experiments import compare, simulate
-    from ipod_cli.api.functions import DataWarning, estimate_k, ipod, tilt
+    from ipod_cli.api.functions import DataWarning, compare, estimate_k, ipod, simulate, tilt
     from ipod_cli.api.scikit_learn import IpodCovariance, TiltCovariance
     from ipod_cli.errors import InputError, IpodError
     from ipod_cli.linalg.precision import Precision
+    from ipod_cli.results.export.graphml import write_graphml
     from ipod_cli.results.factor_result import FactorResult
-    from ipod_cli.results.graphml import write_graphml
-    from ipod_cli.results.report import write_comparison_report, write_factor_report, write_fit_report
+    from ipod_cli.results.report.pages import write_comparison_report, write_factor_report, write_fit_report
     from ipod_cli.results.result import Result, load
 
 __all__ = [
@@ -42,14 +41,13 @@ __all__ = [
 
 # Each name is imported on first use, so that the program's `--help` doesn't wait for numpy.
 _EXPORTS = {
-    "api.functions": ("DataWarning", "estimate_k", "ipod", "tilt"),
+    "api.functions": ("DataWarning", "compare", "estimate_k", "ipod", "simulate", "tilt"),
     "errors": ("InputError", "IpodError"),
     "api.scikit_learn": ("IpodCovariance", "TiltCovariance"),
-    "api.experiments": ("compare", "simulate"),
     "linalg.precision": ("Precision",),
     "results.factor_result": ("FactorResult",),
-    "results.graphml": ("write_graphml",),
-    "results.report": ("write_comparison_report", "write_factor_report", "write_fit_report"),
+    "results.export.graphml": ("write_graphml",),
+    "results.report.pages": ("write_comparison_report", "write_factor_report", "write_fit_report"),
     "results.result": ("Result", "load"),
 }
 
@@ -57,7 +55,7 @@ if not TYPE_CHECKING:  # Type checkers should still flag a misspelt name.
 
     def __getattr__(name: str) -> object:
         if name == "__version__":
-            return import_module("ipod_cli.version").installed_version()
+            return import_module("importlib.metadata").version("ipod-cli")
         for module, names in _EXPORTS.items():
             if name in names:
                 return getattr(import_module(f"ipod_cli.{module}"), name)

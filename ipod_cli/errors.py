@@ -30,3 +30,18 @@ class MissingExtraError(IpodError, ImportError):
     def __str__(self) -> str:
         feature, extra = self.args
         return f'{feature} needs the {extra} extra. In a clone of ipod-cli, run: pip install ".[{extra}]"'
+
+
+def explain(error: Exception) -> str:
+    """Any failure in one line."""
+    if isinstance(error, IpodError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory: keep fewer variables with --top or --columns, or use fewer --jobs"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}. This is a bug; set IPOD_TRACEBACK=1 to see where it is."
+
+
+def exit_status(error: Exception) -> int:
+    return 2 if isinstance(error, InputError) else 1

@@ -1,3 +1,4 @@
+import inspect
 from dataclasses import fields
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from numpy.testing import assert_allclose
 import ipod_cli
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import IpodOptions, TiltOptions
-from ipod_cli.options.keywords import IpodKeywords, TiltKeywords
 
 RETURNS = Path(__file__).parents[1] / "sample_data" / "returns.csv"
 
@@ -24,10 +24,27 @@ def test_every_public_name_resolves():
     assert not hasattr(ipod_cli, "absent")
 
 
-@pytest.mark.parametrize(("keywords", "options"), [(IpodKeywords, IpodOptions), (TiltKeywords, TiltOptions)])
-def test_the_keywords_are_the_options_fields(keywords, options):
+@pytest.mark.parametrize(("function", "options"), [("ipod", IpodOptions), ("tilt", TiltOptions)])
+def test_the_signature_lists_the_options_fields(function, options):
+    parameters = inspect.signature(getattr(ipod_cli, function)).parameters
     names = {entry.name for entry in (*fields(options), *fields(InputOptions))} - {"group_by"}
-    assert set(keywords.__annotations__) == names | {"strict", "jobs", "scheduler", "progress"}
+    assert set(parameters) == names | {"data", "strict", "jobs", "scheduler", "progress"}
+    assert (parameters["blend"].default, parameters["missing"].default) == (True, "fill")
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"max_k": -1}, "--max-k must be at least 0"),
+        ({"gamma": float("nan")}, "--gamma must be at least 0"),
+        ({"min_prevalence": float("inf")}, "--min-prevalence must be at least 0"),
+        ({"jobs": 0}, "--jobs must be at least 1"),
+        ({"missing": "ignore"}, "--missing must be one of fill, error"),
+    ],
+)
+def test_a_keyword_is_checked_as_its_option_is(frame, given, message):
+    with pytest.raises(ipod_cli.InputError, match=message):
+        ipod_cli.ipod(frame, **given)
 
 
 @pytest.mark.parametrize("estimate", ["ipod", "tilt"])

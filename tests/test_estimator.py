@@ -1,13 +1,12 @@
-import sys
-from abc import ABCMeta
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
+from skfolio.optimization import MeanRisk
+from skfolio.prior import EmpiricalPrior
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -60,7 +59,21 @@ def test_it_drops_into_discriminant_analysis(frame):
     assert_allclose(model.covariance_, np.mean(within, axis=0))
 
 
-def test_it_passes_skfolios_type_check(monkeypatch):
-    base = ABCMeta("BaseCovariance", (), {})
-    monkeypatch.setitem(sys.modules, "skfolio.moments", SimpleNamespace(BaseCovariance=base))
-    assert isinstance(IpodCovariance(), base)
+@pytest.mark.parametrize("estimator", [IpodCovariance, TiltCovariance])
+def test_skfolio_finds_its_minimum_variance_portfolio(frame, estimator):
+    prior = EmpiricalPrior(covariance_estimator=estimator(k=2))
+    portfolio = MeanRisk(prior_estimator=prior, min_weights=None, max_weights=None).fit(frame)
+    sums = estimator(k=2).fit(frame).precision_.sum(axis=0)
+    assert_allclose(portfolio.weights_, sums / sums.sum(), atol=1e-4)
+
+
+def test_nilearn_takes_its_precision_matrix(frame):
+    connectome = pytest.importorskip("nilearn.connectome")
+    measure = connectome.ConnectivityMeasure(cov_estimator=IpodCovariance(k=2), kind="precision")
+    (found,) = measure.fit_transform([frame.to_numpy()])
+    assert_allclose(found, IpodCovariance(k=2).fit(frame).precision_, rtol=1e-6, atol=1e-4)
+
+
+def test_a_misspelt_parameter_is_refused():
+    with pytest.raises(TypeError, match="lamda"):
+        IpodCovariance(lamda=0.2)

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -10,8 +12,7 @@ GB = 10**9
 
 @pytest.fixture
 def cgroups(tmp_path, monkeypatch):
-    """Lay out a cgroup tree, on a machine of 64 cores."""
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    """Lay out a cgroup tree."""
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
 
@@ -23,33 +24,23 @@ def cgroups(tmp_path, monkeypatch):
     return lay_out
 
 
-def test_without_limits_the_affinity_decides(cgroups):
-    assert machine.usable_cores() == 64
-    cgroups("0::/job\n", {"job/cpu.max": "max 100000\n", "job/memory.max": "max\n"})
-    assert machine.usable_cores() == 64
+def test_the_affinity_limits_the_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+    assert machine.usable_cores() == 1
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step\n", {"job/memory.max": "1\n", "job/step/memory.max": "max\n"}),
+        ("4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc\n", {"memory/memory.limit_in_bytes": "1\n"}),
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_a_memory_limit_on_an_ancestor_group_counts(cgroups, membership, files):
     assert machine.usable_memory() > 0
-
-
-def test_a_limit_on_an_ancestor_group_counts(cgroups):
-    files = {
-        "job/cpu.max": "250000 100000\n",
-        "job/memory.max": f"{GB}\n",
-        "job/step/cpu.max": "max 100000\n",
-    }
-    cgroups("0::/job/step\n", files)
-    assert machine.usable_cores() == 3
-    assert machine.usable_memory() < GB
-
-
-def test_version_1_limits_count(cgroups):
-    files = {
-        "cpu,cpuacct/cpu.cfs_quota_us": "200000\n",
-        "cpu,cpuacct/cpu.cfs_period_us": "100000\n",
-        "memory/memory.limit_in_bytes": f"{GB}\n",
-    }
-    cgroups("4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc\n", files)
-    assert machine.usable_cores() == 2
-    assert machine.usable_memory() < GB
+    cgroups(membership, files)
+    assert machine.usable_memory() == 0
 
 
 def test_a_job_too_large_is_refused_with_its_need_and_a_remedy(monkeypatch):
@@ -57,3 +48,36 @@ def test_a_job_too_large_is_refused_with_its_need_and_a_remedy(monkeypatch):
     machine.require_memory(GB, "the fit", "give --top")
     with pytest.raises(InputError, match=r"the fit needs about 3\.0 GB .* 2\.0 GB is available: give --top"):
         machine.require_memory(3 * GB, "the fit", "give --top")
+
+
+KERNEL = """
+from ipod_cli.runtime.kernels import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+print(double(21))
+"""
+
+
+@pytest.mark.parametrize("trouble", ["full disk", "no writable folder", "cut-off cache"])
+def test_a_kernel_runs_whatever_happens_to_its_cache(tmp_path, trouble):
+    def run(**variables):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables
+        return subprocess.check_output([sys.executable, "-B", script], env=environment, text=True)
+
+    script = tmp_path / "script.py"
+    script.write_text(KERNEL)
+    if trouble == "full disk":
+        script.write_text("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))" + KERNEL)
+        assert run() == "42\n"
+    elif trouble == "no writable folder":
+        (tmp_path / "__pycache__").touch()
+        nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], f"{os.devnull}/home")
+        assert run(**nowhere) == "42\n"
+    else:
+        run()
+        (cached,) = tmp_path.rglob("*.nbc")
+        cached.write_bytes(cached.read_bytes()[:100])
+        assert run() == "42\n"

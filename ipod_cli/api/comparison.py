@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ipod_cli.api import steps
+from ipod_cli.api import analyses
 from ipod_cli.data.notes import inform
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.errors import InputError
@@ -34,12 +34,12 @@ def run_comparison(
     if known is not None and not known.positive_definite:
         raise InputError(f"--truth must be positive definite, and {truth} is not")
     outside = _outside_estimates(estimates, prepared.names)
-    with steps.naming_errors(prepared):
+    with analyses.naming_errors(prepared):
         scores, unscored = score_methods(Contest(prepared, reading, options, outside, known), workers)
     message = "left out of the folds whose training rows do not keep them"
     notes = [inform("constant_in_fold", message, unscored)] if unscored else []
     results = {
-        score.method: steps.name_fit(
+        score.method: analyses.name_fit(
             score.fit, prepared, describe_run([options, reading], {"fit": score.seconds or 0})
         )
         for score in scores

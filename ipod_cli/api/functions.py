@@ -1,65 +1,111 @@
 """The Python API. Each keyword is the command-line option of the same name, and `lam` is `--lambda`."""
 
+import inspect
+import os
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, Unpack
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ipod_cli.api import steps
-from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.api import analyses
+from ipod_cli.api.runner import Analysis, Outcome, Runner
 from ipod_cli.data.reading import Source
+from ipod_cli.options.comparison import CompareOptions, SimulateOptions
 from ipod_cli.options.data import InputOptions
-from ipod_cli.options.estimation import IpodOptions, Options, TiltOptions
-from ipod_cli.options.keywords import FactorKeywords, IpodKeywords, TiltKeywords, pick, require_known
+from ipod_cli.options.declaration import OptionSet, keyword, offered
+from ipod_cli.options.estimation import FactorOptions, IpodOptions, TiltOptions
+from ipod_cli.options.running import RunOptions
 from ipod_cli.results.factor_result import FactorResult
+from ipod_cli.results.references import Reference
 from ipod_cli.results.result import Result
-from ipod_cli.runtime.workers import Workers
+from ipod_cli.results.simulated import SimulatedData
 
-Outcome = TypeVar("Outcome")
-Settings = TypeVar("Settings")
+if TYPE_CHECKING:
+    from ipod_cli.results.comparison import Comparison
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class DataWarning(UserWarning):
     """Something was dropped or filled, or needs a look. The result's `notes` hold the details."""
 
 
-def ipod(data: Source, **options: Unpack[IpodKeywords]) -> Result:
+def _accepts(*sets: type[OptionSet], without: Collection[str] = ()) -> Callable[[Function], Function]:
+    """Spell out a function's `**options` in its signature, and refuse any other keyword."""
+
+    def decorate(function: Function) -> Function:
+        written = inspect.signature(function)
+        *named, _ = written.parameters.values()
+        keywords = map(keyword, offered(*sets, without=without).values())
+        signature = written.replace(parameters=[*named, *keywords])
+
+        @wraps(function)
+        def checked(*arguments: Any, **options: Any) -> Any:
+            signature.bind(*arguments, **options)
+            return function(*arguments, **options)
+
+        checked.__signature__ = signature  # type: ignore[attr-defined]
+        return cast(Function, checked)
+
+    return decorate
+
+
+@_accepts(IpodOptions, InputOptions, RunOptions)
+def ipod(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by IPOD: factors, then CLIME, refit and blend.
 
     `data` is a path, a DataFrame or an array, with one row for each observation.
     """
-    require_known(options, IpodKeywords)
-    return run(steps.estimate, data, pick(IpodOptions, options), options)
+    return _run(analyses.estimate, IpodOptions.of(options), data, options)
 
 
-def tilt(data: Source, **options: Unpack[TiltKeywords]) -> Result:
+@_accepts(TiltOptions, InputOptions, RunOptions)
+def tilt(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by pairwise tilting. `data` is as for `ipod`."""
-    require_known(options, TiltKeywords)
-    return run(steps.estimate, data, pick(TiltOptions, options), options)
+    return _run(analyses.estimate, TiltOptions.of(options), data, options)
 
 
-def estimate_k(data: Source, **options: Unpack[FactorKeywords]) -> FactorResult:
+@_accepts(FactorOptions, InputOptions, RunOptions)
+def estimate_k(data: Source, **options: Any) -> FactorResult:
     """Count the hidden factors by every criterion. `data` is as for `ipod`."""
-    require_known(options, FactorKeywords)
-    return run(steps.estimate_k, data, pick(Options, options), options)
+    return _run(analyses.estimate_k, FactorOptions.of(options), data, options)
 
 
-def run(
-    analyse: Callable[[Prepared, InputOptions, Settings, Workers], Outcome],
+@_accepts(CompareOptions, InputOptions, RunOptions)
+def compare(
     data: Source,
-    settings: Settings,
-    keywords: Mapping[str, Any],
+    *,
+    truth: Reference | None = None,
+    estimates: Reference | Sequence[Reference] = (),
+    **options: Any,
+) -> "Comparison":
+    """Score estimators on held-out rows of `data`, and against a `truth` where one is known.
+
+    `truth` and each of `estimates` is a result, a result folder, or a file that holds a precision matrix.
+    """
+    from ipod_cli.api.comparison import run_comparison
+    from ipod_cli.evaluation.methods import select_methods
+
+    settings = CompareOptions.of(options)
+    select_methods(settings.methods)
+    outside = [estimates] if isinstance(estimates, str | os.PathLike | Result) else estimates
+    return _run(partial(run_comparison, truth=truth, estimates=outside), settings, data, options)
+
+
+@_accepts(SimulateOptions, RunOptions, without=("scheduler", "strict"))
+def simulate(graph: str, **options: Any) -> SimulatedData:
+    """Draw n rows of p variables from k factors and residuals that follow `graph`, with the truth."""
+    with Runner(InputOptions(), RunOptions.of(options)) as runner:
+        return analyses.simulate(graph, SimulateOptions.of(options), runner.workers)
+
+
+def _run(
+    analyse: Analysis[Outcome], settings: OptionSet, data: Source, keywords: Mapping[str, Any]
 ) -> Outcome:
-    """Read `data` and analyse it as the `DataKeywords` say. Warnings among its notes become Python's."""
-    reading, strict = pick(InputOptions, keywords), keywords.get("strict", False)
-    with steps.make_workers(*map(keywords.get, ("jobs", "scheduler", "progress"))) as workers:
-        prepared = steps.prepare(steps.read(data, reading, workers), reading, workers)
-        if strict:
-            steps.refuse_warnings(prepared.notes, prepared.source)
-        outcome = analyse(prepared, reading, settings, workers)
-    notes = getattr(outcome, "notes", prepared.notes)
-    if strict:
-        steps.refuse_warnings(notes, prepared.source)
-    for note in notes:
+    """Warnings among the outcome's notes become Python's."""
+    with Runner(InputOptions.of(keywords), RunOptions.of(keywords)) as runner:
+        outcome = runner.run(analyse, settings, data)
+    for note in outcome.notes:
         if note.warning:
-            warnings.warn(note.message, DataWarning, stacklevel=3)
+            warnings.warn(note.message, DataWarning, stacklevel=4)
     return outcome

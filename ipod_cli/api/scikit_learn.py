@@ -1,8 +1,9 @@
 """The estimators behind scikit-learn's covariance interface."""
 
-import sys
-from abc import ABC, abstractmethod
-from typing import Literal, Self
+from collections.abc import Callable
+from contextlib import suppress
+from inspect import Parameter, Signature
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,24 +14,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ipod_cli.api import functions
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES
-from ipod_cli.options.estimation import Criterion, Tilting, Tuning
+from ipod_cli.options.declaration import keyword, offered
+from ipod_cli.options.estimation import IpodOptions, Options, TiltOptions
+from ipod_cli.options.running import RunOptions
 from ipod_cli.results.result import Result
 from ipod_cli.runtime.machine import require_memory
 
 
-class _Covariance(EmpiricalCovariance, ABC):
+class _Covariance(EmpiricalCovariance):
     """After `fit`: dense `precision_` and `covariance_`, `location_`, and the whole `Result` as `result_`."""
 
     store_precision = True  # Read by the inherited methods.
 
-    def __new__(cls, **_: object) -> Self:
-        # skfolio takes only instances of its own abstract class, whose interface this one has.
-        if moments := sys.modules.get("skfolio.moments"):
-            moments.BaseCovariance.register(cls)
-        return super().__new__(cls)
-
-    @abstractmethod
-    def _estimate(self, frame: pd.DataFrame) -> Result: ...
+    _estimate: Callable[..., Result]
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate from n × p observations.
@@ -46,7 +42,8 @@ class _Covariance(EmpiricalCovariance, ABC):
             5 * 8 * p**2, "a dense precision_ and covariance_", "use ipod_cli.ipod, which has none"
         )
         names = pd.Index(getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)]))
-        self.result_ = self._estimate(pd.DataFrame(values, columns=names, copy=False))
+        frame = pd.DataFrame(values, columns=names, copy=False)
+        self.result_ = self._estimate(frame, transform="none", row_labels=False, **self.get_params())
         kept = names.get_indexer(self.result_.names)
         variances = values.var(axis=0)
         variances[np.ptp(values, axis=0) == 0] = variances[kept].min()
@@ -73,61 +70,36 @@ class _Covariance(EmpiricalCovariance, ABC):
         return float(log_det - distances.mean() - len(self.precision_) * np.log(2 * np.pi)) / 2
 
 
+def _constructor(options: type[Options]) -> Callable[..., None]:
+    """An `__init__` that takes an estimator's options and `jobs`. scikit-learn reads its signature."""
+    entries = [*offered(options).values(), offered(RunOptions)["jobs"]]
+    signature = Signature([Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *map(keyword, entries)])
+
+    def __init__(self: _Covariance, **parameters: Any) -> None:
+        signature.bind(self, **parameters)
+        for entry in entries:
+            setattr(self, entry.name, parameters.get(entry.name, entry.default))
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    return __init__
+
+
 class IpodCovariance(_Covariance):
     """`ipod_cli.ipod` as a scikit-learn covariance estimator. The parameters are that function's keywords."""
 
-    def __init__(
-        self,
-        *,
-        k: int | None = None,
-        criterion: Criterion | None = None,
-        max_k: int | None = None,
-        lam: float | None = None,
-        tune: Tuning | None = None,
-        gamma: float | None = None,
-        plain: bool = False,
-        blend: bool = True,
-        standardize: bool = True,
-        seed: int = 0,
-        jobs: int | None = None,
-    ) -> None:
-        self.k = k
-        self.criterion = criterion
-        self.max_k = max_k
-        self.lam = lam
-        self.tune = tune
-        self.gamma = gamma
-        self.plain = plain
-        self.blend = blend
-        self.standardize = standardize
-        self.seed = seed
-        self.jobs = jobs
-
-    def _estimate(self, frame: pd.DataFrame) -> Result:
-        return functions.ipod(frame, transform="none", row_labels=False, **self.get_params())
+    __init__ = _constructor(IpodOptions)
+    _estimate = staticmethod(functions.ipod)
 
 
 class TiltCovariance(_Covariance):
     """`ipod_cli.tilt` as a scikit-learn covariance estimator. The parameters are that function's keywords."""
 
-    def __init__(
-        self,
-        *,
-        k: int | None = None,
-        type: Tilting = "single",
-        threshold: float | Literal["auto", "cv"] = "auto",
-        max_controls: int | None = None,
-        blend: bool = True,
-        seed: int = 0,
-        jobs: int | None = None,
-    ) -> None:
-        self.k = k
-        self.type = type
-        self.threshold = threshold
-        self.max_controls = max_controls
-        self.blend = blend
-        self.seed = seed
-        self.jobs = jobs
+    __init__ = _constructor(TiltOptions)
+    _estimate = staticmethod(functions.tilt)
 
-    def _estimate(self, frame: pd.DataFrame) -> Result:
-        return functions.tilt(frame, transform="none", row_labels=False, **self.get_params())
+
+# skfolio takes only instances of its own abstract class, whose interface these have.
+with suppress(ImportError):
+    from skfolio.moments import BaseCovariance
+
+    BaseCovariance.register(_Covariance)

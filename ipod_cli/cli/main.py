@@ -4,26 +4,23 @@ import gc
 import io
 import os
 import sys
-from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
-from ipod_cli.cli.failures import exit_status, explain
+from ipod_cli.cli.commands.compare import compare
+from ipod_cli.cli.commands.estimate_k import estimate_k
+from ipod_cli.cli.commands.fit import ipod, tilt
+from ipod_cli.cli.commands.simulate import simulate
+from ipod_cli.cli.display.terminal import Terminal
+from ipod_cli.cli.parameters import Command
 from ipod_cli.cli.process import run_and_exit
-
-COMMANDS = ("ipod", "tilt", "estimate-k", "compare", "simulate", "completion")
+from ipod_cli.errors import exit_status, explain
 
 
 class Program(click.Group):
-    """Each command lives in a module of its name, imported when it is needed."""
-
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = cmd_name.replace("-", "_")
-        return getattr(import_module(f"ipod_cli.cli.{name}"), name) if cmd_name in COMMANDS else None
+        return list(self.commands)  # In the order of their use, not the alphabet's.
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -35,8 +32,6 @@ class Program(click.Group):
         except Exception as error:
             if os.environ.get("IPOD_TRACEBACK"):
                 raise
-            from ipod_cli.cli.terminal import Terminal
-
             Terminal().error(explain(error))
             ctx.exit(exit_status(error))
 
@@ -44,12 +39,30 @@ class Program(click.Group):
 @click.group(
     "ipod-cli",
     cls=Program,
+    commands=[ipod, tilt, estimate_k, compare, simulate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Example: ipod-cli ipod returns.csv -o result/",
 )
 @click.version_option(package_name="ipod-cli", message="%(package)s %(version)s")
 def cli() -> None:
     """Estimate large precision matrices, and the networks they encode, after removing hidden factors."""
+
+
+@cli.command(
+    cls=Command,
+    examples=(
+        "ipod-cli completion bash >> ~/.bashrc",
+        "ipod-cli completion zsh >> ~/.zshrc",
+        "ipod-cli completion fish > ~/.config/fish/completions/ipod-cli.fish",
+    ),
+)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print a shell's tab-completion script."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(ctx.find_root().command, {}, "ipod-cli", "_IPOD_CLI_COMPLETE", f"{shell}_source")
 
 
 def main() -> NoReturn:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from ipod_cli.cli.failures import FAILED, INTERRUPTED
+from ipod_cli.results.store.folder import abandon_open_folders
 
+FAILED, INTERRUPTED = 1, 130
 _CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
 
 
@@ -53,7 +54,5 @@ def _on_signal(*_: object) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         os.write(stderr, _CLEAR_LINE_AND_SHOW_CURSOR * os.isatty(stderr) + b"Interrupted.\n")
     finally:
-        # Importing here could wait on the other thread's imports. Without the module, no folder is open.
-        if abandon := getattr(sys.modules.get("ipod_cli.results.folder"), "abandon_open_folders", None):
-            abandon()
+        abandon_open_folders()
         os._exit(INTERRUPTED)

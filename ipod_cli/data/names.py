@@ -10,7 +10,7 @@ import numpy as np
 from ipod_cli.arrays import Indices, Mask
 from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.errors import InputError
-from ipod_cli.options.data import split_commas
+from ipod_cli.options.declaration import split_commas
 
 
 def make_unique(names: Sequence[str]) -> tuple[list[str], list[Note]]:

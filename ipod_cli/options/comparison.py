@@ -1,36 +1,54 @@
-"""How methods are compared. This module is light enough for `--help` to import."""
+"""How methods are compared, and how data is simulated for them."""
 
 from dataclasses import dataclass
 
 from ipod_cli.errors import InputError
+from ipod_cli.options.declaration import Seeded, option
+from ipod_cli.options.estimation import SampleOptions
 
 LEAST_TRAINING_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions:
-    methods: tuple[str, ...] = ()
-    """Names of methods, `default` or `all`. Also takes a list or one comma-separated string."""
-    k: int | None = None
-    """The number of factors, for every method that has them. By default each chooses its own."""
-    folds: int = 5
-    walk_forward: bool = False
-    """Hold out the later half of the rows, in `folds` periods, and train only on what precedes each."""
-    window: int | None = None
-    """Under `walk_forward`, train on this many latest rows, and hold out all that follow the first window."""
-    unseen: bool = False
-    """The outside estimates were made from other rows, so they may be scored on these."""
-    standardize: bool = True
-    seed: int = 0
+class CompareOptions(SampleOptions):
+    methods: tuple[str, ...] = option(
+        (), "Separated by commas; default and all stand for several. By default, the quick ones.", "NAMES"
+    )
+    k: int | None = option(
+        None,
+        "The number of factors, for every method that has them. By default each chooses.",
+        "auto|N",
+        least=0,
+        auto=True,
+    )
+    folds: int = option(5, "The number of folds or periods. By default 5.", "N", least=2)
+    walk_forward: bool = option(False, "Score the later half of the rows, training only on the past.")
+    window: int | None = option(
+        None,
+        "Walk forward on the latest N rows, and score all that follow the first N.",
+        "N",
+        least=LEAST_TRAINING_ROWS,
+    )
+    unseen: bool = option(False, "Each --estimate was made from other rows, so score it on these too.")
 
     def __post_init__(self) -> None:
-        given = self.methods if isinstance(self.methods, str) else ",".join(self.methods or ())
-        object.__setattr__(self, "methods", tuple(given.replace(",", " ").split()))
-        if (self.k or 0) < 0:
-            raise InputError("--k cannot be negative")
-        if self.folds < 2:
-            raise InputError("--folds must be at least 2")
+        super().__post_init__()
+        object.__setattr__(self, "methods", tuple(" ".join(self.methods).replace(",", " ").split()))
         if self.window is not None and not self.walk_forward:
             raise InputError("--window belongs to --walk-forward")
-        if self.window is not None and self.window < LEAST_TRAINING_ROWS:
-            raise InputError(f"--window must be at least {LEAST_TRAINING_ROWS}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulateOptions(Seeded):
+    """The arguments of `scenarios.draw`, which checks them."""
+
+    n: int = option(500, "The number of rows. By default 500.", "N")
+    p: int = option(100, "The number of variables. By default 100.", "N")
+    k: int = option(0, "The number of hidden factors. By default 0.", "N")
+    loading_scale: float = option(
+        1.0, "The standard deviation of the loadings. By default 1; 0.3 makes the factors weak.", "X"
+    )
+    tail_df: float | None = option(None, "Student-t rows with X degrees of freedom, above 2.", "X")
+    autocorrelation: float = option(
+        0.0, "The correlation of each row with the one before. By default 0.", "X"
+    )

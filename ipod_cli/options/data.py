@@ -1,11 +1,12 @@
-"""How input is read and prepared. This module is light enough for `--help` to import."""
+"""How input is read and prepared."""
 
 import codecs
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 from ipod_cli.errors import InputError
+from ipod_cli.options.declaration import Seeded, option, split_commas
 
 Transform: TypeAlias = Literal[
     "none", "log", "log1p", "diff", "log-return", "winsorize", "rank", "log-entropy", "clr"
@@ -15,60 +16,65 @@ DecimalMark: TypeAlias = Literal[".", ","]
 
 TRANSFORMS: tuple[str, ...] = get_args(Transform)
 
+_reading = partial(option, section="Reading")
+_preparing = partial(option, section="Preparing")
+
 
 @dataclass(frozen=True, kw_only=True)
-class InputOptions:
-    """`None` leaves a choice to the file. A tuple field also takes a list or one comma-separated string."""
+class InputOptions(Seeded):
+    """`None` leaves a choice to the file. A tuple field also takes a list or one string."""
 
-    header: bool | None = None
-    """`--header` / `--no-header`: whether the table's first row holds names."""
-    row_labels: bool | None = None
-    """`--row-labels` / `--no-row-labels`: whether the first column labels the rows."""
-    transpose: bool | None = None
-    """`--transpose` / `--no-transpose`: whether variables are in rows. GCT and OTU tables need no flag."""
-    table: int | None = None
-    """`--table N`: which of several stacked tables or sheets to read, from 1."""
-    na_values: tuple[str, ...] = ()
-    """`--na-value CODE`, repeatable: further codes for a missing value. These are not split at commas."""
-    long: tuple[str, ...] = ()
-    """`--long ROW,NAME,VALUE`: the three columns of a table with one value on each line."""
-    covariance: int | None = None
-    """`--covariance N`: the input is a covariance or correlation matrix of N observations."""
-    delimiter: str | None = None
-    r"""`--delimiter CHARACTER`: what separates the fields. `\t` stands for a tab."""
-    decimal: DecimalMark | None = None
-    """`--decimal .|,`: the decimal mark. The other one may separate thousands."""
-    day_first: bool | None = None
-    """`--day-first` / `--month-first`: how to read a date such as 01/02/2024."""
-    encoding: str | None = None
-    """`--encoding NAME`: the encoding of a text file, such as cp1251."""
+    header: bool | None = _reading(None, "Whether the first row holds names.")
+    row_labels: bool | None = _reading(None, "Whether the first column labels the rows.")
+    transpose: bool | None = _reading(None, "Whether the variables are in rows.")
+    table: int | None = _reading(None, "Which of several stacked tables or sheets to read.", "N", least=1)
+    na_values: tuple[str, ...] = _reading(
+        (), "A further code for a missing value. May be repeated.", "CODE", flags="--na-value"
+    )
+    long: tuple[str, ...] = _reading(
+        (), "The columns of a table with one value on each line.", "ROW,NAME,VALUE"
+    )
+    covariance: int | None = _reading(
+        None, "The input is a covariance or correlation matrix of N observations.", "N", least=3
+    )
+    delimiter: str | None = _reading(None, r"What separates the fields; \t is a tab.", "CHARACTER")
+    decimal: DecimalMark | None = _reading(None, "The decimal mark.")
+    day_first: bool | None = _reading(
+        None, "How to read a date such as 01/02/2024.", flags="--day-first/--month-first"
+    )
+    encoding: str | None = _reading(None, "The encoding of a text file, such as cp1251.", "NAME")
 
-    group_by: str | None = None
-    """`--group-by COLUMN`: one result for each value of this column, which is then not a variable."""
-    columns: tuple[str, ...] = ()
-    """`--columns PATTERNS`, repeatable: keep the variables with these names or wildcard patterns."""
-    exclude: tuple[str, ...] = ()
-    """`--exclude PATTERNS`, repeatable: leave out the variables with these names or wildcard patterns."""
-    min_prevalence: float | None = None
-    """`--min-prevalence X`: the share (below 1) or count of rows where a variable must be off its mode."""
-    transform: tuple[str, ...] = ()
-    """`--transform NAMES`: applied in order. `none` accepts price levels and skewed values as they are."""
-    last: int | None = None
-    """`--last N`: keep the last N rows, after the transforms."""
-    top: int | None = None
-    """`--top N`: keep the N variables of largest variance."""
-    missing: Missing = "fill"
-    """`--missing fill|error|drop-rows|drop-columns`: what to do about gaps."""
-    covariates: tuple[str, ...] = ()
-    """`--covariates COLUMNS|FILE`, repeatable: known drivers to regress out."""
-    seed: int = 0
-    """`--seed N`: seeds the draws that fill gaps."""
+    group_by: str | None = option(
+        None,
+        "One result for each value of this column, in a subfolder.",
+        "COLUMN",
+        section="Output",
+        on_request=True,
+    )
+    columns: tuple[str, ...] = _preparing(
+        (), "Keep these variables: names or wildcards, separated by commas.", "PATTERNS"
+    )
+    exclude: tuple[str, ...] = _preparing((), "Leave out these variables.", "PATTERNS")
+    min_prevalence: float | None = _preparing(
+        None,
+        "Keep the variables that are off their commonest value in this share, or number, of rows.",
+        "X",
+        least=0,
+    )
+    transform: tuple[str, ...] = _preparing(
+        (), f"Applied in order, separated by commas: {', '.join(TRANSFORMS)}.", "NAMES"
+    )
+    last: int | None = _preparing(None, "Keep the last N rows, after the transforms.", "N", least=3)
+    top: int | None = _preparing(None, "Keep the N variables of largest variance.", "N", least=2)
+    missing: Missing = _preparing(
+        "fill", "What to do about gaps: fill (the default), error, drop-rows or drop-columns.", "RULE"
+    )
+    covariates: tuple[str, ...] = _preparing(
+        (), "Known drivers to regress out, such as a market return or a batch.", "COLUMNS|FILE"
+    )
 
     def __post_init__(self) -> None:
-        for name in ("na_values", "long", "columns", "exclude", "transform", "covariates"):
-            given = getattr(self, name)
-            items = [given] if isinstance(given, str | Path | int | float) else given or ()
-            object.__setattr__(self, name, tuple(map(str, items)))
+        super().__post_init__()
         # Names and paths may hold commas, so the other lists are split only once the table is known.
         for name in ("long", "transform"):
             object.__setattr__(self, name, split_commas(getattr(self, name)))
@@ -78,17 +84,9 @@ class InputOptions:
         self._check_combinations()
 
     def _check_values(self) -> None:
-        choices = [("transform", name, TRANSFORMS) for name in self.transform]
-        choices += [("missing", self.missing, get_args(Missing))]
-        choices += [("decimal", self.decimal or ".", get_args(DecimalMark))]
-        for option, value, allowed in choices:
-            if value not in allowed:
-                raise InputError(f"--{option} must be one of {' '.join(allowed)}, not {value!r}")
-        for option, least in {"table": 1, "covariance": 3, "last": 3, "top": 2, "seed": 0}.items():
-            if (number := getattr(self, option)) is not None and number < least:
-                raise InputError(f"--{option} must be at least {least}")
-        if self.min_prevalence is not None and not 0 <= self.min_prevalence < float("inf"):
-            raise InputError("--min-prevalence must be a share of the rows, such as 0.1, or a count of rows")
+        for name in self.transform:
+            if name not in TRANSFORMS:
+                raise InputError(f"--transform must be one of {', '.join(TRANSFORMS)}, not {name!r}")
         if self.long and not len(self.long) == len(set(self.long)) == 3:
             raise InputError("--long takes three different columns: ROW,NAME,VALUE")
         if self.delimiter is not None and not _is_delimiter(self.delimiter):
@@ -105,10 +103,6 @@ class InputOptions:
             for name in ("long", "group_by", "min_prevalence", "transform", "last", "covariates"):
                 if getattr(self, name) not in (None, (), ("none",)):
                     raise InputError(f"--{name.replace('_', '-')} needs rows, which --covariance input lacks")
-
-
-def split_commas(items: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(part.strip() for item in items for part in item.split(",") if part.strip())
 
 
 def _is_delimiter(text: str) -> bool:

@@ -1,22 +1,21 @@
 """What `compare` returns."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.evaluation.scoring import TRUTH_FIGURES, Score
-from ipod_cli.options.output import Format
-from ipod_cli.results.folder import Contents, OutputFolder
-from ipod_cli.results.formats import sheet_files
-from ipod_cli.results.manifest import FORMAT_VERSION
+from ipod_cli.options.running import Format
+from ipod_cli.results.export.formats import sheet_files
+from ipod_cli.results.export.sheet import Sheet
 from ipod_cli.results.provenance import describe_input, describe_notes
 from ipod_cli.results.result import Result
-from ipod_cli.results.sheet import Sheet
+from ipod_cli.results.store.folder import Contents, Storable
+from ipod_cli.results.store.manifest import FORMAT_VERSION
 from ipod_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -28,8 +27,33 @@ _TYPES = {"method": "str", "note": "str", "k": "Int64", "edges": "Int64", "posit
 """Of the columns that are not floats."""
 
 
+class Figure(NamedTuple):
+    """How a column is shown: its heading in the report and on a terminal, and its `format`."""
+
+    title: str
+    short_title: str
+    style: str
+
+
+_FIGURES = {
+    "entropy_loss": Figure("Entropy loss", "entropy", ",.2f"),
+    "frobenius_loss": Figure("Frobenius loss", "Frobenius", ".4f"),
+    "spectral_loss": Figure("Spectral loss", "spectral", ".3f"),
+    "false_positive_rate": Figure("False positives", "false +", ".2%"),
+    "false_negative_rate": Figure("False negatives", "false -", ".1%"),
+    "f1": Figure("F1", "F1", ".3f"),
+    "held_out_nll": Figure("Held-out loss", "NLL", ".4f"),
+    "held_out_se": Figure("SE", "SE", ".4f"),
+    "difference_se": Figure("Paired SE", "paired SE", ".4f"),
+    "min_variance_risk": Figure("Risk", "risk", "#.4g"),
+    "k": Figure("K", "K", "d"),
+    "edges": Figure("Edges", "edges", ",d"),
+    "seconds": Figure("Seconds", "seconds", ".2f"),
+}
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Storable):
     """Several methods' scores on one data matrix."""
 
     scores: tuple[Score, ...]
@@ -56,6 +80,11 @@ class Comparison:
         """The fields of `Score` that make up the table."""
         hidden = {"fit", *(() if self.has_truth else TRUTH_FIGURES)}
         return [entry.name for entry in fields(Score) if entry.name not in hidden]
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """The columns that hold numbers."""
+        return {name: figure for name, figure in _FIGURES.items() if name in self.columns}
 
     def records(self) -> list[dict[str, Any]]:
         return [{column: getattr(score, column) for column in self.columns} for score in self.scores]
@@ -90,12 +119,10 @@ class Comparison:
                 columns[name] = np.array(cells, dtype=float)
         return Sheet.of(columns)
 
-    def save(self, folder: str | os.PathLike[str], *, format: Format = "csv", force: bool = False) -> None:
-        """Write the table and each method's result folder, as `-o` does."""
-        with OutputFolder(folder, force=force, inputs=[self.data.source]) as output:
-            output.publish(self.contents(format=format))
-
-    def contents(self, *, format: Format = "csv", workers: Workers | None = None) -> Contents:
-        """The files of this comparison's folder, yet to be written."""
-        folders = {name: each.contents(format=format, workers=workers) for name, each in self.results.items()}
+    def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
+        """The table, and a result folder for each method."""
+        folders = {
+            name: each.contents(format=format, dense=dense, workers=workers)
+            for name, each in self.results.items()
+        }
         return Contents(self.summary, sheet_files({TABLE: self.sheet()}, "csv", Workers()), folders)

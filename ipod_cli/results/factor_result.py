@@ -1,6 +1,5 @@
 """What `estimate_k` returns."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
@@ -9,12 +8,13 @@ import numpy as np
 
 from ipod_cli.data.notes import Note
 from ipod_cli.estimators.fit import FactorCount
-from ipod_cli.results.folder import Contents, OutputFolder
-from ipod_cli.results.formats import sheet_files
-from ipod_cli.results.manifest import FORMAT_VERSION, plain
+from ipod_cli.options.running import Format
+from ipod_cli.results.export.formats import sheet_files
+from ipod_cli.results.export.sheet import Sheet
+from ipod_cli.results.export.tables import loading_columns
 from ipod_cli.results.provenance import describe_notes
-from ipod_cli.results.sheet import Sheet
-from ipod_cli.results.tables import loading_columns
+from ipod_cli.results.store.folder import Contents, Storable
+from ipod_cli.results.store.manifest import FORMAT_VERSION, plain
 from ipod_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class FactorResult(FactorCount):
+class FactorResult(FactorCount, Storable):
     """The number of factors by every criterion, with the spectrum behind it."""
 
     names: list[str]
@@ -68,15 +68,9 @@ class FactorResult(FactorCount):
         """The loadings of the standardised variables on the `k` factors, indexed by name."""
         return self._variables_sheet().to_frame().set_index("variable")
 
-    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write a result folder, as `-o` does."""
-        with OutputFolder(folder, force=force, inputs=[self.provenance.get("input", "")]) as output:
-            output.publish(self.contents())
-
-    def contents(self) -> Contents:
-        """The files of this result's folder, yet to be written."""
+    def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
         sheets = {"eigenvalues": self._spectrum_sheet(), "loadings": self._variables_sheet()}
-        return Contents(self.summary, sheet_files(sheets, "csv", Workers()))
+        return Contents(self.summary, sheet_files(sheets, format, workers))
 
     def _spectrum_sheet(self) -> Sheet:
         return Sheet.of(

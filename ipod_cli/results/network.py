@@ -1,6 +1,7 @@
-"""The graph of a fit: its edges, strongest first, and each variable's degree."""
+"""A fit as a graph: its named variables, their degrees, and its edges, strongest first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array, triu
@@ -40,3 +41,19 @@ def network_of(fit: Fit) -> Network:
         stability = fit.stability[source, target] if len(order) else np.empty(0)
     degree = np.bincount(np.concatenate([source, target]), minlength=len(diagonal))
     return Network(source, target, partial[order], pairs.data[order], stability, degree)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class NamedFit(Fit):
+    names: list[str]
+    """The variables, in the order of the matrices."""
+    row_labels: list[str] | Indices | None = None
+    """The labels of the rows of `scores`; their positions from 1 where the input has none."""
+    row_label_name: str = "row"
+    annotations: dict[str, list[str]] = field(default_factory=dict)
+    """What the input says about each variable, such as a gene's description."""
+
+    @cached_property
+    def network(self) -> Network:
+        """The edges as arrays of positions."""
+        return network_of(self)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from ipod_cli.data.notes import Note
-from ipod_cli.results.manifest import plain
-from ipod_cli.version import installed_version
+from ipod_cli.results.store.manifest import plain
 
 if TYPE_CHECKING:
     from ipod_cli.data.preparation.learning import Prepared
@@ -17,7 +17,7 @@ def describe_run(options: Iterable[Any], seconds: Mapping[str, float]) -> dict[s
     """`options` are dataclasses, whose fields are merged."""
     return {
         "options": plain({name: value for group in options for name, value in asdict(group).items()}),
-        "version": installed_version(),
+        "version": version("ipod-cli"),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "seconds": {stage: round(spent, 4) for stage, spent in seconds.items()},
     }

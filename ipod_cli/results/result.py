@@ -14,15 +14,14 @@ from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.notes import Note
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit
-from ipod_cli.options.output import DENSE_LIMIT, Format
-from ipod_cli.results import tables
-from ipod_cli.results.folder import Contents, OutputFolder
-from ipod_cli.results.formats import sheet_files
-from ipod_cli.results.manifest import FORMAT_VERSION, plain, read_summary
-from ipod_cli.results.model import MODEL, read_model, write_model
-from ipod_cli.results.named_fit import NamedFit
-from ipod_cli.results.network import Network, network_of
+from ipod_cli.options.running import DENSE_LIMIT, Format
+from ipod_cli.results.export import tables
+from ipod_cli.results.export.formats import sheet_files
+from ipod_cli.results.network import NamedFit
 from ipod_cli.results.provenance import describe_notes, notes_in
+from ipod_cli.results.store.folder import Contents, Storable
+from ipod_cli.results.store.manifest import FORMAT_VERSION, plain, read_summary
+from ipod_cli.results.store.model import MODEL, read_model, write_model
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result(NamedFit):
+class Result(NamedFit, Storable):
     """A named estimate of Ω. Only `to_dense` and `to_frame` make a p × p array."""
 
     notes: tuple[Note, ...] = ()
@@ -66,20 +65,15 @@ class Result(NamedFit):
         }
         return plain(headline) | dict(self.provenance) | describe_notes(self.notes)
 
-    @cached_property
-    def network(self) -> Network:
-        """The edges as arrays of positions."""
-        return network_of(self)
-
     @property
     def edges(self) -> "pd.DataFrame":
         """One row for each linked pair, strongest first."""
-        return tables.edges_sheet(self, self.network).to_frame()
+        return tables.edges_sheet(self).to_frame()
 
     @property
     def variables(self) -> "pd.DataFrame":
         """Each variable's mean, scale, degree, minimum-variance weight and loadings, indexed by name."""
-        return tables.variables_sheet(self, self.network).to_frame().set_index("variable")
+        return tables.variables_sheet(self).to_frame().set_index("variable")
 
     @property
     def factors(self) -> "pd.DataFrame | None":
@@ -119,31 +113,16 @@ class Result(NamedFit):
         everything = np.arange(len(self.names))
         return self._frame(self.to_dense(), everything, everything)
 
-    def save(
-        self,
-        folder: str | os.PathLike[str],
-        *,
-        format: Format = "csv",
-        dense: bool = False,
-        force: bool = False,
-    ) -> None:
-        """Write a result folder, as `-o` does."""
-        with OutputFolder(folder, force=force, inputs=[self.provenance.get("input", "")]) as output:
-            output.publish(self.contents(format=format, dense=dense))
-
-    def contents(
-        self, *, format: Format = "csv", dense: bool = False, workers: Workers | None = None
-    ) -> Contents:
-        """The files of this result's folder, yet to be written."""
+    def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
         sheets = {
-            "edges": tables.edges_sheet(self, self.network),
-            "variables": tables.variables_sheet(self, self.network),
+            "edges": tables.edges_sheet(self),
+            "variables": tables.variables_sheet(self),
         }
         if factors := tables.factors_sheet(self):
             sheets["factors"] = factors
         if dense or len(self.names) <= DENSE_LIMIT:
             sheets["precision"] = tables.precision_sheet(self)
-        files = sheet_files(sheets, format, workers or Workers())
+        files = sheet_files(sheets, format, workers)
         return Contents(self.summary, files | {MODEL: partial(write_model, self)})
 
     @cached_property

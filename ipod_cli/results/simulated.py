@@ -1,15 +1,14 @@
 """What `simulate` returns."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ipod_cli.arrays import Floats
-from ipod_cli.options.output import Format
-from ipod_cli.results.folder import Contents, OutputFolder
-from ipod_cli.results.formats import sheet_files
+from ipod_cli.options.running import Format
+from ipod_cli.results.export.formats import sheet_files
+from ipod_cli.results.export.sheet import Sheet
 from ipod_cli.results.result import Result
-from ipod_cli.results.sheet import Sheet
+from ipod_cli.results.store.folder import Contents, Storable
 from ipod_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class SimulatedData:
+class SimulatedData(Storable):
     values: Floats
     """n × p."""
     truth: Result
@@ -33,15 +32,8 @@ class SimulatedData:
     def sheet(self) -> Sheet:
         return Sheet.stacked(self.truth.names, self.values)
 
-    def save(self, folder: str | os.PathLike[str], *, format: Format = "csv", force: bool = False) -> None:
-        """Write the data beside the truth's result files, as `-o` does."""
-        with OutputFolder(folder, force=force) as output:
-            output.publish(self.contents(format=format))
-
-    def contents(
-        self, *, format: Format = "csv", dense: bool = False, workers: Workers | None = None
-    ) -> Contents:
-        """The files of this simulation's folder, yet to be written."""
+    def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
+        """The data, beside the truth's result files."""
         truth = self.truth.contents(format=format, dense=dense, workers=workers)
-        data = sheet_files({"data": self.sheet()}, format, workers or Workers())
+        data = sheet_files({"data": self.sheet()}, format, workers)
         return replace(truth, files={**data, **truth.files})

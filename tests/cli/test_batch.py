@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ipod_cli
-from ipod_cli.results.folder import OutputFolder
+from ipod_cli.results.store.folder import OutputFolder
 
 
 def subfolders(folder):

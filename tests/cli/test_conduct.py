@@ -15,13 +15,13 @@ PATIENCE = 120
 """Seconds. Only a guard against hanging."""
 
 ENDLESS_KERNEL = """
-import hashlib, ipod_cli.api.steps
+import hashlib, ipod_cli.api.analyses
 
 def kernel(_):
     print("computing", flush=True)
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # Like BLAS: no GIL, and deaf to signals.
 
-ipod_cli.api.steps.estimate = lambda prepared, reading, options, workers: workers.map(kernel, [0, 1])
+ipod_cli.api.analyses.estimate = lambda prepared, reading, options, workers: workers.map(kernel, [0, 1])
 """
 
 

@@ -35,7 +35,7 @@ def test_it_says_when_the_criteria_disagree(run, frame, monkeypatch):
             loadings=np.ones((8, 1)),
             names=list(frame),
         )
-        monkeypatch.setattr("ipod_cli.api.steps.estimate_k", lambda *_: result)
+        monkeypatch.setattr("ipod_cli.api.analyses.estimate_k", lambda *_: result)
         return run("estimate-k data.csv").stdout
 
     assert "disagree, from 1 to 3" in printed(fit=1, ratio=3)

@@ -1,6 +1,6 @@
 import io
 import json
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import ipod_cli
-from ipod_cli.cli.main import cli
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import IpodOptions, TiltOptions
 
@@ -23,10 +22,9 @@ def f1(edges, truth):
 
 
 @pytest.mark.parametrize(("command", "options"), [("ipod", IpodOptions), ("tilt", TiltOptions)])
-def test_every_field_of_the_options_is_an_option_with_the_same_default(command, options):
-    values = cli.get_command(None, command).make_context(command, ["data.csv"]).params
-    for group in (options, InputOptions):
-        assert group(**{entry.name: values[entry.name] for entry in fields(group)}) == group()
+def test_the_commands_defaults_are_the_declared_ones(run, frame, command, options):
+    recorded = json.loads(run(command, "data.csv --print summary").stdout)["options"]
+    assert recorded == json.loads(json.dumps(asdict(options()) | asdict(InputOptions())))
 
 
 @pytest.mark.parametrize(("command", "file"), [("ipod", "returns.csv"), ("tilt", "returns.parquet")])
@@ -167,7 +165,7 @@ def test_other_failures_exit_with_1_in_one_line(run, frame, monkeypatch, error, 
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("ipod_cli.api.steps.estimate", fail)
+    monkeypatch.setattr("ipod_cli.api.analyses.estimate", fail)
     (line,) = run("ipod data.csv --quiet", status=1).stderr.splitlines()
     assert words in line
 

@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 import ipod_cli
-from ipod_cli.cli.main import COMMANDS, cli
+from ipod_cli.cli.main import cli
 
 
-@pytest.mark.parametrize("command", ["", *COMMANDS])
+@pytest.mark.parametrize("command", ["", *cli.commands])
 def test_help_imports_no_heavy_library(command):
     arguments = [sys.executable, "-X", "importtime", "-m", "ipod_cli", *command.split(), "--help"]
     outcome = subprocess.run(arguments, capture_output=True, text=True, check=True)

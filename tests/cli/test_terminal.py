@@ -6,9 +6,9 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from ipod_cli.cli.closing import show_closing_summary
-from ipod_cli.cli.progress import ProgressLines
-from ipod_cli.cli.terminal import Terminal
+from ipod_cli.cli.display.closing import show_closing_summary
+from ipod_cli.cli.display.progress import ProgressLines
+from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.highlights import leading_variables
 from ipod_cli.results.result import Result
@@ -17,7 +17,7 @@ HOSTILE = "[red]x[/red]\x1b]0;title\x07:smile:"
 COLOUR = re.compile(r"\x1b\[(\d+;)*(3\d|9\d)(;\d+)*m")
 
 COMPILE_A_KERNEL = """
-import numba, ipod_cli.api.steps as analysis
+import numba, ipod_cli.api.analyses as analysis
 estimate = analysis.estimate
 analysis.estimate = lambda *given: numba.njit(lambda: 1)() and numba.njit(lambda: 2)() and estimate(*given)
 """

@@ -11,7 +11,7 @@ import ipod_cli
 from ipod_cli.data.notes import inform, warn
 from ipod_cli.evaluation.scoring import Score
 from ipod_cli.results.factor_result import FactorResult
-from ipod_cli.results.report import write_comparison_report, write_factor_report, write_fit_report
+from ipod_cli.results.report.pages import write_comparison_report, write_factor_report, write_fit_report
 from tests.report.examples import AWKWARD, TAG, chain, linked, numbered
 
 NAMES = [*AWKWARD, "bell\x07"]

@@ -5,7 +5,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from ipod_cli.results.graphml import write_graphml
+from ipod_cli.results.export.graphml import write_graphml
 from tests.report.examples import AWKWARD, chain, linked, numbered
 
 

@@ -10,14 +10,13 @@ from scipy.spatial.distance import pdist
 
 from ipod_cli.errors import MissingExtraError
 from ipod_cli.evaluation.scoring import Score
-from ipod_cli.results.report import write_fit_report
 from ipod_cli.results.report.factors import view_factors
-from ipod_cli.results.report.graph import view_graph
+from ipod_cli.results.report.graph import strongest_part, view_graph
 from ipod_cli.results.report.heat_map import view_heat_map
 from ipod_cli.results.report.layout import lay_out
+from ipod_cli.results.report.pages import write_fit_report
 from ipod_cli.results.report.ranking import view_ranking
 from ipod_cli.results.report.run import view_run
-from ipod_cli.results.report.subgraph import strongest_part
 from tests.report.examples import chain, linked, numbered
 
 

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array, issparse
 
 from ipod_cli import InputError, Precision, load
-from ipod_cli.results.named_fit import NamedFit
+from ipod_cli.results.network import NamedFit
+from ipod_cli.runtime.workers import Workers
 
 
 def assert_same(left, right):
@@ -102,7 +103,7 @@ def test_a_large_result_is_saved_and_used_without_a_dense_matrix(make_result, tm
     tracemalloc.stop()
     assert peak < 100e6
     assert not (tmp_path / "precision.csv").exists()
-    assert "precision.csv" in result.contents(dense=True).files
+    assert "precision.csv" in result.contents(format="csv", dense=True, workers=Workers()).files
 
 
 @pytest.mark.parametrize("name", ["edges.csv", "precision.csv", "model.npz", "summary.json"])

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import eye_array
 
 from ipod_cli.data.names import unguard
-from ipod_cli.results.csv_text import csv_chunks
-from ipod_cli.results.folder import OutputFolder
-from ipod_cli.results.sheet import Sheet
+from ipod_cli.results.export.formats import csv_chunks
+from ipod_cli.results.export.sheet import Sheet
+from ipod_cli.results.store.folder import OutputFolder
 from ipod_cli.runtime.workers import Workers
 
 
@@ -43,7 +43,7 @@ def test_any_name_reads_back_and_none_is_a_formula(names):
 def test_the_streamed_matrix_is_exactly_symmetric_and_in_order(make_result, tmp_path, format):
     result = make_result(p=700, k=7)
     with Workers(3) as workers, OutputFolder(tmp_path) as folder:
-        folder.publish(result.contents(format=format, workers=workers))
+        folder.publish(result.contents(format=format, dense=False, workers=workers))
     table = read(tmp_path / f"precision.{format}").set_index("variable")
     assert list(table.index) == list(table.columns) == result.names
     assert_array_equal(table, table.T)

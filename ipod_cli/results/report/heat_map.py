@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import Network
-from ipod_cli.results.report.subgraph import strongest_part
+from ipod_cli.results.report.graph import strongest_part
 
 MAPPED_VARIABLES = 80
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ipod_cli.results.export.sheet import Columns, Sheet, holds_numbers
+from ipod_cli.results.export.tables import edges_sheet, variables_sheet
 from ipod_cli.results.result import Result
-from ipod_cli.results.sheet import Columns, Sheet, holds_numbers
-from ipod_cli.results.tables import edges_sheet, variables_sheet
 
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 """XML 1.0 has no way to write these, not even as character references."""
@@ -50,7 +50,7 @@ def _lines(result: Result) -> Iterator[str]:
 
 def _node_attributes(result: Result, names: list[str]) -> dict[str, Columns]:
     attributes: dict[str, Columns] = {"name": names}
-    for title, column in _columns(variables_sheet(result, result.network), but=["variable"]).items():
+    for title, column in _columns(variables_sheet(result), but=["variable"]).items():
         while title in (*attributes, "id"):  # igraph keeps the node's id under that title.
             title = f"input_{title}"
         attributes[title] = column
@@ -63,7 +63,7 @@ def _edge_attributes(result: Result) -> dict[str, Columns]:
         # Layouts and community searches take `weight` by default, and need it positive.
         "weight": np.abs(network.partial_correlation),
         "sign": -np.sign(network.residual_precision).astype(int),
-        **_columns(edges_sheet(result, network), but=["source", "target"]),
+        **_columns(edges_sheet(result), but=["source", "target"]),
     }
 
 

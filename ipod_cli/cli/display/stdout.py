@@ -2,9 +2,14 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from ipod_cli.cli.terminal import printable, rich_console
+from ipod_cli.cli.display.terminal import printable, rich_console
 from ipod_cli.errors import IpodError
+from ipod_cli.results.store.manifest import to_json
+
+if TYPE_CHECKING:
+    from ipod_cli.results.export.sheet import Sheet
 
 
 def print_bytes(chunks: Iterable[bytes]) -> None:
@@ -30,9 +35,13 @@ def print_lines(*lines: str) -> None:
 
 
 def print_json(value: object) -> None:
-    from ipod_cli.results.manifest import to_json
-
     print_bytes([to_json(value)])
+
+
+def print_sheet(sheet: "Sheet") -> None:
+    from ipod_cli.results.export.formats import csv_chunks
+
+    print_bytes(csv_chunks(sheet))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:

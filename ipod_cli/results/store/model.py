@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.errors import InputError
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.results.named_fit import NamedFit
+from ipod_cli.results.network import NamedFit
 
 MODEL = "model.npz"
 

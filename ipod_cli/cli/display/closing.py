@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ipod_cli.cli.terminal import Terminal
+from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.data.notes import counted
-from ipod_cli.options.output import DENSE_LIMIT
+from ipod_cli.options.running import DENSE_LIMIT
 from ipod_cli.results.highlights import LOW_BLEND_WEIGHT, hubs, leading_variables
 from ipod_cli.results.result import Result
 

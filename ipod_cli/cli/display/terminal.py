@@ -2,14 +2,19 @@
 
 import re
 import sys
-from contextlib import suppress
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from ipod_cli.cli.progress import ProgressBar, ProgressLines
+from ipod_cli.cli.display.progress import ProgressBar, ProgressLines
+from ipod_cli.data.notes import Note, counted, first_few
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from ipod_cli.data.preparation.learning import Prepared
 
 # Control characters, and those that reorder or break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -32,11 +37,18 @@ class Terminal:
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
         self.interactive = sys.stderr is not None and sys.stderr.isatty()
+        self._resources = ExitStack()
 
     def __enter__(self) -> Self:
+        """Inside the block, libraries' warnings come here too."""
+        self._resources.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: self.warn(str(message))
+        if self.interactive:
+            self._resources.enter_context(_compilation_announced(self))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._resources.close()
         self.end_progress()
 
     def say(self, text: str, label: str = "") -> None:
@@ -49,6 +61,18 @@ class Terminal:
 
     def error(self, text: str) -> None:
         self._write("Error: ", "bold red", text)
+
+    def show_input(self, prepared: "Prepared") -> None:
+        rows, names = counted(prepared.observations.n, "observation"), prepared.names
+        size = f"{rows} of {counted(len(names), 'variable')}"
+        self.say(f"{size} from {prepared.source}: {first_few(names, 3)}", "Read ")
+
+    def show_notes(self, notes: Sequence[Note], source: str) -> None:
+        for note in notes:
+            if note.warning:
+                self.warn(f"{source}: {note.message}")
+            else:
+                self.say(note.message, "Note: ")
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if stage and not self.quiet:
@@ -79,3 +103,21 @@ class Terminal:
             elif sys.stderr is not None:
                 sys.stderr.write(printable(label + text) + "\n")
                 sys.stderr.flush()
+
+
+def _compilation_announced(terminal: Terminal) -> AbstractContextManager[object]:
+    """Explain the first run's pause. numba sends no event for a kernel that it finds in its cache."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        announced = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.announced:
+                self.announced = True
+                terminal.say("Compiling the numerical kernels. Later runs reuse them and start sooner.")
+
+        def on_end(self, _: event.Event) -> None:
+            """Only the start is of interest."""
+
+    return event.install_listener("numba:compile", Announcer())

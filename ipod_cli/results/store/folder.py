@@ -7,8 +7,10 @@ whole, and one without still knows which files are ours.
 
 import os
 import shutil
+import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -16,8 +18,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeAlias
 
 from ipod_cli.errors import InputError, IpodError
-from ipod_cli.results.lock import locked
-from ipod_cli.results.manifest import JOURNAL, SUMMARY, journal, owned_files, write_manifest
+from ipod_cli.options.running import Format
+from ipod_cli.results.store.manifest import JOURNAL, SUMMARY, journal, owned_files, write_manifest
+from ipod_cli.runtime.workers import Workers
 
 STAGING = ".ipod-staging"
 
@@ -78,7 +81,7 @@ class OutputFolder:
         except (FileExistsError, NotADirectoryError):
             raise InputError(f"-o needs a folder, and a file is in the way of {self.path}") from None
         with ExitStack() as resources:
-            resources.enter_context(locked(self.path))
+            self._lock(resources)
             _open_folders.append(self)
             resources.callback(_open_folders.remove, self)
             resources.callback(self._tidy)
@@ -117,6 +120,18 @@ class OutputFolder:
             reason = os.strerror(error.errno) if error.errno else error
             raise IpodError(f"cannot write to {self.path}: {reason}") from error
 
+    def _lock(self, resources: ExitStack) -> None:
+        """Hold the folder, or fail at once. The lock dies with its process, and leaves no file."""
+        from filelock import lock_descriptor
+
+        if sys.platform == "win32":  # Which cannot open a folder, but can delete a file on closing it.
+            descriptor = os.open(self.path / ".ipod-lock", os.O_RDWR | os.O_CREAT | os.O_TEMPORARY)
+        else:
+            descriptor = os.open(self.path, os.O_RDONLY)
+        resources.callback(os.close, descriptor)
+        if not lock_descriptor(descriptor, blocking=False):
+            raise IpodError(f"{self.path} is in use by another run: wait for it, or give another -o")
+
     def _rename_into_place(self, names: list[str]) -> None:
         earlier = {name for name in owned_files(self.path) if not self._is_input(self.path / name)}
         ours = earlier.union(names)
@@ -147,6 +162,27 @@ class OutputFolder:
     def _tidy(self) -> None:
         shutil.rmtree(self._staging, ignore_errors=True)
         _remove_if_empty(self._created)
+
+
+class Storable(ABC):
+    """An outcome that makes a result folder."""
+
+    @abstractmethod
+    def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
+        """The files of its folder, yet to be written."""
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        format: Format = "csv",
+        dense: bool = False,
+        force: bool = False,
+    ) -> None:
+        """Write a result folder, as `-o` does."""
+        contents = self.contents(format=format, dense=dense, workers=Workers())
+        with OutputFolder(folder, force=force, inputs=[contents.summary.get("input", "")]) as output:
+            output.publish(contents)
 
 
 def abandon_open_folders() -> None:

@@ -4,9 +4,8 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.linalg.precision import TILE
-from ipod_cli.results.named_fit import NamedFit
-from ipod_cli.results.network import Network
-from ipod_cli.results.sheet import Columns, Sheet
+from ipod_cli.results.export.sheet import Columns, Sheet
+from ipod_cli.results.network import NamedFit
 
 
 def precision_sheet(fit: NamedFit) -> Sheet:
@@ -16,8 +15,8 @@ def precision_sheet(fit: NamedFit) -> Sheet:
     return Sheet(["variable", *fit.names], len(fit.names), rows, stride=TILE)
 
 
-def edges_sheet(fit: NamedFit, network: Network) -> Sheet:
-    names = np.array(fit.names, dtype=object)
+def edges_sheet(fit: NamedFit) -> Sheet:
+    names, network = np.array(fit.names, dtype=object), fit.network
     columns: dict[str, Columns] = {
         "source": names[network.source],
         "target": names[network.target],
@@ -29,13 +28,13 @@ def edges_sheet(fit: NamedFit, network: Network) -> Sheet:
     return Sheet.of(columns)
 
 
-def variables_sheet(fit: NamedFit, network: Network) -> Sheet:
+def variables_sheet(fit: NamedFit) -> Sheet:
     columns: dict[str, Columns] = {
         "variable": fit.names,
         "mean": fit.mean,
         "scale": fit.scale,
         "residual_precision": fit.residual_precision.diagonal(),
-        "degree": network.degree,
+        "degree": fit.network.degree,
         "min_variance_weight": fit.precision.min_variance_weights(),
     }
     if fit.lambdas is not None:

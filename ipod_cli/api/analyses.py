@@ -1,47 +1,26 @@
-"""The steps from an input to a named result, which the Python API and the commands both take."""
+"""Call the numerical code, and put names and provenance on what it gives."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ipod_cli.data.notes import Note, warn
-from ipod_cli.data.preparation import learning
+from ipod_cli.data.notes import warn
 from ipod_cli.data.preparation.learning import Prepared
-from ipod_cli.data.reading import Source, read_table
-from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError, VariableError
 from ipod_cli.estimators.fit import Fit
+from ipod_cli.options.comparison import SimulateOptions
 from ipod_cli.options.data import InputOptions
-from ipod_cli.options.estimation import IpodOptions, Options, TiltOptions
+from ipod_cli.options.estimation import FactorOptions, IpodOptions, Options, TiltOptions
 from ipod_cli.results.factor_result import FactorResult
 from ipod_cli.results.provenance import describe_input, describe_run
 from ipod_cli.results.result import Result
-from ipod_cli.runtime.machine import usable_cores
-from ipod_cli.runtime.workers import Progress, Workers
-
-
-def make_workers(jobs: int | None, scheduler: str | None = None, progress: Progress | None = None) -> Workers:
-    """Threads on every usable core unless `jobs` is given, and a Dask cluster if `scheduler` is."""
-    if jobs is not None and jobs < 1:
-        raise InputError("--jobs must be at least 1")
-    if scheduler is None:
-        return Workers(jobs or usable_cores(), progress)
-    from ipod_cli.runtime.cluster import Cluster
-
-    return Cluster(scheduler, jobs or usable_cores(), progress)
-
-
-def read(source: Source, reading: InputOptions, workers: Workers) -> Table:
-    with workers.stage("reading"):
-        return read_table(source, reading, workers)
-
-
-def prepare(table: Table, reading: InputOptions, workers: Workers) -> Prepared:
-    with workers.stage("preparing"):
-        return learning.prepare(table, reading, workers)
+from ipod_cli.results.simulated import SimulatedData
+from ipod_cli.runtime.machine import require_memory
+from ipod_cli.runtime.workers import Workers
 
 
 def estimate(
@@ -61,13 +40,29 @@ def estimate(
     return name_fit(fit, prepared, describe_run([options, reading], workers.seconds))
 
 
-def estimate_k(prepared: Prepared, reading: InputOptions, options: Options, workers: Workers) -> FactorResult:
+def estimate_k(
+    prepared: Prepared, reading: InputOptions, choice: FactorOptions, workers: Workers
+) -> FactorResult:
     from ipod_cli.estimators.pipeline import count_factors
 
+    options = Options.of(asdict(choice))
     with naming_errors(prepared):
         count = count_factors(prepared.observations, options, workers)
     provenance = describe_input(prepared) | describe_run([options, reading], workers.seconds)
     return FactorResult.of(count, names=prepared.names, notes=prepared.notes, provenance=provenance)
+
+
+def simulate(graph: str, options: SimulateOptions, workers: Workers) -> SimulatedData:
+    from ipod_cli.evaluation.scenarios import draw
+
+    n, p = options.n, options.p
+    require_memory(8 * (n + 4 * options.k + 256) * max(p, 0), "this simulation", "lower --n or --p")
+    with workers.stage("draw"):
+        drawn = draw(graph, **asdict(options), workers=workers)
+    provenance: dict[str, Any] = {"n": n} | describe_run([options], workers.seconds)
+    provenance["options"]["graph"] = graph
+    names = [f"x{j:0{len(str(p))}}" for j in range(1, p + 1)]
+    return SimulatedData(drawn.values, Result.of(drawn.truth, names=names, provenance=provenance))
 
 
 def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
@@ -99,9 +94,3 @@ def naming_errors(prepared: Prepared) -> Iterator[None]:
         ) from None
     except InputError as error:
         raise InputError(f"{prepared.source}: {error}") from None
-
-
-def refuse_warnings(notes: Iterable[Note], source: str) -> None:
-    """What `--strict` does."""
-    if messages := [note.message for note in notes if note.warning]:
-        raise InputError(f"{source}: {'; '.join(messages)} (an error under --strict)")

@@ -1,0 +1,151 @@
+"""The way from an input to its outcome and its folder, which the functions and the commands all take."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
+
+from ipod_cli.data.notes import Note
+from ipod_cli.data.preparation import learning
+from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.reading import Source, read_table
+from ipod_cli.data.side_files import read_groups
+from ipod_cli.data.table.labelled import Table
+from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
+from ipod_cli.options.running import OutputOptions, RunOptions
+from ipod_cli.results.export.graphml import write_graphml
+from ipod_cli.results.factor_result import FactorResult
+from ipod_cli.results.result import Result
+from ipod_cli.results.store.folder import OutputFolder, Storable, Writer
+from ipod_cli.runtime.machine import usable_cores
+from ipod_cli.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from ipod_cli.results.comparison import Comparison
+
+GRAPHML = "network.graphml"
+REPORT = "report.html"
+
+Outcome = TypeVar("Outcome", bound="Result | FactorResult | Comparison")
+Analysis: TypeAlias = Callable[[Prepared, InputOptions, Any, Workers], Outcome]
+"""Its third argument is the analysis's own options."""
+
+
+class Listener(Protocol):
+    """Told of a run as it goes."""
+
+    def progress(self, stage: str, done: int, total: int) -> None: ...
+    def end_progress(self) -> None: ...
+    def show_input(self, prepared: Prepared) -> None: ...
+    def show_notes(self, notes: Sequence[Note], source: str) -> None: ...
+
+
+class Runner:
+    """Its workers are open inside a `with` block.
+
+    `inputs` are the files that the run reads, which it must not overwrite. `files` are those that it may
+    write: a clash is refused before the work starts.
+    """
+
+    def __init__(
+        self,
+        reading: InputOptions,
+        running: RunOptions,
+        output: OutputOptions | None = None,
+        *,
+        inputs: Iterable[str | Path] = (),
+        files: Iterable[str] = (),
+        listener: Listener | None = None,
+    ) -> None:
+        self.reading, self.running, self.output = reading, running, output or OutputOptions()
+        self.files = [*files, *[GRAPHML] * self.output.graphml, *[REPORT] * self.output.report]
+        self._listener = listener
+        covariates = [part for item in reading.covariates for part in (item, *item.split(","))]
+        named = filter(None, [*inputs, *covariates, self.output.groups])
+        self._inputs: list[str | Path | int] = [0 if file == "-" else file for file in named]
+        if self.output.report:
+            from ipod_cli.results.report.pages import require_report_extra
+
+            require_report_extra()
+        jobs, progress = running.jobs or usable_cores(), listener.progress if listener else running.progress
+        if running.scheduler is None:
+            self.workers = Workers(jobs, progress)
+        else:
+            from ipod_cli.runtime.cluster import Cluster
+
+            self.workers = Cluster(running.scheduler, jobs, progress)
+
+    def __enter__(self) -> Self:
+        self.workers.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.workers.__exit__(*error)
+
+    def run(self, analyse: Analysis[Outcome], options: object, source: Source) -> Outcome:
+        """All the steps, for one input."""
+        with self.open_folder() as folder:
+            prepared = self.start(partial(self.read, source), folder)
+            outcome = analyse(prepared, self.reading, options, self.workers)
+            self.finish(prepared, outcome, folder)
+        if self._listener:
+            self._listener.end_progress()
+        return outcome
+
+    def open_folder(self, subfolder: str = "") -> AbstractContextManager[OutputFolder | None]:
+        """The `-o` folder, or one within it. None without `-o`."""
+        if self.output.folder is None:
+            return nullcontext()
+        return OutputFolder(self.output.folder / subfolder, force=self.output.force, inputs=self._inputs)
+
+    def read(self, source: Source) -> Table:
+        with self.workers.stage("reading"):
+            return read_table(source, self.reading, self.workers)
+
+    def start(self, read: Callable[[], Table], folder: OutputFolder | None) -> Prepared:
+        """Read and prepare an input, and raise now whatever would stop its outcome from being written."""
+        if folder is not None:
+            folder.require_free(self.files)
+        table = read()
+        with self.workers.stage("preparing"):
+            prepared = learning.prepare(table, self.reading, self.workers)
+        if self._listener:
+            self._listener.show_input(prepared)
+        self._announce(prepared.notes, prepared.source)
+        if self.output.groups:
+            read_groups(self.output.groups, prepared.names)
+        return prepared
+
+    def finish(self, prepared: Prepared, outcome: Outcome, folder: OutputFolder | None) -> None:
+        self._announce(outcome.notes[len(prepared.notes) :], prepared.source)
+        if folder is not None:
+            self.publish(outcome, folder)
+
+    def publish(self, outcome: Storable, folder: OutputFolder) -> list[str]:
+        """Returns the names of the files."""
+        output = self.output
+        with self.workers.stage("writing"):
+            contents = outcome.contents(format=output.format, dense=output.dense, workers=self.workers)
+            contents = contents.adding(self._extra_files(outcome))
+            folder.publish(contents)
+        return contents.names()
+
+    def _extra_files(self, outcome: Any) -> dict[str, Writer]:
+        files: dict[str, Callable[..., None]] = {}
+        if self.output.graphml:
+            files[GRAPHML] = partial(write_graphml, outcome)
+        if self.output.report:
+            from ipod_cli.results.report.pages import WRITERS
+
+            files[REPORT] = partial(WRITERS[type(outcome)], outcome)
+            if self.output.groups:
+                files[REPORT] = partial(files[REPORT], groups=read_groups(self.output.groups, outcome.names))
+        return files
+
+    def _announce(self, notes: Sequence[Note], source: str) -> None:
+        if self.running.strict and (messages := [note.message for note in notes if note.warning]):
+            raise InputError(f"{source}: {'; '.join(messages)} (an error under --strict)")
+        if self._listener:
+            self._listener.show_notes(notes, source)

@@ -1,0 +1,1 @@
+"""What the program shows, on standard output and standard error."""
