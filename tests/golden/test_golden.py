@@ -32,7 +32,7 @@ RUNS = {
     "ipod --plain": ("ipod", {"plain": True}),
     "ipod --plain --tune cv": ("ipod", {"plain": True, "tune": "cv"}),
     "tilt": ("tilt", {}),
-    "tilt --plain": ("tilt", {"plain": True}),
+    "tilt --plain --max-controls 8": ("tilt", {"plain": True, "max_controls": 8}),
     "tilt --threshold cv": ("tilt", {"threshold": "cv"}),
 }
 
