@@ -15,8 +15,7 @@ from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.options.estimation import TiltOptions
 from ipod_cli.runtime.workers import Workers
-from ipod_cli.solvers.tilting.controls import Controls
-from ipod_cli.solvers.tilting.residuals import tilted_residuals
+from ipod_cli.solvers.tilting import Controls, tilted_residuals
 
 TYPES = ["single", "double", "separate"]
 

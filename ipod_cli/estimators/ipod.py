@@ -1,25 +1,24 @@
 """IPOD: remove common factors, then estimate the residuals' precision matrix with CLIME."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from ipod_cli.estimators.edges.common_lambda import CommonLambda, best_lambda, bic
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.estimators.pipeline import refit_and_blend, start_search
-from ipod_cli.estimators.plain import CrossValidation, Inverter, gaussian_loss, plain_fit
+from ipod_cli.estimators.pipeline import choose_factors, refit_and_blend
+from ipod_cli.estimators.plain import Inverter, held_out_loss, plain_fit
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.runtime.workers import Workers
 
 
 def fit_ipod(observations: Observations, options: IpodOptions, workers: Workers) -> Fit:
     with Problem.of(observations, options, workers) as problem:
-        search = start_search(problem, workers)
-        k = search.covariance.k
+        k, search = choose_factors(problem, workers)
         select: Selector = problem.nodewise
         if options.gamma is not None:
             select = replace(problem.nodewise, gamma=options.gamma)
@@ -28,7 +27,7 @@ def fit_ipod(observations: Observations, options: IpodOptions, workers: Workers)
                 options.lam or _tune(problem, k, options, workers), options.standardize
             )
         if not options.plain:
-            return refit_and_blend("ipod", problem, search, select, observations, workers)
+            return refit_and_blend("ipod", problem, k, search, select, observations, workers)
 
         with workers.stage("solving the columns"):
             covariance = problem.raw.without_components(k)
@@ -47,7 +46,7 @@ def _tune(problem: Problem, k: int, options: IpodOptions, workers: Workers) -> f
 
     with workers.stage("tuning λ"):
         if options.tune == "cv":
-            loss = partial(CrossValidation.of(problem, k, workers).loss, workers=workers, score=gaussian_loss)
+            loss = held_out_loss(problem, k, Precision.gaussian_loss, workers)
             return best_lambda(lambda lam: loss(inverter(lam)), p)
-        covariance, n = problem.treated.without_components(k), problem.treated.n
+        covariance, n = problem.weighted.without_components(k), problem.weighted.n
         return best_lambda(lambda lam: bic(covariance, inverter(lam)(covariance, n, workers), n), p)

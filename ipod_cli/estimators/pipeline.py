@@ -12,7 +12,7 @@ from ipod_cli.estimators.fit import FactorCount, Fit, Observations
 from ipod_cli.estimators.problem import Problem, oriented
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Search
-from ipod_cli.estimators.values.blend import Verdict, hedged, hold_out, to_raw_units
+from ipod_cli.estimators.values.blend import Blend, averaged, hold_out, to_raw_units
 from ipod_cli.estimators.values.shrinkage import shrunk_precision
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
@@ -20,49 +20,50 @@ from ipod_cli.runtime.workers import Workers
 _ROUNDS = 8
 
 
-def start_search(problem: Problem, workers: Workers) -> Search:
-    """Settle K. The search comes back with any rounds that this took."""
+def choose_factors(problem: Problem, workers: Workers) -> tuple[int, Search | None]:
+    """K, and any search for edges that choosing it took."""
     options = problem.options
     criterion = options.criterion or ("ratio" if options.plain else "fit")
     with workers.stage("choosing the number of factors"):
         if options.k is None and criterion == "fit":
-            return search_by_fit(problem, workers)
-        k = problem.rules(workers)[criterion]() if options.k is None else options.k
-        return Search.start(problem.treated, k, workers)
+            search = search_by_fit(problem, workers)
+            return search.covariance.k, search
+        return problem.rules(workers)[criterion]() if options.k is None else options.k, None
 
 
 def search_by_fit(problem: Problem, workers: Workers) -> Search:
-    return search_factors(problem.treated, problem.most_factors, problem.nodewise, workers)
+    return search_factors(problem.weighted, problem.most_factors, problem.nodewise, workers)
 
 
 def refit_and_blend(
     method: str,
     problem: Problem,
-    search: Search,
+    k: int,
+    search: Search | None,
     select: Selector,
     observations: Observations,
     workers: Workers,
 ) -> Fit:
-    options, dataset, k = problem.options, problem.dataset, search.covariance.k
+    options = problem.options
     with workers.stage("choosing edges"):
-        search = search.run(select, _ROUNDS, workers)
+        search = (search or Search.start(problem.weighted, k, workers)).run(select, _ROUNDS, workers)
     with workers.stage("confirming edges"):
         search = search.reselected(select, True, workers)
         lenient = select.lenient() if options.blend else None
         doubtful = lenient and search.reselected(lenient, False, workers).graph
-    verdict = Verdict(1.0, from_raw_rows=False)
-    if options.blend or problem.is_treated:
+    blend = Blend(1.0, from_raw_rows=False)
+    if options.blend or problem.is_weighted:
         with workers.stage("holding out rows"):
-            verdict = hold_out(problem, k, select, workers)
+            blend = hold_out(problem, k, select, workers)
 
     with workers.stage("refitting"):
-        source = search.moved_to(problem.raw, workers) if verdict.from_raw_rows else search
+        source = search.moved_to(problem.raw, workers) if blend.from_raw_rows else search
         model = source.likeliest_model(workers)
         factors = to_raw_units(model.precision, source.sample, problem.raw)
-        precision = (model if doubtful is None else hedged(model, doubtful, source, workers)).precision
-        if options.blend and verdict.weight < 1:
-            rows = dataset.raw if verdict.from_raw_rows else dataset.treated
-            precision = precision.blended(shrunk_precision(source.sample, rows, workers), verdict.weight)
+        precision = (model if doubtful is None else averaged(model, doubtful, source, workers)).precision
+        if options.blend and blend.weight < 1:
+            rows = problem.raw_rows if blend.from_raw_rows else problem.weighted_rows
+            precision = precision.blended(shrunk_precision(source.sample, rows, workers), blend.weight)
         fit = problem.fit(method, model, precision, factors, observations, workers)
 
     stability = None
@@ -75,7 +76,7 @@ def refit_and_blend(
         fit,
         lambdas=None if selection.lambdas is None else problem.restored(selection.lambdas),
         certificate=selection.certificate,
-        blend_weight=verdict.weight if options.blend else None,
+        blend_weight=blend.weight if options.blend else None,
         stability=stability,
         details=fit.details | rows_used,
     )

@@ -1,17 +1,18 @@
 """The papers' estimators: remove principal components, estimate Ωε from what is left, and apply Woodbury."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.edges.stability import selection_frequencies
 from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.sample.folds import cross_validate
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model
 from ipod_cli.linalg.covariance import Covariance
@@ -45,39 +46,26 @@ def _links(k: int, invert: Inverter, sample: Sample, workers: Workers) -> csr_ar
     return csr_array((sample.p, sample.p)) if residual is None else residual
 
 
-@dataclass(frozen=True)
-class CrossValidation:
-    """Five folds, with the principal components found again in each."""
+def held_out_loss(
+    problem: Problem, k: int, score: Callable[[Precision, Floats, int], float], workers: Workers
+) -> Callable[[Inverter], float | None]:
+    """An estimator's total score on five folds, or None if it fails in one. Each fold has its own factors."""
+    rows = problem.weighted_rows
 
-    folds: list[tuple[Covariance, int, Floats]]
-    """The training rows' residual covariance and count, and the held-out rows."""
+    def prepare(held_out: Mask) -> tuple[Covariance, int, Floats, int]:
+        sample = problem.weighted.of_some(rows[~held_out], workers)
+        return sample.without_components(k), sample.n, sample.deviations(rows[held_out]), rows[held_out].n
 
-    @classmethod
-    def of(cls, problem: Problem, k: int, workers: Workers) -> Self:
-        rows, folds = problem.dataset.treated, []
-        labels = rows.folds(_FOLDS)
-        for fold in range(_FOLDS):
-            sample, held_out = problem.treated.of_some(rows[labels != fold], workers), rows[labels == fold]
-            deviations = sample.deviations(held_out) / np.sqrt(held_out.n)
-            folds.append((sample.without_components(k), sample.n, deviations))
-        return cls(folds)
+    folds = cross_validate(prepare, rows.folds(_FOLDS), workers, in_turn=True)
 
-    def loss(
-        self, invert: Inverter, workers: Workers, score: Callable[[Precision, Floats], float]
-    ) -> float | None:
-        """The held-out rows' total score. None if a fold has no estimate."""
+    def loss(invert: Inverter) -> float | None:
         total = 0.0
-        for covariance, n, deviations in self.folds:
+        for covariance, n, deviations, count in folds:
             if (residual := invert(covariance, n, workers)) is None:
                 return None
-            total += score(Model(covariance.loadings, residual).precision, deviations)
+            total += score(Model(covariance.loadings, residual).precision, deviations, count)
             if total == np.inf:
                 break
         return total
 
-
-def gaussian_loss(precision: Precision, deviations: Floats) -> float:
-    """tr(SΩ) − log det Ω, where S = deviations′ deviations. An indefinite Ω loses."""
-    if not precision.is_positive_definite():
-        return np.inf
-    return precision.mahalanobis(deviations).sum() - precision.log_det()
+    return loss

@@ -7,8 +7,8 @@ import numpy as np
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.edges.pairwise import Tilted, null_threshold
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.estimators.pipeline import refit_and_blend, start_search
-from ipod_cli.estimators.plain import CrossValidation, plain_fit
+from ipod_cli.estimators.pipeline import choose_factors, refit_and_blend
+from ipod_cli.estimators.plain import held_out_loss, plain_fit
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model
 from ipod_cli.linalg.precision import Precision
@@ -21,9 +21,9 @@ _MULTIPLES = (1.0, 0.4, 0.55, 0.7, 0.85, 1.25, 1.6, 2.2, 3.0)
 
 def fit_tilt(observations: Observations, options: TiltOptions, workers: Workers) -> Fit:
     with Problem.of(observations, options, workers) as problem:
-        search, n = start_search(problem, workers), problem.raw.n
-        k, threshold = search.covariance.k, None if isinstance(options.threshold, str) else options.threshold
-        tilted = Tilted(options.type, threshold, options.max_controls, problem.dataset.noise)
+        (k, search), n = choose_factors(problem, workers), problem.raw.n
+        threshold = None if isinstance(options.threshold, str) else options.threshold
+        tilted = Tilted(options.type, threshold, options.max_controls, problem.noise)
         if options.threshold == "cv":
             tilted = _cross_validated(tilted, problem, k, workers)
         if options.plain:
@@ -32,23 +32,19 @@ def fit_tilt(observations: Observations, options: TiltOptions, workers: Workers)
                 model = Model(covariance.loadings, tilted.raw(covariance, n, workers))
             fit = plain_fit("tilt-plain", problem, model, tilted.raw, observations, workers)
         else:
-            fit = refit_and_blend("tilt", problem, search, tilted, observations, workers)
+            fit = refit_and_blend("tilt", problem, k, search, tilted, observations, workers)
         used = null_threshold(n, problem.raw.p) if tilted.threshold is None else tilted.threshold
         return replace(fit, details=fit.details | {"type": options.type, "threshold": used})
 
 
 def _cross_validated(tilted: Tilted, problem: Problem, k: int, workers: Workers) -> Tilted:
-    def loss(candidate: Tilted) -> float:
-        invert = candidate.raw if problem.options.plain else candidate.refitted
-        return folds.loss(invert, workers, _quadratic_loss) or 0.0
-
     with workers.stage("tuning the threshold"):
-        folds, null = CrossValidation.of(problem, k, workers), null_threshold(problem.raw.n, problem.raw.p)
-        return min(
-            (replace(tilted, threshold=min(multiple * null, 1.0)) for multiple in _MULTIPLES), key=loss
-        )
+        loss = held_out_loss(problem, k, _quadratic_loss, workers)
+        null, plain = null_threshold(problem.raw.n, problem.raw.p), problem.options.plain
+        candidates = [replace(tilted, threshold=min(multiple * null, 1.0)) for multiple in _MULTIPLES]
+        return min(candidates, key=lambda each: loss(each.raw if plain else each.refitted) or 0.0)
 
 
-def _quadratic_loss(precision: Precision, deviations: Floats) -> float:
+def _quadratic_loss(precision: Precision, deviations: Floats, count: int) -> float:
     """½ tr(ΩSΩ) − tr Ω. It is least at Σ⁻¹ and, unlike the likelihood, takes the indefinite raw estimates."""
-    return float(np.sum((precision @ deviations.T) ** 2) / 2 - precision.diagonal().sum())
+    return float(np.sum((precision @ deviations.T) ** 2) / (2 * count) - precision.diagonal().sum())

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array, triu
-from scipy.sparse.linalg import LinearOperator, eigsh, splu
+from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
-from ipod_cli.linalg.elimination import Elimination
+from ipod_cli.linalg.elimination import factorise
 from ipod_cli.linalg.precision import Precision
 
 
@@ -89,19 +88,13 @@ def _operator_norm(matrix: Precision) -> float:
 
 def _trace_of_quotient(estimate: Precision, truth: Precision) -> float:
     """tr(Ω⁻¹Ω̂). With Ω = A + UDU′ and G = A⁻¹U, Ω⁻¹ = A⁻¹ − G(I + DU′G)⁻¹DG′."""
-    factor = splu(truth.sparse.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    solved: Floats = factor.solve(truth.basis)
+    # tr(A⁻¹Â) needs A⁻¹ only where Â is not zero, so A is factorised with room for those entries.
+    cells = (abs(truth.sparse) + abs(estimate.sparse)).sorted_indices().nonzero()
+    if (factor := factorise(csr_array((truth.sparse[cells], cells), shape=truth.shape))) is None:
+        raise InputError("the true precision matrix is not positive definite")
+    solved = factor.solve(truth.basis)
     weighted = solved.T * truth.weights[:, None]
     capacitance = np.eye(len(truth.weights)) + weighted @ truth.basis
     trace = -np.trace(np.linalg.solve(capacitance, weighted @ (estimate @ solved)))
     trace += np.einsum("ik,ik,k", estimate.basis, factor.solve(estimate.basis), estimate.weights)
-    return float(trace) + _sparse_trace_of_quotient(estimate.sparse, truth.sparse)
-
-
-def _sparse_trace_of_quotient(estimate: csr_array, truth: csr_array) -> float:
-    """tr(A⁻¹Â), which needs A⁻¹ only where Â is not zero."""
-    pattern = abs(truth) + abs(estimate)
-    cells, plan = pattern.nonzero(), Elimination.plan(pattern, largest_core=truth.shape[0])
-    if plan is None or (factor := plan.factorise(truth[cells])) is None:
-        raise InputError("the true precision matrix is not positive definite")
-    return float(factor.into_inverse() @ estimate[cells])
+    return float(trace + factor.into_inverse() @ estimate.sparse[cells])

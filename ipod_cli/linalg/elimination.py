@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
@@ -69,6 +69,17 @@ class Factor:
     """A view of the end of `flat`."""
     log_det: float
 
+    def solve(self, right: Floats) -> Floats:
+        """A⁻¹ · right, for a matrix of right-hand sides."""
+        layout, sparse = self.layout, len(self.layout.starts) - 1
+        solution = np.empty(right.shape)
+        solution[layout.ranks] = right
+        _solve_forward(layout.starts, layout.rows, self.flat, solution)
+        if len(self.core) and right.size:
+            solution[sparse:] = dpotrs(self.core, solution[sparse:], lower=True)[0]
+        _solve_backward(layout.starts, layout.rows, self.flat, solution)
+        return solution[layout.ranks]
+
     def into_inverse(self) -> Floats:
         """The inverse's entries on the matrix's pattern. This overwrites the factor."""
         layout, size = self.layout, len(self.core)
@@ -77,6 +88,12 @@ class Factor:
         scratch = np.empty(_MOST_DEGREE + 1, np.int64), np.empty(_MOST_DEGREE + 1)
         _substitute_back(layout.starts, layout.rows, size, self.flat, *scratch)
         return self.flat[layout.slots]
+
+
+def factorise(matrix: csr_array) -> Factor | None:
+    """A single symmetric matrix with a full diagonal, however far it fills in. None unless it is definite."""
+    layout = Elimination.plan(matrix, largest_core=matrix.shape[0])
+    return layout.factorise(matrix.data) if layout else None
 
 
 def _minimum_degree(pattern: csr_array) -> tuple[Indices, Indices, Indices]:
@@ -131,6 +148,23 @@ def _eliminate(starts: Indices, rows: Indices, size: int, flat: Floats, places: 
             for b in range(a, stop):
                 flat[places[b - a]] -= multiplier * flat[b]
     return log_det
+
+
+@kernel
+def _solve_forward(starts: Indices, rows: Indices, flat: Floats, solution: Floats) -> None:
+    for column in range(len(starts) - 1):
+        for a in range(starts[column] + 1, starts[column + 1]):
+            for side in range(solution.shape[1]):
+                solution[rows[a], side] -= flat[a] / flat[starts[column]] * solution[column, side]
+
+
+@kernel
+def _solve_backward(starts: Indices, rows: Indices, flat: Floats, solution: Floats) -> None:
+    for column in range(len(starts) - 2, -1, -1):
+        for side in range(solution.shape[1]):
+            for a in range(starts[column] + 1, starts[column + 1]):
+                solution[column, side] -= flat[a] * solution[rows[a], side]
+            solution[column, side] /= flat[starts[column]]
 
 
 @kernel

@@ -89,6 +89,12 @@ class Precision:
         """x′Ωx for each centred row x."""
         return np.einsum("ij,ji->i", rows, self @ rows.T)
 
+    def gaussian_loss(self, rows: Floats, count: int | None = None) -> float:
+        """tr SΩ − log det Ω, where S = rows′rows / count, by default their number. An indefinite Ω loses."""
+        if not self.is_positive_definite():
+            return np.inf
+        return self.mahalanobis(rows).sum() / (count or len(rows)) - self.log_det()
+
     def min_variance_weights(self) -> Floats:
         """Ω1 / 1′Ω1."""
         sums = self @ np.ones(self.shape[0])
@@ -135,18 +141,16 @@ def _dense_log_det(matrix: Precision) -> float | None:
 
 def _sparse_log_det(matrix: Precision) -> float | None:
     """det Ω = det A · |det(J + V′A⁻¹V)|, with V = U√|d| and J = sign(d). Inertia decides definiteness."""
-    from scipy.sparse.linalg import splu
+    from ipod_cli.linalg.elimination import factorise  # Small results load without numba.
 
-    try:  # Pivots taken on the diagonal have the signs of A's eigenvalues.
-        factor = splu(matrix.sparse.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    except RuntimeError:  # A is singular.
-        return None
-    pivots, signs = factor.U.diagonal(), np.copysign(1, matrix.weights)
-    basis = matrix.basis * np.sqrt(abs(matrix.weights))
+    if not (matrix.sparse.diagonal() > 0).all() or (factor := factorise(matrix.sparse)) is None:
+        # Only positive low-rank terms could make up for an indefinite A, and such estimates are freaks.
+        return _dense_log_det(matrix) if (matrix.weights > 0).any() else None
+    signs, basis = np.copysign(1, matrix.weights), matrix.basis * np.sqrt(abs(matrix.weights))
     capacitance = np.linalg.eigvalsh(np.diag(signs) + basis.T @ factor.solve(basis))
-    if (pivots < 0).sum() + (capacitance >= 0).sum() != (signs > 0).sum():
+    if (capacitance >= 0).sum() != (signs > 0).sum():
         return None
-    return float(np.log(abs(pivots)).sum() + np.log(abs(capacitance)).sum())
+    return factor.log_det + float(np.log(abs(capacitance)).sum())
 
 
 def scale_symmetric(matrix: csr_array, factors: Floats) -> csr_array:

@@ -46,21 +46,21 @@ class Nodewise:
             np.full_like(degrees, _FIRST_SUPPORT) if neighbourhood.graph is None else degrees + _LOOK_AHEAD
         )
         freedom = self.noise.freedom(n, covariance.k + np.maximum(degrees - 1, 0))
-        judge = _Judge(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
+        scorer = _Scorer(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
         support = support.clip(1, max(2, (n - covariance.k - self.noise.covariates) // 3))
-        followed = workers.distribute(_follow, tasks(working), correlation, support, judge)
+        followed = workers.distribute(_follow, tasks(working), correlation, support, scorer)
         choices, lambdas = [choice for choice, _ in followed], np.concatenate([lam for _, lam in followed])
         certificate = None
         if final:
             columns = solve_columns(correlation, working, lambdas, workers, support)
-            choices = workers.distribute(_prune, tasks(columns.sets), correlation, judge)
+            choices = workers.distribute(_prune, tasks(columns.sets), correlation, scorer)
             lambdas, certificate = columns.lambdas, columns.certificate
         chosen, evidence = zip(*choices, strict=True)
         return Selection(joined_by_or(join(chosen).to_sparse(np.concatenate(evidence))), lambdas, certificate)
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _Scorer:
     penalty: Penalty
     leniency: float
     noise: Noise
@@ -79,16 +79,16 @@ class _Judge:
         return evidence
 
 
-def _follow(sets: Sets, correlation: Covariance, support: Indices, judge: _Judge) -> tuple[_Choice, Floats]:
+def _follow(sets: Sets, correlation: Covariance, support: Indices, scorer: _Scorer) -> tuple[_Choice, Floats]:
     """The chosen neighbours, their evidence, and a λ at which the last of them has just arrived."""
     submatrices = correlation.submatrices(sets)
     paths = trace_paths(sets, submatrices, np.full(len(sets), _LEAST_LAMBDA), support[sets.columns])
-    evidence = judge.evidence(sets, submatrices, paths.arrival > 0)
+    evidence = scorer.evidence(sets, submatrices, paths.arrival > 0)
     chosen = (evidence > 0) | sets.is_owner
     last = sets.reduce(np.minimum, np.where(chosen, paths.arrival, 1))
     following = sets.reduce(np.maximum, paths.arrival * (paths.arrival < sets.spread(last) - 1e-9))
     return (sets.where(chosen), evidence[chosen]), (last + np.maximum(following, paths.reached)) / 2
 
 
-def _prune(sets: Sets, correlation: Covariance, judge: _Judge) -> _Choice:
-    return sets, judge.evidence(sets, correlation.submatrices(sets), ~sets.is_owner)
+def _prune(sets: Sets, correlation: Covariance, scorer: _Scorer) -> _Choice:
+    return sets, scorer.evidence(sets, correlation.submatrices(sets), ~sets.is_owner)

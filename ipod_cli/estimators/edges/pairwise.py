@@ -17,8 +17,7 @@ from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.options.estimation import Tilting
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers, blocks
-from ipod_cli.solvers.tilting.controls import Controls
-from ipod_cli.solvers.tilting.residuals import tilted_residuals
+from ipod_cli.solvers.tilting import Controls, tilted_residuals
 
 _MOST_CONTROLS = 20
 _PAIRS_PER_TASK = 4096

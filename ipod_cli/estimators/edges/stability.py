@@ -35,9 +35,9 @@ def _chosen_again(
     links: Callable[[Sample, Workers], csr_array],
     workers: Workers,
 ) -> Floats:
-    rows = problem.dataset.treated
+    rows = problem.weighted_rows
     units = rows.units()
     count = units.max() + 1
     kept = np.random.default_rng(seed).permutation(count) < round(_SHARE * count)
-    found = links(problem.treated.of_some(rows[kept[units]], workers), workers)
+    found = links(problem.weighted.of_some(rows[kept[units]], workers), workers)
     return found[residual.tocoo().coords] != 0

@@ -61,7 +61,7 @@ def information_criterion(search: Search, workers: Workers) -> float:
     log_strengths = -np.log1p(-(search.covariance.directions**2).sum(axis=0).clip(0, 1 - 1e-12))
     misfit = sequential_misfit(search.covariance, search.graph, n, workers)
     if p <= FEW_VARIABLES:  # Then a factor's penalty is small enough for the graph's loops to tip the scales.
-        residual, log_det = Refit(search.graph, n).by_likelihood(search.covariance, min(n // 20, 30), workers)
+        residual, log_det = Refit(search.graph, n).roughly(search.covariance, workers)
         misfit = min(misfit, search.covariance.trace(residual) - log_det - p)
     busier = np.maximum(*(degrees[end] for end in search.graph.tocoo().coords))
     edges = extended_bic(n, p / (busier / max(degrees.mean(), 1)).clip(1), START_GAMMA).sum() / 2

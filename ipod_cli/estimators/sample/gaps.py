@@ -63,7 +63,7 @@ class _Gaussian:
     @classmethod
     def fit(cls, values: Floats, units: Floats, workers: Workers) -> Self:
         n, p = values.shape
-        rows = Rows(values / units, np.ones(n), np.ones(n))
+        rows = Rows.of(values / units)
         sample = Sample.of(rows, np.ones(p), workers, least_spread=0.1)
         precision, eigenvalues = shrunk_precision(sample, rows, workers), sample.eigenvalues
         level, kept = precision.sparse[0, 0], slice(_WIDE_RANK if p >= n else None)

@@ -34,6 +34,10 @@ class Rows:
     observed: Mask | None = None
 
     @classmethod
+    def of(cls, values: Floats) -> Self:
+        return cls(values, np.ones(len(values)), np.ones(len(values)))
+
+    @classmethod
     def reduced(cls, read: Callable[[slice], tuple[Floats, Floats]], n: int, workers: Workers) -> Self:
         """Reduce n rows in one pass. `read` gives a run's values, centred roughly, and its intercept."""
         cells = deal_folds(n, _CELLS)
@@ -56,7 +60,7 @@ class Rows:
     def gaussian(cls, n: int, p: int, rng: np.random.Generator) -> Self:
         """n standard normal rows. Tall ones are drawn already reduced, by Bartlett's decomposition."""
         if not is_tall(n, p):
-            return cls(rng.standard_normal((n, p)), np.ones(n), np.ones(n))
+            return cls.of(rng.standard_normal((n, p)))
         counts = np.full(_CELLS, n / _CELLS)
         values = np.triu(rng.standard_normal((_CELLS, p + 1, p)))
         columns = np.arange(p)

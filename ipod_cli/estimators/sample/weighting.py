@@ -19,7 +19,7 @@ _LEAST_VOLATILITY = 0.25
 
 
 @dataclass(frozen=True)
-class Treatment:
+class Weighting:
     """Replace each row xₜ by (xₜ − a·xₜ₋₁) / σₜ, where σₜ² follows the squared norm of its residuals."""
 
     stride: int
@@ -33,36 +33,36 @@ class Treatment:
     median_norm: float = 1.0
 
     @classmethod
-    def fit(cls, pilot: Floats) -> Self:
+    def fit(cls, rows: Floats) -> Self:
         """Learn from some consecutive, standardised rows."""
-        n, stride = len(pilot), -(-pilot.shape[1] // _MOST_COLUMNS)
-        rows = pilot[:, ::stride]
-        treatment = cls(1, *_leading_axes(rows / np.sqrt(_norms(rows) + np.median(_norms(rows)))[:, None]))
-        cosines = _cosines(treatment._residuals(rows), lag=1)
+        n, stride = len(rows), -(-rows.shape[1] // _MOST_COLUMNS)
+        rows = rows[:, ::stride]
+        weighting = cls(1, *_leading_axes(rows / np.sqrt(_norms(rows) + np.median(_norms(rows)))[:, None]))
+        cosines = _cosines(weighting._residuals(rows), lag=1)
         # Centring alone makes neighbours correlate at −1/n.
         a = float(cosines.mean()) + 1 / n
         if abs(a) > max(_LEAST_AUTOCORRELATION, 4 * cosines.std() / np.sqrt(n)):
-            treatment = replace(treatment, autocorrelation=min(max(a, -0.99), 0.99))
-            rows = treatment.apply(rows, None)[0]
+            weighting = replace(weighting, autocorrelation=min(max(a, -0.99), 0.99))
+            rows = weighting.apply(rows, None)[0]
 
         # Gaussian residuals of effective dimension d have cosines of variance 1/d, and log squared norms of
         # variance ψ′(d/2) ≈ 2/d + 2/d² + 4/(3d³). Whatever is beyond that is volatility.
-        residuals = treatment._residuals(rows)
+        residuals = weighting._residuals(rows)
         share = np.mean([(_cosines(residuals, lag) ** 2).mean() for lag in range(n // 2, 0, -n // 8 or -1)])
         norms = _norms(residuals)
         median = float(np.median(norms))
         variance = np.log(norms + 1e-3 * median).var() + 1e-12
         reliability = 1 - 2 * share * (1 + share + 2 * share**2 / 3) / variance
         if reliability > max(_LEAST_RELIABILITY, 1 - 1 / (1 + 4 * np.sqrt(3 / n))):
-            treatment = replace(treatment, reliability=float(reliability), median_norm=median)
-        return replace(treatment, stride=stride)
+            weighting = replace(weighting, reliability=float(reliability), median_norm=median)
+        return replace(weighting, stride=stride)
 
     @property
     def is_needed(self) -> bool:
         return bool(self.autocorrelation or self.reliability)
 
     def apply(self, rows: Floats, before: Floats | None) -> tuple[Floats, Floats]:
-        """Treat a run of rows, given the row `before` it. Also returns what becomes of a column of ones."""
+        """A run of rows, given the row `before` it, and what becomes of a column of ones."""
         intercept = np.ones(len(rows))
         if a := self.autocorrelation:
             previous = np.vstack([rows[0] if before is None else before, rows[:-1]])
@@ -76,9 +76,9 @@ class Treatment:
             rows, intercept = rows * weights[:, None], intercept * weights
         return rows, intercept
 
-    def noise(self, pilot: Floats) -> tuple[Floats, Floats]:
-        """Each variable's excess kurtosis and lag-1 autocorrelation, in the residuals of the treated rows."""
-        rows, intercept = self.apply(pilot, None)
+    def noise(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Each variable's excess kurtosis and lag-1 autocorrelation, in the weighted rows' residuals."""
+        rows, intercept = self.apply(rows, None)
         rows = rows - np.outer(intercept, intercept @ rows / (intercept @ intercept))
         axes, damping = _leading_axes(rows[:, :: self.stride])
         factors = rows[:, :: self.stride] @ axes

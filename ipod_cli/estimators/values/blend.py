@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.sample.folds import cross_validate
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.estimators.search import Model, Search
@@ -25,53 +26,51 @@ _ROUNDS = 2
 _SIDE_BY_SIDE = 30_000
 """With more variables the folds take turns, to save memory and spread each one's columns over a cluster."""
 _WEIGHTS = np.linspace(0, 1, 51)
-_HEDGE = 0.3
+_DOUBTFUL_SHARE = 0.3
 """About the share of the doubtful edges that are real."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Blend:
     weight: float
     """The model's share of the blend."""
     from_raw_rows: bool
-    """Treated rows choose the graph. But treatment can distort the values, and then raw rows give these."""
+    """Weighted rows choose the graph. But weighting can distort the values, and then raw rows give these."""
 
 
-def hold_out(problem: Problem, k: int, select: Selector, workers: Workers) -> Verdict:
+def hold_out(problem: Problem, k: int, select: Selector, workers: Workers) -> Blend:
     """Reselect the model in each of three folds, and score every way of using it."""
-    folds = problem.dataset.raw.folds(_FOLDS)
-    held_out = [folds == fold for fold in range(_FOLDS)]
-    if problem.raw.p <= _SIDE_BY_SIDE:
-        losses = np.array(workers.distribute(_fold_losses, held_out, problem, k, select, workers))
-    else:
-        losses = np.array([_fold_losses(rows, problem, k, select, workers) for rows in held_out])
-    treated, raw = losses[:, 0], losses[:, -1]
-    # Raw rows estimate what was asked for, so they give way only to a treatment that wins in every fold.
-    from_raw_rows = problem.is_treated and not (treated.min(axis=1) < raw.min(axis=1)).all()
-    return Verdict(float(_WEIGHTS[(raw if from_raw_rows else treated).sum(axis=0).argmin()]), from_raw_rows)
+    folds, in_turn = problem.raw_rows.folds(_FOLDS), problem.raw.p > _SIDE_BY_SIDE
+    losses = np.array(
+        cross_validate(_fold_losses, folds, workers, problem, k, select, workers, in_turn=in_turn)
+    )
+    weighted, raw = losses[:, 0], losses[:, -1]
+    # Raw rows estimate what was asked for, so they give way only to a weighting that wins in every fold.
+    from_raw_rows = problem.is_weighted and not (weighted.min(axis=1) < raw.min(axis=1)).all()
+    return Blend(float(_WEIGHTS[(raw if from_raw_rows else weighted).sum(axis=0).argmin()]), from_raw_rows)
 
 
-def hedged(model: Model, doubtful: csr_array, search: Search, workers: Workers) -> Model:
+def averaged(model: Model, doubtful: csr_array, search: Search, workers: Workers) -> Model:
     """Average with a refit on a larger graph, so that edges too doubtful to list still count a little."""
     residual, _ = Refit(doubtful, search.sample.n).by_likelihood(search.covariance, 0, workers)
-    return Model(model.loadings, (1 - _HEDGE) * model.residual + _HEDGE * residual)
+    return Model(model.loadings, (1 - _DOUBTFUL_SHARE) * model.residual + _DOUBTFUL_SHARE * residual)
 
 
 def to_raw_units(precision: Precision, sample: Sample, raw: Sample) -> Floats:
-    """The factors that take an estimate from a sample's units to the raw sample's.
+    """The multipliers that take an estimate from a sample's units to the raw sample's.
 
-    Treatment keeps the covariance's shape but not its size, so the size is the one that suits the raw rows.
+    Weighting keeps the covariance's shape but not its size, so the size is the one that suits the raw rows.
     """
-    factors = raw.scale / sample.scale
+    units = raw.scale / sample.scale
     if sample is raw:
-        return factors
-    excess = raw.trace(precision.scaled(factors)) / sample.trace(precision)
-    return factors / np.sqrt(max(excess, 1e-12))
+        return units
+    excess = raw.trace(precision.scaled(units)) / sample.trace(precision)
+    return units / np.sqrt(max(excess, 1e-12))
 
 
 def _fold_losses(held_out: Mask, problem: Problem, k: int, select: Selector, workers: Workers) -> Floats:
-    """The loss at each weight: a row for the treated rows and, if they differ, one for the raw."""
-    dataset, rows = problem.dataset, problem.dataset.raw[held_out]
+    """The loss at each weight: a row for the weighted rows and, if they differ, one for the raw."""
+    rows = problem.raw_rows[held_out]
 
     def train(whole: Sample, all_rows: Rows) -> tuple[Sample, Precision]:
         training = all_rows[~held_out]
@@ -80,20 +79,22 @@ def _fold_losses(held_out: Mask, problem: Problem, k: int, select: Selector, wor
 
     def losses(search: Search, shrunk: Precision) -> Floats:
         model = search.quick_model(workers).precision
-        factors = to_raw_units(model, search.sample, raw)[:, None]
-        gaps = 1 if rows.observed is None else rows.observed.T
-        deviations = np.multiply(raw.deviations(rows).T, factors, order="C")
+        units = to_raw_units(model, search.sample, raw)[:, None]
+        observed = 1 if rows.observed is None else rows.observed.T
+        deviations = np.multiply(raw.deviations(rows).T, units, order="C")
         model_part, shrunk_part = (
-            ((part @ deviations) * (factors * gaps), part.diagonal() * factors[:, 0] ** 2)
+            ((part @ deviations) * (units * observed), part.diagonal() * units[:, 0] ** 2)
             for part in (model, shrunk)
         )
         return _losses(model_part, shrunk_part, rows)
 
-    raw, raw_shrunk = train(problem.raw, dataset.raw)
-    treated, shrunk = train(problem.treated, dataset.treated) if problem.is_treated else (raw, raw_shrunk)
-    search = Search.start(treated, k, workers).run(select, _ROUNDS, workers)
+    raw, raw_shrunk = train(problem.raw, problem.raw_rows)
+    weighted, shrunk = (
+        train(problem.weighted, problem.weighted_rows) if problem.is_weighted else (raw, raw_shrunk)
+    )
+    search = Search.start(weighted, k, workers).run(select, _ROUNDS, workers)
     sources = [(search, shrunk)]
-    if problem.is_treated:
+    if problem.is_weighted:
         sources.append((search.moved_to(raw, workers), raw_shrunk))
     return np.array([losses(*source) for source in sources])
 

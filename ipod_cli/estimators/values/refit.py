@@ -63,6 +63,10 @@ class Refit:
             )
         return scale_symmetric(precision, correlation.scale), log_det + 2 * np.log(correlation.scale).sum()
 
+    def roughly(self, covariance: Covariance, workers: Workers) -> tuple[csr_array, float]:
+        """The same after few steps, which is enough to compare graphs by."""
+        return self.by_likelihood(covariance, min(self._n // 20, 30), workers)
+
     def _shrunk(self, local: Floats, unlinked: Floats, target: Floats) -> tuple[csr_array, float]:
         """Move towards the estimate without edges, which is definite, until the likelihood stops rising."""
         tried: list[tuple[float, Floats, float]] = []
@@ -92,7 +96,8 @@ class Refit:
     def _local(self, correlation: Covariance, workers: Workers) -> tuple[Floats, Floats]:
         """The regressions' Ω and the correlations, on the pattern.
 
-        An edge averages what its two ends say, trusting the one with fewer neighbours more. The diagonal then
+        An edge averages its two ends' estimates, with more weight on the end that has fewer neighbours.
+         The diagonal then
         follows from diag(ΩC) = 1, as the likelihood's does, which offsets the edges' errors where it matters.
         """
         implied, correlations = regress_on_all(correlation, self._neighbours, workers)[:, self._places]
@@ -100,9 +105,9 @@ class Refit:
         if (unseen := ~known).any():
             correlations[unseen] = correlation.entries(self._rows[unseen], self._columns[unseen])
         crowded = self._degrees >= self._neighbours.sizes
-        trust = known * (np.where(crowded, 1e-3, 1) / np.maximum(self._degrees, 1))[self._rows]
-        said = trust * implied * unbiasing[self._rows]
-        values = (said + said[self._mirror]) / np.maximum(trust + trust[self._mirror], 1e-100)
+        weights = known * (np.where(crowded, 1e-3, 1) / np.maximum(self._degrees, 1))[self._rows]
+        weighted = weights * implied * unbiasing[self._rows]
+        values = (weighted + weighted[self._mirror]) / np.maximum(weights + weights[self._mirror], 1e-100)
         explained = -np.bincount(self._rows, values * correlations * ~self._on_diagonal)
         values[self._on_diagonal] = unbiasing + explained.clip(0)
         return values, correlations

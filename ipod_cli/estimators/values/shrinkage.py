@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.sparse import eye_array
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Mask
+from ipod_cli.estimators.sample.folds import cross_validate
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.dense import principal_root
@@ -24,31 +26,22 @@ def shrunk_precision(sample: Sample, rows: Rows, workers: Workers) -> Precision:
     # In the components' coordinates, the folds cost nothing that grows with p.
     scores = replace(rows, values=deviations @ root / np.sqrt(eigenvalues) if rank < p else deviations)
     folds = np.unique(rows.units(), return_inverse=True)[1] % _FOLDS
-    totals = np.sum(workers.map(_held_out_squares, range(folds.max() + 1), scores, folds, p), axis=0) / rows.n
+    totals = np.sum(cross_validate(_held_out_squares, folds, workers, scores, p), axis=0) / rows.n
     # The directions outside the sample, if there are any, share the last variance.
-    variances = _decreasing_fit(totals[:p], np.append(np.ones(rank), p - rank)[:p])
+    variances = isotonic_regression(
+        totals[:p], weights=np.append(np.ones(rank), p - rank)[:p], increasing=False
+    ).x
     precisions = 1 / variances.clip(_LEAST_VARIANCE * sample.covariance.total_variances.mean())
     identity = eye_array(p, format="csr")
     return Precision(precisions[-1] * identity, root, (precisions[:rank] - precisions[-1]) / eigenvalues)
 
 
-def _held_out_squares(fold: int, scores: Rows, folds: Indices, p: int) -> Floats:
+def _held_out_squares(held_out: Mask, scores: Rows, p: int) -> Floats:
     """The fold's sums of squares along the other folds' components, then along a direction outside these."""
-    training, held_out = scores[folds != fold], scores[folds == fold]
+    training = scores[~held_out]
     mean = training.mean
     eigenvalues, root = principal_root(training.centred(mean), Workers())
-    deviations = held_out.centred(mean)
+    deviations = scores[held_out].centred(mean)
     along = ((deviations @ root) ** 2).sum(axis=0) / eigenvalues
     outside = ((deviations**2).sum() - along.sum()) / max(p - len(along), 1)
     return np.append(along, np.full(scores.values.shape[1] + 1 - len(along), outside))
-
-
-def _decreasing_fit(values: Floats, weights: Floats) -> Floats:
-    """Isotonic regression. scipy has it, but importing scipy.optimize takes longer than a small fit."""
-    sums, masses = (np.append(0, np.cumsum(terms)) for terms in (values * weights, weights))
-    fit, start = np.empty(len(values)), 0
-    while start < len(values):
-        means = (sums[start + 1 :] - sums[start]) / (masses[start + 1 :] - masses[start])
-        stop = start + 1 + int(means.argmax())
-        fit[start:stop], start = means.max(), stop
-    return fit

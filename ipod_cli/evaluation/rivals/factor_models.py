@@ -10,20 +10,20 @@ from ipod_cli.arrays import Floats
 from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.masks import THRESHOLDS, soft_threshold
 from ipod_cli.evaluation.rivals.spectral import diagonal, factor_counts, principal_loadings
-from ipod_cli.evaluation.rivals.tuning import cross_validate, inner_folds, invert, second_moments
+from ipod_cli.evaluation.rivals.tuning import held_out_losses, invert, second_moments, tune
 from ipod_cli.linalg.precision import Precision
 
 
 def strict_factor_model(rows: Floats, k: int | None) -> Estimate:
     """Maximum likelihood with independent residuals. Cross-validation picks K within the criteria's range."""
 
-    def held_out_loss(k: int) -> float:
-        fits = ((_factor_analysis(training, k).precision, held) for training, held in inner_folds(rows))
-        return sum(precision.mahalanobis(held).mean() - precision.log_det() for precision, held in fits)
-
     counts = factor_counts(rows, k)
     grid = sorted({*counts, sum(counts) // len(counts)})
-    return _factor_analysis(rows, min(grid, key=held_out_loss) if len(grid) > 1 else grid[0])
+
+    def losses(training: Floats, held_out: Floats) -> list[float]:
+        return [_factor_analysis(training, k).precision.gaussian_loss(held_out) for k in grid]
+
+    return _factor_analysis(rows, grid[held_out_losses(losses, rows).argmin() if len(grid) > 1 else 0])
 
 
 def _factor_analysis(rows: Floats, k: int) -> Estimate:
@@ -49,6 +49,6 @@ def poet(rows: Floats, k: int | None) -> Estimate:
 
         return estimate
 
-    precision, (k, threshold) = cross_validate(candidates, list(product(counts, THRESHOLDS)), rows)
+    precision, (k, threshold) = tune(candidates, list(product(counts, THRESHOLDS)), rows)
     loadings = principal_loadings(rows, k)
     return Estimate(Precision.from_matrix(precision), {"threshold": threshold}, loadings=loadings)

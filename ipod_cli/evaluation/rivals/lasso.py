@@ -10,7 +10,7 @@ from ipod_cli.arrays import Floats
 from ipod_cli.errors import IpodError
 from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.spectral import factor_counts, principal_loadings, residual_correlation
-from ipod_cli.evaluation.rivals.tuning import gaussian_loss, second_moments
+from ipod_cli.evaluation.rivals.tuning import dense_loss
 
 # At scikit-learn's 1e-4, the columns' error can exceed the outer tolerance, which is then never met.
 _COLUMN_TOLERANCE = 1e-6
@@ -53,7 +53,7 @@ def _path(rows: Floats, k: int) -> Iterator[_Candidate]:
     for alpha in penalty_grid(correlation, n):
         try:
             precision = solve(correlation, alpha, enet_tol=_COLUMN_TOLERANCE)[1]
-            bic = gaussian_loss(precision, correlation) + _edges(precision) * np.log(n) / n
+            bic = dense_loss(precision, correlation) + _edges(precision) * np.log(n) / n
         except (FloatingPointError, np.linalg.LinAlgError):
             bic = np.inf
         else:
@@ -70,7 +70,7 @@ def _model_bic(estimate: Estimate, rows: Floats) -> float:
     assert estimate.graph is not None and estimate.loadings is not None
     (p, k), n = estimate.loadings.shape, len(rows)
     parameters = _edges(estimate.graph.toarray()) + p * k - k * (k - 1) // 2
-    return gaussian_loss(estimate.precision.to_dense(), second_moments(rows)) + parameters * np.log(n) / n
+    return estimate.precision.gaussian_loss(rows) + parameters * np.log(n) / n
 
 
 def _edges(precision: Floats) -> int:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.evaluation.rivals import Estimate
-from ipod_cli.evaluation.rivals.tuning import cross_validate, invert, second_moments
+from ipod_cli.evaluation.rivals.tuning import invert, second_moments, tune
 from ipod_cli.linalg.precision import Precision
 
 THRESHOLDS = np.geomspace(1, 0.01, 16).tolist()
@@ -27,7 +27,7 @@ def thresholding(rows: Floats) -> Estimate:
         covariance = second_moments(rows)
         return lambda threshold: invert(soft_threshold(covariance, threshold))
 
-    precision, threshold = cross_validate(candidates, THRESHOLDS, rows)
+    precision, threshold = tune(candidates, THRESHOLDS, rows)
     return Estimate(Precision.from_matrix(precision), {"threshold": threshold})
 
 
@@ -38,7 +38,7 @@ def tapering(rows: Floats) -> Estimate:
         covariance, lags = second_moments(rows), np.arange(rows.shape[1])
         return lambda width: invert(covariance * toeplitz(np.clip(2 - 2 * lags / width, 0, 1)))
 
-    precision, width = cross_validate(candidates, _widths(2 * rows.shape[1]), rows)
+    precision, width = tune(candidates, _widths(2 * rows.shape[1]), rows)
     return Estimate(Precision.from_matrix(precision), {"width": width})
 
 
@@ -50,7 +50,7 @@ def banding(rows: Floats) -> Estimate:
         return lambda width: _banded_precision(covariance, width)
 
     n, p = rows.shape
-    precision, width = cross_validate(candidates, [0, *_widths(min(p - 1, n // 4, 100))], rows)
+    precision, width = tune(candidates, [0, *_widths(min(p - 1, n // 4, 100))], rows)
     return Estimate.from_graph(csr_array(precision), width=width)
 
 

@@ -92,6 +92,6 @@ def factor_counts(rows: Floats, k: int | None = None) -> list[int]:
         if k >= min(p, n - 2):
             raise InputError(f"--k must be under {min(p, n - 2)} for {n:,} rows of {p:,} variables")
         return [k]
-    sample = Sample.of(Rows(rows, np.ones(n), np.ones(n)), np.ones(p), Workers())
+    sample = Sample.of(Rows.of(rows), np.ones(p), Workers())
     most = criteria.most_factors(sample.eigenvalues)
     return list(dict.fromkeys([criteria.ratio(sample.eigenvalues, most), criteria.bai_ng(2, sample, most)]))

@@ -1,6 +1,6 @@
 """Cross-validation for the rivals, and the dense algebra of their candidates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeAlias, TypeVar
 
@@ -8,38 +8,41 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.linalg import cholesky, lapack
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Mask
 from ipod_cli.errors import IpodError
-from ipod_cli.estimators.sample.folds import deal_folds
+from ipod_cli.estimators.sample.folds import cross_validate, deal_folds
+from ipod_cli.runtime.workers import Workers
 
-FOLDS = 3
+_FOLDS = 3
 
 Setting = TypeVar("Setting")
 Candidates: TypeAlias = Callable[[Floats], Callable[[Setting], Floats]]
 """Given centred rows, the map from a setting to Ω. It raises LinAlgError where Ω would be indefinite."""
 
 
-def inner_folds(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Training and held-out rows, centred by the former, without any column that is constant in these."""
-    folds = deal_folds(len(rows), FOLDS)
-    for fold in range(FOLDS):
-        training = folds != fold
-        centred = (rows - rows[training].mean(axis=0))[:, np.ptp(rows[training], axis=0) > 0]
-        yield centred[training], centred[~training]
+def held_out_losses(losses: Callable[[Floats, Floats], Sequence[float]], rows: Floats) -> Floats:
+    """The sums over three folds of losses(training rows, held-out rows), both centred by the former."""
+
+    def of_fold(held_out: Mask) -> Sequence[float]:
+        training = rows[~held_out]
+        centred = (rows - training.mean(axis=0))[:, np.ptp(training, axis=0) > 0]
+        return losses(centred[~held_out], centred[held_out])
+
+    return np.sum(cross_validate(of_fold, deal_folds(len(rows), _FOLDS), Workers()), axis=0)
 
 
-def cross_validate(
-    candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats
-) -> tuple[Floats, Setting]:
+def tune(candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats) -> tuple[Floats, Setting]:
     """The positive definite Ω whose setting has the best held-out likelihood, and that setting."""
-    losses = np.full((FOLDS, len(grid)), np.inf)
-    for fold, (training, held) in enumerate(inner_folds(rows)):
-        estimate, held_covariance = candidates(training), second_moments(held)
+
+    def losses(training: Floats, held_out: Floats) -> list[float]:
+        estimate, covariance, found = candidates(training), second_moments(held_out), [np.inf] * len(grid)
         for position, setting in enumerate(grid):
             with suppress(LinAlgError):
-                losses[fold, position] = gaussian_loss(estimate(setting), held_covariance)
+                found[position] = dense_loss(estimate(setting), covariance)
+        return found
+
     estimate = candidates(rows)
-    for position in np.argsort(losses.sum(axis=0), kind="stable"):
+    for position in np.argsort(held_out_losses(losses, rows), kind="stable"):
         with suppress(LinAlgError):
             return estimate(grid[position]), grid[position]
     raise IpodError("no setting gives a positive definite matrix")
@@ -49,7 +52,7 @@ def second_moments(rows: Floats) -> Floats:
     return rows.T @ rows / len(rows)
 
 
-def gaussian_loss(precision: Floats, covariance: Floats) -> float:
+def dense_loss(precision: Floats, covariance: Floats) -> float:
     """tr SΩ − log det Ω. Raises LinAlgError unless Ω is positive definite."""
     return float(np.vdot(covariance, precision) - 2 * np.log(cholesky(precision).diagonal()).sum())
 
