@@ -20,7 +20,6 @@ import psutil
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-import ipod_cli.data.formats.delimited  # noqa: F401
 from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.data.reading import read_table
 from ipod_cli.runtime.machine import usable_cores

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation import learning
 from ipod_cli.data.preparation.learning import Prepared
-from ipod_cli.data.reading import Source, read_table
-from ipod_cli.data.side_files import read_groups
+from ipod_cli.data.reading import Source, read_groups, read_table
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions

@@ -38,10 +38,6 @@ class Body:
     head: Frame
 
 
-class _NotCleanError(ValueError):
-    """The rows do not go on as they began."""
-
-
 def read_body(body: Body, workers: Workers) -> Frame | None:
     """The head's frame with all its rows, or None if any row is not like the first ones."""
     parse = _parse_cells if body.length >= WIDE else _parse_columns
@@ -54,9 +50,11 @@ def read_body(body: Body, workers: Workers) -> Frame | None:
     values = np.empty((lines.sum(), len(numeric)))
 
     def read_piece(piece: int) -> tuple[int, list[pa.Array]]:
-        numbers, text = parse(_transcoded(_read(spans[piece], body), body.encoding), body, numeric)
-        if len(numbers) > lines[piece]:  # Some lines end in CR alone.
-            raise _NotCleanError
+        data = _read(spans[piece], body)
+        data = data if body.encoding == "utf_8" else data.decode(body.encoding).encode()
+        numbers, text = parse(data, body, numeric)
+        if len(numbers) > lines[piece]:
+            raise ValueError("some lines end in CR alone")
         values[starts[piece] : starts[piece] + len(numbers)] = numbers
         return len(numbers), text
 
@@ -93,19 +91,14 @@ def _count_lines(span: tuple[int, int], body: Body) -> int:
     return 1 + int(np.count_nonzero(np.frombuffer(_read(span, body), np.uint8)[:-1] == ord("\n")))
 
 
-def _transcoded(data: bytes, encoding: str) -> bytes:
-    return data if encoding == "utf_8" else data.decode(encoding).encode()
-
-
 def _parse_columns(data: bytes, body: Body, numeric: Indices) -> _Piece:
     types = [pa.string() if column in body.head.text else pa.float64() for column in range(body.length)]
     conversion = {"null_values": body.notation.gaps, "decimal_point": body.notation.decimal}
     table = _read_csv(data, types, csv.ParseOptions(delimiter=body.delimiter), **conversion)
     if any(surplus.null_count < len(table) for surplus in table.columns[len(body.head.names) :]):
-        raise _NotCleanError
-    return to_matrix(table.select(numeric.tolist())), [
-        table[column].combine_chunks() for column in body.head.text
-    ]
+        raise ValueError("a cell lies beyond the names")
+    text = [table[column].combine_chunks() for column in body.head.text]
+    return to_matrix(table.select(numeric.tolist())), text
 
 
 def _parse_cells(data: bytes, body: Body, numeric: Indices) -> _Piece:
@@ -113,18 +106,17 @@ def _parse_cells(data: bytes, body: Body, numeric: Indices) -> _Piece:
     marker = f"\n{_ROW_END}\n".encode()
     lines = marker.join([*filter(None, (line.rstrip(b"\r\n") for line in io.BytesIO(data))), b""])
     parsing = csv.ParseOptions(delimiter="\x1f", ignore_empty_lines=False, newlines_in_values=True)
-    cells = _read_csv(lines.replace(body.delimiter.encode(), b"\n"), [pa.string()], parsing)[
-        0
-    ].combine_chunks()
+    table = _read_csv(lines.replace(body.delimiter.encode(), b"\n"), [pa.string()], parsing)
+    cells = table[0].combine_chunks()
     starts = np.arange(0, len(cells), body.length + 1)
     tail = [""] * (body.length - len(body.head.names)) + [_ROW_END]
     if any(cells.slice(start + len(body.head.names), len(tail)).to_pylist() != tail for start in starts):
-        raise _NotCleanError
+        raise ValueError("a row is of another length")
     is_numeric = np.zeros((len(starts), body.length + 1), bool)
     is_numeric[:, numeric] = True
     numbers, words = body.notation.parse(cells.filter(is_numeric.ravel()))
     if words.any():
-        raise _NotCleanError
+        raise ValueError("a word stands among the numbers")
     text = [
         pc.replace_substring(cells.take(starts + column), "\n", body.delimiter) for column in body.head.text
     ]

@@ -68,14 +68,9 @@ class Notation:
 
 def first_stray(cells: pa.Array, values: Floats, words: Mask) -> int | None:
     """The position of the first word in a column that was meant to be numeric. None in a text column."""
-    meant = np.count_nonzero(~np.isnan(values)) + np.count_nonzero(
-        matches(cells.filter(words), _NEARLY_A_NUMBER)
-    )
-    return (
-        int(words.argmax())
-        if words.any() and 2 * meant >= np.count_nonzero(words | ~np.isnan(values))
-        else None
-    )
+    numbers = np.count_nonzero(~np.isnan(values))
+    meant = numbers + np.count_nonzero(matches(cells.filter(words), _NEARLY_A_NUMBER))
+    return int(words.argmax()) if words.any() and 2 * meant >= numbers + words.sum() else None
 
 
 def holds_identifiers(cells: pa.Array) -> bool:

@@ -26,13 +26,12 @@ if TYPE_CHECKING:
 
 # Decoding a few columns at a time reuses their buffers, and keeps the peak near one matrix.
 _BATCH_CELLS = 1 << 20
-_ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, KeyError)
 
 
 def read_parquet(content: Content, options: InputOptions, workers: Workers) -> Frame:
     from pyarrow.parquet import ParquetFile
 
-    with damage_reported("Parquet file", *_ARROW_ERRORS), _arrow_file(content) as stream:
+    with damage_reported("Parquet file"), _arrow_file(content) as stream:
         file = ParquetFile(stream, pre_buffer=False)
         schema = file.schema_arrow
         if any(pa.types.is_nested(kind) for kind in schema.types):
@@ -45,13 +44,13 @@ def read_parquet(content: Content, options: InputOptions, workers: Workers) -> F
 
 
 def read_feather(content: Content, options: InputOptions, workers: Workers) -> Frame:
-    with damage_reported("Feather file", *_ARROW_ERRORS), _arrow_file(content) as stream:
+    with damage_reported("Feather file"), _arrow_file(content) as stream:
         table = pa.ipc.open_file(stream).read_all()
         return _from_arrow(table.schema, len(table), table.select, options, workers)
 
 
 def read_npy(content: Content) -> Frame:
-    with damage_reported(".npy file", ValueError, EOFError, SyntaxError), content.open() as stream:
+    with damage_reported(".npy file"), content.open() as stream:
         require_memory(2 * content.size, "reading the array", "cut it down")
         return from_array(np.load(stream, allow_pickle=False))
 
@@ -179,12 +178,9 @@ def _as_strings(cells: pa.Array) -> pa.Array:
         local = pc.local_timestamp(cells)
         if pc.floor_temporal(local, unit="day").equals(local):
             cells = local.cast(pa.date32())
-    try:
+    with suppress(pa.ArrowException):
         return pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
-    except pa.ArrowException:
-        return pa.array(
-            [None if cell is None else str(cell) for cell in cells.to_pylist()], pa.large_string()
-        )
+    return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.large_string())
 
 
 def _parsed_tuple(name: str) -> object:

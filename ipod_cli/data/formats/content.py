@@ -1,10 +1,9 @@
 """The bytes of an input, from a file or a pipe and decompressed; their digest, and the limits on size."""
 
 import io
-import lzma
+import re
 import sys
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,12 +16,8 @@ import xxhash
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.machine import format_bytes, require_memory
 
-_COMPRESSED = (
-    b"\x1f\x8b",
-    *(b"BZh%d1AY" % level for level in range(1, 10)),
-    b"\xfd7zXZ",
-    b"\x28\xb5\x2f\xfd",
-)  # gzip, bzip2, xz, zstd
+# gzip, bzip2, xz and zstd.
+_COMPRESSED = re.compile(rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd")
 ZIP = b"PK\x03\x04"
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 2_000_000
@@ -48,7 +43,7 @@ class Content:
 
     def digest(self) -> str:
         with self.open() as stream:
-            return digest_of(_pieces(stream, 1 << 20))
+            return digest_of(iter(partial(stream.read, 1 << 20), b""))
 
 
 def digest_of(pieces: Iterable[Any]) -> str:
@@ -74,15 +69,13 @@ def open_content(source: str | Path) -> Content:
 def unpacked(content: Content) -> Content:
     """Undo gzip, bzip2, xz or zstd, or take the one file of a zip archive. Workbooks stay zipped."""
     start = content.read(8)
-    if start.startswith(_COMPRESSED):
+    if _COMPRESSED.match(start):
         from xopen import xopen
 
-        # Each codec has an error class of its own.
-        with damage_reported("compressed file", Exception), content.open() as raw:
+        with damage_reported("compressed file"), content.open() as raw:
             return _held(xopen(raw, "rb", threads=0))
     if start.startswith(ZIP):
-        errors = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, EOFError, ValueError)
-        with damage_reported("zip archive", *errors), content.open() as raw, zipfile.ZipFile(raw) as archive:
+        with damage_reported("zip archive"), content.open() as raw, zipfile.ZipFile(raw) as archive:
             files = [
                 file for file in archive.infolist() if not (file.is_dir() or "__MACOSX" in file.filename)
             ]
@@ -93,26 +86,22 @@ def unpacked(content: Content) -> Content:
 
 
 @contextmanager
-def damage_reported(kind: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn a library's `errors` into an InputError."""
+def damage_reported(kind: str) -> Iterator[None]:
+    """Turn a library's failure into an InputError. Each codec and format has error classes of its own."""
     try:
         yield
     except (InputError, MemoryError):
         raise
-    except errors as error:
+    except Exception as error:
         raise InputError(f"this {kind} cannot be read, and may be damaged or cut off ({error})") from None
 
 
 def _held(stream: IO[bytes]) -> Content:
     held = io.BytesIO()
-    for piece in _pieces(stream, 1 << 24):
+    while piece := stream.read(1 << 24):
         held.write(piece)
         require_unpacked_size(held.tell())
     return Content(held.getvalue())
-
-
-def _pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
-    return iter(partial(stream.read, size), b"")
 
 
 def require_room(rows: int, columns: int, bytes_per_cell: int = 16) -> None:

@@ -83,7 +83,7 @@ def _decode(data: bytes, options: InputOptions) -> tuple[str, str]:
     """The text and its encoding. Few bytes of a numeric file are telling, so the candidates are few too."""
     text, encoding = None, options.encoding or ""
     if encoding:
-        with damage_reported(f"file, as --encoding {encoding},", UnicodeError, LookupError):
+        with damage_reported(f"file, as --encoding {encoding},"):
             text = data.decode(encoding)
     elif readings := charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10):
         text, encoding = str(readings[0]), readings[0].encoding

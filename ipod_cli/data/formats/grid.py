@@ -92,9 +92,9 @@ def _trimmed(cells: list[str]) -> pa.Array:
 
 def read_worksheets(content: Content, options: InputOptions) -> list[Grid]:
     """Of an Excel or OpenDocument workbook."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook
 
-    with damage_reported("workbook or archive of several files", CalamineError), content.open() as stream:
+    with damage_reported("workbook or archive of several files"), content.open() as stream:
         workbook = CalamineWorkbook.from_filelike(stream)
         sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names]
     grids = []

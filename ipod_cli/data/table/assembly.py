@@ -123,11 +123,8 @@ def _drop_summary_rows(table: Table, rows_are_variables: bool) -> Table:
         end -= 1
     if end == count:
         return table
-    note = warn(
-        "summary_rows",
-        "left out the totals or averages below the table",
-        table.rows.describe(np.arange(end, count)),
-    )
+    dropped = table.rows.describe(np.arange(end, count))
+    note = warn("summary_rows", "left out the totals or averages below the table", dropped)
     table = table.take_rows(slice(end))
     return replace(table, rows=replace(table.rows, in_input=end)).noted(note)
 

@@ -83,11 +83,9 @@ class Table:
 
     def at(self, positions: Indices | None) -> "Table":
         """The rows that stood at these positions in the input, in their present order. None takes all."""
-        return (
-            self
-            if positions is None
-            else self.take_rows(np.flatnonzero(np.isin(self.rows.positions, positions)))
-        )
+        if positions is None:
+            return self
+        return self.take_rows(np.flatnonzero(np.isin(self.rows.positions, positions)))
 
     def select(self, names: list[str]) -> "Table":
         """These variables, in this order."""
