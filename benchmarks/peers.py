@@ -20,7 +20,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.evaluation.rivals import Estimate
-from ipod_cli.evaluation.rivals.lasso import penalty_grid
+from ipod_cli.evaluation.rivals.likelihood import penalty_grid
 from ipod_cli.evaluation.rivals.spectral import principal_loadings, residual_correlation
 from ipod_cli.linalg.precision import Precision
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import Flag, auto
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -13,9 +14,8 @@ from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.evaluation.rivals import Estimate
-from ipod_cli.evaluation.rivals.factor_models import poet, strict_factor_model
-from ipod_cli.evaluation.rivals.lasso import factor_lasso, graphical_lasso
-from ipod_cli.evaluation.rivals.masks import banding, tapering, thresholding
+from ipod_cli.evaluation.rivals.likelihood import factor_lasso, graphical_lasso, strict_factor_model
+from ipod_cli.evaluation.rivals.masks import banding, poet, tapering
 from ipod_cli.evaluation.rivals.spectral import diagonal, ledoit_wolf, nonlinear_shrinkage, sample_inverse
 from ipod_cli.linalg.precision import scale_symmetric
 from ipod_cli.options.comparison import CompareOptions
@@ -127,7 +127,7 @@ METHODS = {
     "diagonal": Method(_rival(diagonal), "Independent variables", DEFAULT | GRAPH),
     "ledoit-wolf": Method(_rival(ledoit_wolf), "Linear shrinkage towards the identity", DEFAULT),
     "nonlinear-shrinkage": Method(_rival(nonlinear_shrinkage), "Each eigenvalue shrunk on its own", DEFAULT),
-    "thresholding": Method(_rival(thresholding), "Soft-thresholded covariance", DEFAULT | DENSE),
+    "thresholding": Method(_rival(partial(poet, k=0)), "Soft-thresholded covariance", DEFAULT | DENSE),
     "banding": Method(_rival(banding), "Banded Cholesky factor, for ordered variables", GRAPH | DENSE),
     "tapering": Method(_rival(tapering), "Tapered covariance, for ordered variables", DENSE),
     "factor-model": Method(_factor_rival(strict_factor_model), "Strict factor model", DEFAULT | GRAPH),

@@ -37,7 +37,23 @@ def draw(
     `tail_df` makes the rows multivariate Student-t, and `autocorrelation` makes them an AR(1); neither
     changes a row's covariance. The graph depends only on `seed` and p, so samples of any size can share it.
     """
-    _validate(graph, n, p, k, seed, tail_df, autocorrelation, loading_scale)
+    rules = [
+        (callable(graph) or graph in GRAPHS, f"the graph must be one of {', '.join(GRAPHS)}, not {graph!r}"),
+        (n >= 1, "--n must be at least 1"),
+        (p >= 2, "--p must be at least 2"),
+        (0 <= k < p, "--k must be from 0 up, and less than --p"),
+        (seed >= 0, "--seed cannot be negative"),
+        (
+            tail_df is None or 2 < tail_df < np.inf,
+            "--tail-df must be above 2, or the rows have no covariance",
+        ),
+        (-1 < autocorrelation < 1, "--autocorrelation must lie between -1 and 1"),
+        (0 < loading_scale <= 1000, "--loading-scale must be above 0, and at most 1000"),
+    ]
+    for holds, message in rules:
+        if not holds:
+            raise InputError(message)
+
     graph_rng, loading_rng, row_rng = np.random.default_rng(seed).spawn(3)
     unscaled = (GRAPHS[graph] if isinstance(graph, str) else graph)(p, graph_rng)
     residuals = SparseGaussian(unscaled, workers or Workers())
@@ -75,31 +91,3 @@ def _autoregress(rows: Floats, a: float) -> None:
     rows[1:] *= np.sqrt(1 - a**2)
     for t in range(1, len(rows)):
         rows[t] += a * rows[t - 1]
-
-
-def _validate(
-    graph: str | Family,
-    n: int,
-    p: int,
-    k: int,
-    seed: int,
-    tail_df: float | None,
-    autocorrelation: float,
-    loading_scale: float,
-) -> None:
-    rules = [
-        (callable(graph) or graph in GRAPHS, f"the graph must be one of {', '.join(GRAPHS)}, not {graph!r}"),
-        (n >= 1, "--n must be at least 1"),
-        (p >= 2, "--p must be at least 2"),
-        (0 <= k < p, "--k must be from 0 up, and less than --p"),
-        (seed >= 0, "--seed cannot be negative"),
-        (
-            tail_df is None or 2 < tail_df < np.inf,
-            "--tail-df must be above 2, or the rows have no covariance",
-        ),
-        (-1 < autocorrelation < 1, "--autocorrelation must lie between -1 and 1"),
-        (0 < loading_scale <= 1000, "--loading-scale must be above 0, and at most 1000"),
-    ]
-    for holds, message in rules:
-        if not holds:
-            raise InputError(message)

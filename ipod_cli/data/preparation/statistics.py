@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -25,25 +24,10 @@ class Ranges:
 
     @classmethod
     def of(cls, values: Floats, workers: Workers) -> Self:
-        """One pass, in tiles that stay in the cache in either memory order."""
-        n, p = values.shape
-        height = min(n, max(2048, _BLOCK_CELLS // p))
-        tiles = list(product(blocks(n, height), blocks(p, _BLOCK_CELLS // height)))
-        whole = cls(np.full(p, np.nan), np.full(p, np.nan), np.zeros(p, bool))
-        for (_, columns), part in zip(
-            tiles, workers.map(lambda tile: cls._of_tile(values[tile]), tiles), strict=True
-        ):
-            whole.low[columns] = np.fmin(whole.low[columns], part.low)
-            whole.high[columns] = np.fmax(whole.high[columns], part.high)
-            whole.has_gaps[columns] |= part.has_gaps
-        return whole
-
-    @classmethod
-    def _of_tile(cls, tile: Floats) -> Self:
-        low = tile.min(axis=0)
+        low, high = workers.map(lambda extreme: extreme.reduce(values), [np.minimum, np.maximum])
         if (has_gaps := np.isnan(low)).any():
-            return cls(np.fmin.reduce(tile), np.fmax.reduce(tile), has_gaps)
-        return cls(low, tile.max(axis=0), has_gaps)
+            low, high = workers.map(lambda extreme: extreme.reduce(values), [np.fmin, np.fmax])
+        return cls(low, high, has_gaps)
 
     def __getitem__(self, columns: Mask) -> "Ranges":
         return Ranges(self.low[columns], self.high[columns], self.has_gaps[columns])

@@ -1,6 +1,8 @@
 """Rivals that shrink or zero entries by their size or their distance from the diagonal."""
 
 from collections.abc import Callable
+from functools import cache
+from itertools import product
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, toeplitz
@@ -8,6 +10,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.evaluation.rivals import Estimate
+from ipod_cli.evaluation.rivals.spectral import factor_counts, principal_loadings
 from ipod_cli.evaluation.rivals.tuning import invert, second_moments, tune
 from ipod_cli.linalg.precision import Precision
 
@@ -22,13 +25,26 @@ def soft_threshold(covariance: Floats, threshold: float) -> Floats:
     return covariance - covariance.clip(-limits, limits)
 
 
-def thresholding(rows: Floats) -> Estimate:
-    def candidates(rows: Floats) -> Callable[[float], Floats]:
-        covariance = second_moments(rows)
-        return lambda threshold: invert(soft_threshold(covariance, threshold))
+def poet(rows: Floats, k: int | None) -> Estimate:
+    """Principal components, plus the rest of S thresholded (Fan, Liao and Mincheva 2013).
 
-    precision, threshold = tune(candidates, THRESHOLDS, rows)
-    return Estimate(Precision.from_matrix(precision), {"threshold": threshold})
+    With K = 0 it is plain thresholding.
+    """
+    counts = factor_counts(rows, k)
+
+    def candidates(rows: Floats) -> Callable[[tuple[int, float]], Floats]:
+        covariance, loadings = second_moments(rows), principal_loadings(rows, max(counts))
+        common = cache(lambda k: loadings[:, :k] @ loadings[:, :k].T)
+
+        def estimate(setting: tuple[int, float]) -> Floats:
+            k, threshold = setting
+            return invert(common(k) + soft_threshold(covariance - common(k), threshold))
+
+        return estimate
+
+    precision, (k, threshold) = tune(candidates, list(product(counts, THRESHOLDS)), rows)
+    loadings = principal_loadings(rows, k)
+    return Estimate(Precision.from_matrix(precision), {"threshold": threshold}, loadings=loadings)
 
 
 def tapering(rows: Floats) -> Estimate:

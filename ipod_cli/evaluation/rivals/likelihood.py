@@ -1,24 +1,41 @@
-"""The graphical lasso, alone and after factors, through scikit-learn."""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Rivals that maximise a likelihood, through scikit-learn: factor analysis, and the graphical lasso."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import IpodError
 from ipod_cli.evaluation.rivals import Estimate
-from ipod_cli.evaluation.rivals.spectral import factor_counts, principal_loadings, residual_correlation
-from ipod_cli.evaluation.rivals.tuning import dense_loss
+from ipod_cli.evaluation.rivals.spectral import (
+    diagonal,
+    factor_counts,
+    principal_loadings,
+    residual_correlation,
+)
+from ipod_cli.evaluation.rivals.tuning import dense_loss, held_out_losses
 
 # At scikit-learn's 1e-4, the columns' error can exceed the outer tolerance, which is then never met.
 _COLUMN_TOLERANCE = 1e-6
 
 
-class _Candidate(NamedTuple):
-    bic: float
-    estimate: Estimate
+def strict_factor_model(rows: Floats, k: int | None) -> Estimate:
+    """Maximum likelihood with independent residuals. Cross-validation picks K within the criteria's range."""
+    counts = factor_counts(rows, k)
+    grid = sorted({*counts, sum(counts) // len(counts)})
+
+    def losses(training: Floats, held_out: Floats) -> list[float]:
+        return [_factor_analysis(training, k).precision.gaussian_loss(held_out) for k in grid]
+
+    return _factor_analysis(rows, grid[held_out_losses(losses, rows).argmin() if len(grid) > 1 else 0])
+
+
+def _factor_analysis(rows: Floats, k: int) -> Estimate:
+    from sklearn.decomposition import FactorAnalysis
+
+    if k == 0:
+        return diagonal(rows)
+    model = FactorAnalysis(k).fit(rows)
+    return Estimate.from_graph(diags_array(1 / model.noise_variance_, format="csr"), model.components_.T)
 
 
 def graphical_lasso(rows: Floats) -> Estimate:
@@ -30,10 +47,10 @@ def graphical_lasso(rows: Floats) -> Estimate:
 
 def factor_lasso(rows: Floats, k: int | None) -> Estimate:
     """Principal components, the lasso on the residual correlations, and Woodbury (Lee and Seregina)."""
-    winners = [min(path, key=lambda c: c.bic) for k in factor_counts(rows, k) if (path := [*_path(rows, k)])]
+    winners = [estimate for k in factor_counts(rows, k) if (estimate := _best_penalty(rows, k))]
     if not winners:
         raise IpodError("scikit-learn's solver fails at every penalty")
-    return min((winner.estimate for winner in winners), key=lambda estimate: _model_bic(estimate, rows))
+    return min(winners, key=lambda estimate: _model_bic(estimate, rows))
 
 
 def penalty_grid(correlation: Floats, n: int) -> Floats:
@@ -43,26 +60,25 @@ def penalty_grid(correlation: Floats, n: int) -> Floats:
     return np.geomspace(max(least, abs(correlation - np.eye(p)).max()), least, 10)
 
 
-def _path(rows: Floats, k: int) -> Iterator[_Candidate]:
-    """The fits at falling penalties, until BIC has twice failed to improve: the densest are the slowest."""
+def _best_penalty(rows: Floats, k: int) -> Estimate | None:
+    """By BIC. Penalties fall until it has twice failed to improve: the densest fits are the slowest."""
     from sklearn.covariance import graphical_lasso as solve
 
     n, loadings = len(rows), principal_loadings(rows, k)
     correlation, deviations = residual_correlation(rows, loadings)
-    least, setbacks = np.inf, 0
+    best, least, setbacks = None, np.inf, 0
     for alpha in penalty_grid(correlation, n):
         try:
             precision = solve(correlation, alpha, enet_tol=_COLUMN_TOLERANCE)[1]
             bic = dense_loss(precision, correlation) + _edges(precision) * np.log(n) / n
         except (FloatingPointError, np.linalg.LinAlgError):
             bic = np.inf
-        else:
+        if bic < least:
             graph = csr_array(precision / np.outer(deviations, deviations))
-            yield _Candidate(bic, Estimate.from_graph(graph, loadings, alpha=float(alpha)))
-        setbacks += bic >= least
-        least = min(least, bic)
-        if setbacks == 2:
-            return
+            best, least = Estimate.from_graph(graph, loadings, alpha=float(alpha)), bic
+        elif (setbacks := setbacks + 1) == 2:
+            break
+    return best
 
 
 def _model_bic(estimate: Estimate, rows: Floats) -> float:
