@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ipod_cli.results.report.pages import write_comparison_report, write_factor_report, write_fit_report
     from ipod_cli.results.result import Result, load
 
+    __version__: str
+
 __all__ = [
     "DataWarning",
     "FactorResult",

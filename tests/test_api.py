@@ -1,4 +1,5 @@
 import inspect
+import weakref
 from dataclasses import fields
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ipod_cli
+from ipod_cli.api.runner import Runner
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import IpodOptions, TiltOptions
+from ipod_cli.options.running import RunOptions
 
 RETURNS = Path(__file__).parents[1] / "sample_data" / "returns.csv"
 
@@ -107,3 +110,14 @@ def test_save_never_overwrites_the_input(frame, tmp_path):
     frame.to_csv(tmp_path / "factors.csv")
     with pytest.raises(ipod_cli.InputError, match="is an input"):
         ipod_cli.ipod(tmp_path / "factors.csv").save(tmp_path, force=True)
+
+
+def test_a_fit_does_not_hold_the_input_as_it_was_read():
+    values = np.random.default_rng(0).lognormal(size=(30, 4))
+    with Runner(InputOptions(transform="log"), RunOptions(jobs=1)) as runner:
+        table = runner.read(values)
+        tables, raw = [table], weakref.ref(table)
+        del table
+        prepared = runner.start(tables.pop, None)
+    assert raw() is None
+    assert np.allclose(prepared.values, np.log(values))

@@ -16,9 +16,9 @@ from ipod_cli.options.comparison import SimulateOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import FactorOptions, IpodOptions, Options, TiltOptions
 from ipod_cli.results.factor_result import FactorResult
-from ipod_cli.results.provenance import describe_input, describe_run
 from ipod_cli.results.result import Result
 from ipod_cli.results.simulated import SimulatedData
+from ipod_cli.results.store.summary import describe_input, describe_run
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
@@ -49,7 +49,7 @@ def estimate_k(
     with naming_errors(prepared):
         count = count_factors(prepared.observations, options, workers)
     provenance = describe_input(prepared) | describe_run([options, reading], workers.seconds)
-    return FactorResult.of(count, names=prepared.names, notes=prepared.notes, provenance=provenance)
+    return FactorResult(**vars(count), names=prepared.names, notes=prepared.notes, provenance=provenance)
 
 
 def simulate(graph: str, options: SimulateOptions, workers: Workers) -> SimulatedData:
@@ -62,7 +62,7 @@ def simulate(graph: str, options: SimulateOptions, workers: Workers) -> Simulate
     provenance: dict[str, Any] = {"n": n} | describe_run([options], workers.seconds)
     provenance["options"]["graph"] = graph
     names = [f"x{j:0{len(str(p))}}" for j in range(1, p + 1)]
-    return SimulatedData(drawn.values, Result.of(drawn.truth, names=names, provenance=provenance))
+    return SimulatedData(drawn.values, Result(**vars(drawn.truth), names=names, provenance=provenance))
 
 
 def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
@@ -72,8 +72,8 @@ def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
         labels = np.asarray(labels) if pa.types.is_integer(labels.type) else labels.to_pylist()
     if not fit.positive_definite:
         notes += (warn("indefinite", "the estimate is not positive definite; without --plain it always is"),)
-    return Result.of(
-        fit,
+    return Result(
+        **vars(fit),
         names=prepared.names,
         row_labels=labels,
         row_label_name=prepared.row_label_name,

@@ -15,9 +15,9 @@ from ipod_cli.evaluation.scoring import Contest, score_methods
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.results.comparison import Comparison
-from ipod_cli.results.provenance import describe_run
 from ipod_cli.results.references import Reference, read_reference
 from ipod_cli.results.result import Result
+from ipod_cli.results.store.summary import describe_run
 from ipod_cli.runtime.workers import Workers
 
 

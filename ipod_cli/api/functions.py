@@ -30,7 +30,7 @@ class DataWarning(UserWarning):
     """Something was dropped or filled, or needs a look. The result's `notes` hold the details."""
 
 
-def _accepts(*sets: type[OptionSet], without: Collection[str] = ()) -> Callable[[Function], Function]:
+def accepts(*sets: type[OptionSet], without: Collection[str] = ()) -> Callable[[Function], Function]:
     """Spell out a function's `**options` in its signature, and refuse any other keyword."""
 
     def decorate(function: Function) -> Function:
@@ -41,8 +41,9 @@ def _accepts(*sets: type[OptionSet], without: Collection[str] = ()) -> Callable[
 
         @wraps(function)
         def checked(*arguments: Any, **options: Any) -> Any:
-            signature.bind(*arguments, **options)
-            return function(*arguments, **options)
+            given = signature.bind(*arguments, **options)
+            given.apply_defaults()
+            return function(*given.args, **given.kwargs)
 
         checked.__signature__ = signature  # type: ignore[attr-defined]
         return cast(Function, checked)
@@ -50,7 +51,7 @@ def _accepts(*sets: type[OptionSet], without: Collection[str] = ()) -> Callable[
     return decorate
 
 
-@_accepts(IpodOptions, InputOptions, RunOptions)
+@accepts(IpodOptions, InputOptions, RunOptions)
 def ipod(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by IPOD: factors, then CLIME, refit and blend.
 
@@ -59,19 +60,19 @@ def ipod(data: Source, **options: Any) -> Result:
     return _run(analyses.estimate, IpodOptions.of(options), data, options)
 
 
-@_accepts(TiltOptions, InputOptions, RunOptions)
+@accepts(TiltOptions, InputOptions, RunOptions)
 def tilt(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by pairwise tilting. `data` is as for `ipod`."""
     return _run(analyses.estimate, TiltOptions.of(options), data, options)
 
 
-@_accepts(FactorOptions, InputOptions, RunOptions)
+@accepts(FactorOptions, InputOptions, RunOptions)
 def estimate_k(data: Source, **options: Any) -> FactorResult:
     """Count the hidden factors by every criterion. `data` is as for `ipod`."""
     return _run(analyses.estimate_k, FactorOptions.of(options), data, options)
 
 
-@_accepts(CompareOptions, InputOptions, RunOptions)
+@accepts(CompareOptions, InputOptions, RunOptions)
 def compare(
     data: Source,
     *,
@@ -92,7 +93,7 @@ def compare(
     return _run(partial(run_comparison, truth=truth, estimates=outside), settings, data, options)
 
 
-@_accepts(SimulateOptions, RunOptions, without=("scheduler", "strict"))
+@accepts(SimulateOptions, RunOptions, without=("scheduler", "strict"))
 def simulate(graph: str, **options: Any) -> SimulatedData:
     """Draw n rows of p variables from k factors and residuals that follow `graph`, with the truth."""
     with Runner(InputOptions(), RunOptions.of(options)) as runner:

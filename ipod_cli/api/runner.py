@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
@@ -12,6 +13,7 @@ from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.data.reading import Source, read_groups, read_table
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
+from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.running import OutputOptions, RunOptions
 from ipod_cli.results.export.graphml import write_graphml
@@ -85,8 +87,9 @@ class Runner:
 
     def run(self, analyse: Analysis[Outcome], options: object, source: Source) -> Outcome:
         """All the steps, for one input."""
+        relearn = isinstance(options, CompareOptions)
         with self.open_folder() as folder:
-            prepared = self.start(partial(self.read, source), folder)
+            prepared = self.start(partial(self.read, source), folder, relearn)
             outcome = analyse(prepared, self.reading, options, self.workers)
             self.finish(prepared, outcome, folder)
         if self._listener:
@@ -103,8 +106,13 @@ class Runner:
         with self.workers.stage("reading"):
             return read_table(source, self.reading, self.workers)
 
-    def start(self, read: Callable[[], Table], folder: OutputFolder | None) -> Prepared:
-        """Read and prepare an input, and raise now whatever would stop its outcome from being written."""
+    def start(
+        self, read: Callable[[], Table], folder: OutputFolder | None, relearn: bool = False
+    ) -> Prepared:
+        """Read and prepare an input, and raise now whatever would stop its outcome from being written.
+
+        The input as read is let go, unless the analysis will `relearn` from it.
+        """
         if folder is not None:
             folder.require_free(self.files)
         table = read()
@@ -115,7 +123,7 @@ class Runner:
         self._announce(prepared.notes, prepared.source)
         if self.output.groups:
             read_groups(self.output.groups, prepared.names)
-        return prepared
+        return prepared if relearn else replace(prepared, unprepared=None)
 
     def finish(self, prepared: Prepared, outcome: Outcome, folder: OutputFolder | None) -> None:
         self._announce(outcome.notes[len(prepared.notes) :], prepared.source)
@@ -127,7 +135,7 @@ class Runner:
         output = self.output
         with self.workers.stage("writing"):
             contents = outcome.contents(format=output.format, dense=output.dense, workers=self.workers)
-            contents = contents.adding(self._extra_files(outcome))
+            contents = replace(contents, files={**contents.files, **self._extra_files(outcome)})
             folder.publish(contents)
         return contents.names()
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from inspect import Parameter, Signature
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ipod_cli.api import functions
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES
-from ipod_cli.options.declaration import keyword, offered
 from ipod_cli.options.estimation import IpodOptions, Options, TiltOptions
 from ipod_cli.options.running import RunOptions
 from ipod_cli.results.result import Result
@@ -72,15 +70,12 @@ class _Covariance(EmpiricalCovariance):
 
 def _constructor(options: type[Options]) -> Callable[..., None]:
     """An `__init__` that takes an estimator's options and `jobs`. scikit-learn reads its signature."""
-    entries = [*offered(options).values(), offered(RunOptions)["jobs"]]
-    signature = Signature([Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *map(keyword, entries)])
 
+    @functions.accepts(options, RunOptions, without=("scheduler", "strict", "progress"))
     def __init__(self: _Covariance, **parameters: Any) -> None:
-        signature.bind(self, **parameters)
-        for entry in entries:
-            setattr(self, entry.name, parameters.get(entry.name, entry.default))
+        for name, value in parameters.items():
+            setattr(self, name, value)
 
-    __init__.__signature__ = signature  # type: ignore[attr-defined]
     return __init__
 
 

@@ -12,10 +12,9 @@ from ipod_cli.evaluation.scoring import TRUTH_FIGURES, Score
 from ipod_cli.options.running import Format
 from ipod_cli.results.export.formats import sheet_files
 from ipod_cli.results.export.sheet import Sheet
-from ipod_cli.results.provenance import describe_input, describe_notes
 from ipod_cli.results.result import Result
 from ipod_cli.results.store.folder import Contents, Storable
-from ipod_cli.results.store.manifest import FORMAT_VERSION
+from ipod_cli.results.store.summary import FORMAT_VERSION, describe_input, describe_notes
 from ipod_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:

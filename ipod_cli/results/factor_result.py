@@ -1,8 +1,8 @@
 """What `estimate_k` returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from ipod_cli.options.running import Format
 from ipod_cli.results.export.formats import sheet_files
 from ipod_cli.results.export.sheet import Sheet
 from ipod_cli.results.export.tables import loading_columns
-from ipod_cli.results.provenance import describe_notes
 from ipod_cli.results.store.folder import Contents, Storable
-from ipod_cli.results.store.manifest import FORMAT_VERSION, plain
+from ipod_cli.results.store.summary import FORMAT_VERSION, describe_notes, plain
 from ipod_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -29,11 +28,6 @@ class FactorResult(FactorCount, Storable):
     notes: tuple[Note, ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """The entries of `summary` that the count doesn't hold: `n`, `p`, the input, the options, the times."""
-
-    @classmethod
-    def of(cls, count: FactorCount, **labels: Any) -> Self:
-        """Add `names` and this class's other fields to a count."""
-        return cls(**{entry.name: getattr(count, entry.name) for entry in fields(FactorCount)}, **labels)
 
     def __repr__(self) -> str:
         return f"<FactorResult: k={self.k}, criteria={self.criteria}>"

@@ -27,22 +27,6 @@ class Network:
         return len(self.source)
 
 
-def network_of(fit: Fit) -> Network:
-    upper = csr_array(triu(fit.residual_precision, k=1))
-    upper.eliminate_zeros()
-    pairs = upper.tocoo()
-    diagonal = fit.residual_precision.diagonal()
-    root = np.sqrt(np.where(diagonal > 0, diagonal, np.nan))
-    partial = -pairs.data / (root[pairs.row] * root[pairs.col])
-    order = np.argsort(-np.abs(partial), kind="stable")
-    source, target = pairs.row[order].astype(np.int64), pairs.col[order].astype(np.int64)
-    stability = None
-    if fit.stability is not None:
-        stability = fit.stability[source, target] if len(order) else np.empty(0)
-    degree = np.bincount(np.concatenate([source, target]), minlength=len(diagonal))
-    return Network(source, target, partial[order], pairs.data[order], stability, degree)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class NamedFit(Fit):
     names: list[str]
@@ -56,4 +40,16 @@ class NamedFit(Fit):
     @cached_property
     def network(self) -> Network:
         """The edges as arrays of positions."""
-        return network_of(self)
+        upper = csr_array(triu(self.residual_precision, k=1))
+        upper.eliminate_zeros()
+        pairs = upper.tocoo()
+        diagonal = self.residual_precision.diagonal()
+        root = np.sqrt(np.where(diagonal > 0, diagonal, np.nan))
+        partial = -pairs.data / (root[pairs.row] * root[pairs.col])
+        order = np.argsort(-np.abs(partial), kind="stable")
+        source, target = pairs.row[order].astype(np.int64), pairs.col[order].astype(np.int64)
+        stability = None
+        if self.stability is not None:
+            stability = self.stability[source, target] if len(order) else np.empty(0)
+        degree = np.bincount(np.concatenate([source, target]), minlength=len(diagonal))
+        return Network(source, target, partial[order], pairs.data[order], stability, degree)

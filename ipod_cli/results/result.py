@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,15 +13,13 @@ from numpy.typing import ArrayLike
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.notes import Note
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import Fit
 from ipod_cli.options.running import DENSE_LIMIT, Format
 from ipod_cli.results.export import tables
 from ipod_cli.results.export.formats import sheet_files
 from ipod_cli.results.network import NamedFit
-from ipod_cli.results.provenance import describe_notes, notes_in
 from ipod_cli.results.store.folder import Contents, Storable
-from ipod_cli.results.store.manifest import FORMAT_VERSION, plain, read_summary
 from ipod_cli.results.store.model import MODEL, read_model, write_model
+from ipod_cli.results.store.summary import FORMAT_VERSION, describe_notes, plain, read_summary
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
 
@@ -39,11 +37,6 @@ class Result(NamedFit, Storable):
     """The entries of `summary` that the fit doesn't hold: `n`, the input, the options, the times."""
 
     __array_ufunc__ = None  # Makes `array @ result` call __rmatmul__.
-
-    @classmethod
-    def of(cls, fit: Fit, **labels: Any) -> Self:
-        """Add `names` and this class's other fields to a fit."""
-        return cls(**{entry.name: getattr(fit, entry.name) for entry in fields(Fit)}, **labels)
 
     def __repr__(self) -> str:
         return f"<Result of {self.method}: p={len(self.names)}, k={self.k}, {len(self.network)} edges>"
@@ -114,10 +107,7 @@ class Result(NamedFit, Storable):
         return self._frame(self.to_dense(), everything, everything)
 
     def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
-        sheets = {
-            "edges": tables.edges_sheet(self),
-            "variables": tables.variables_sheet(self),
-        }
+        sheets = {"edges": tables.edges_sheet(self), "variables": tables.variables_sheet(self)}
         if factors := tables.factors_sheet(self):
             sheets["factors"] = factors
         if dense or len(self.names) <= DENSE_LIMIT:
@@ -154,6 +144,6 @@ def load(folder: str | os.PathLike[str]) -> Result:
         **arrays,
         **{name: summary[name] for name in ("method", "positive_definite", "blend_weight", "details")},
         certificate=certificate and Certificate(**certificate),
-        notes=notes_in(summary),
+        notes=tuple(Note(**note | {"items": tuple(note["items"])}) for note in summary["notes"]),
         provenance=summary,
     )

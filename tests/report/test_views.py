@@ -14,9 +14,8 @@ from ipod_cli.results.report.factors import view_factors
 from ipod_cli.results.report.graph import strongest_part, view_graph
 from ipod_cli.results.report.heat_map import view_heat_map
 from ipod_cli.results.report.layout import lay_out
-from ipod_cli.results.report.pages import write_fit_report
+from ipod_cli.results.report.pages import view_run, write_fit_report
 from ipod_cli.results.report.ranking import view_ranking
-from ipod_cli.results.report.run import view_run
 from tests.report.examples import chain, linked, numbered
 
 
@@ -52,7 +51,7 @@ def test_a_long_chain_is_coiled_to_fill_the_picture():
     ("first", "period"), [("2024-01-02", "2024-01-02 to z"), ("student", ""), (None, "")]
 )
 def test_only_dates_make_a_period(first, period):
-    assert view_run({"first_row": first, "last_row": "z"}, ()).period == period
+    assert view_run({"first_row": first, "last_row": "z"}, ())["period"] == period
 
 
 def test_the_heat_map_puts_linked_variables_side_by_side():

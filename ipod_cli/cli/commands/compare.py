@@ -16,7 +16,7 @@ from ipod_cli.errors import IpodError
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.running import OutputOptions, RunOptions
-from ipod_cli.results.store.manifest import SUMMARY
+from ipod_cli.results.store.summary import SUMMARY
 
 if TYPE_CHECKING:
     from ipod_cli.results.comparison import Comparison

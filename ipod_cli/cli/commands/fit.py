@@ -76,8 +76,8 @@ def _fit(
     from ipod_cli.cli.batch import Batch, is_batch
     from ipod_cli.cli.display.closing import headline, show_closing_summary
     from ipod_cli.results.export.tables import edges_sheet, precision_sheet
-    from ipod_cli.results.store.manifest import read_summary
     from ipod_cli.results.store.model import MODEL
+    from ipod_cli.results.store.summary import read_summary
 
     folder, terminal = output.folder, Terminal(output.quiet)
     tables = [f"{name}.{output.format}" for name in ("edges", "variables", "factors", "precision")]

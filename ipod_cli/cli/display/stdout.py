@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ipod_cli.cli.display.terminal import printable, rich_console
 from ipod_cli.errors import IpodError
-from ipod_cli.results.store.manifest import to_json
+from ipod_cli.results.store.summary import to_json
 
 if TYPE_CHECKING:
     from ipod_cli.results.export.sheet import Sheet

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ipod_cli.results.export.sheet import Columns, Sheet, holds_numbers
+from ipod_cli.results.export.sheet import Columns, holds_numbers
 from ipod_cli.results.export.tables import edges_sheet, variables_sheet
 from ipod_cli.results.result import Result
 
@@ -50,7 +50,8 @@ def _lines(result: Result) -> Iterator[str]:
 
 def _node_attributes(result: Result, names: list[str]) -> dict[str, Columns]:
     attributes: dict[str, Columns] = {"name": names}
-    for title, column in _columns(variables_sheet(result), but=["variable"]).items():
+    _, *columns = variables_sheet(result).to_dict().items()
+    for title, column in columns:
         while title in (*attributes, "id"):  # igraph keeps the node's id under that title.
             title = f"input_{title}"
         attributes[title] = column
@@ -59,17 +60,13 @@ def _node_attributes(result: Result, names: list[str]) -> dict[str, Columns]:
 
 def _edge_attributes(result: Result) -> dict[str, Columns]:
     network = result.network
+    _, _, *columns = edges_sheet(result).to_dict().items()
     return {
         # Layouts and community searches take `weight` by default, and need it positive.
         "weight": np.abs(network.partial_correlation),
         "sign": -np.sign(network.residual_precision).astype(int),
-        **_columns(edges_sheet(result), but=["source", "target"]),
+        **dict(columns),
     }
-
-
-def _columns(sheet: Sheet, but: Sequence[str]) -> dict[str, Columns]:
-    columns = zip(sheet.header, sheet.columns(slice(0, sheet.length)), strict=True)
-    return {title: column for title, column in columns if title not in but}
 
 
 def _keys(owner: str, attributes: Mapping[str, Columns]) -> Iterator[str]:

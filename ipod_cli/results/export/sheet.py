@@ -46,10 +46,13 @@ class Sheet:
             else:
                 yield part
 
+    def to_dict(self) -> dict[str, Columns]:
+        return dict(zip(self.header, self.columns(slice(0, self.length)), strict=True))
+
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(dict(zip(self.header, self.columns(slice(0, self.length)), strict=True)))
+        return pd.DataFrame(self.to_dict())
 
 
 def holds_numbers(part: Columns) -> bool:

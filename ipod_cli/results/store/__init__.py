@@ -1,1 +1,1 @@
-"""The result folder: its manifest, its model, and how it is replaced safely."""
+"""The result folder: its summary, its model, and how it is replaced safely."""

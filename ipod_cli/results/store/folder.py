@@ -13,13 +13,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeAlias
 
 from ipod_cli.errors import InputError, IpodError
 from ipod_cli.options.running import Format
-from ipod_cli.results.store.manifest import JOURNAL, SUMMARY, journal, owned_files, write_manifest
+from ipod_cli.results.store.summary import JOURNAL, SUMMARY, journal, owned_files, write_summary
 from ipod_cli.runtime.workers import Workers
 
 STAGING = ".ipod-staging"
@@ -44,9 +44,6 @@ class Contents:
         nested = [f"{folder}/{name}" for folder, inner in self.subfolders.items() for name in inner.names()]
         return [*self.files, *nested, SUMMARY]
 
-    def adding(self, files: Mapping[str, Writer]) -> Self:
-        return replace(self, files={**self.files, **files})
-
     def write(self, folder: Path) -> None:
         start = time.perf_counter()
         folder.mkdir(exist_ok=True)
@@ -55,7 +52,7 @@ class Contents:
         for name, inner in self.subfolders.items():
             inner.write(folder / name)
         seconds = {**self.summary.get("seconds", {}), "writing": round(time.perf_counter() - start, 4)}
-        write_manifest(folder / SUMMARY, {**self.summary, "seconds": seconds}, self.names()[:-1])
+        write_summary(folder / SUMMARY, {**self.summary, "seconds": seconds}, self.names()[:-1])
 
 
 class OutputFolder:

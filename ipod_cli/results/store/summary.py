@@ -1,12 +1,19 @@
-"""summary.json as the record of which files make up a result."""
+"""summary.json: where a result came from, and which files make it up."""
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import ipod_cli
+from ipod_cli.data.notes import Note
 from ipod_cli.errors import InputError
+
+if TYPE_CHECKING:
+    from ipod_cli.data.preparation.learning import Prepared
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
@@ -30,7 +37,36 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_manifest(path: Path, summary: Mapping[str, Any], files: list[str]) -> None:
+def describe_run(options: Iterable[Any], seconds: Mapping[str, float]) -> dict[str, Any]:
+    """`options` are dataclasses, whose fields are merged."""
+    return {
+        "options": plain({name: value for group in options for name, value in asdict(group).items()}),
+        "version": ipod_cli.__version__,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "seconds": {stage: round(spent, 4) for stage, spent in seconds.items()},
+    }
+
+
+def describe_input(prepared: "Prepared") -> dict[str, Any]:
+    labels = prepared.row_labels
+    return {
+        "n": prepared.observations.n,
+        "p": prepared.observations.p,
+        "input": prepared.source,
+        "input_digest": prepared.digest or None,
+        "first_row": None if labels is None else labels[0].as_py(),
+        "last_row": None if labels is None else labels[-1].as_py(),
+    }
+
+
+def describe_notes(notes: tuple[Note, ...]) -> dict[str, Any]:
+    return {
+        "warnings": [note.message for note in notes if note.warning],
+        "notes": plain([asdict(note) for note in notes]),
+    }
+
+
+def write_summary(path: Path, summary: Mapping[str, Any], files: list[str]) -> None:
     """Write a summary that lists `files`, which lie in its folder, with their sizes."""
     sizes = {name: (path.parent / name).stat().st_size for name in files}
     listing = {"files": [*files, SUMMARY], "file_bytes": sizes}
