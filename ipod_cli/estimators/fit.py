@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Mask
+from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.solvers.clime import Certificate
 
@@ -21,8 +22,13 @@ class Observations:
     """False where a gap was filled."""
     sample_size: int | None = None
     """Set when `values` is a p × p covariance matrix, of this many rows that we don't have."""
-    covariates: int = 0
-    """Degrees of freedom spent on regressing covariates out."""
+    design: Design | None = None
+    """The covariates that were regressed out of `values`, which keep their means."""
+
+    @property
+    def covariates(self) -> int:
+        """Degrees of freedom spent on regressing covariates out, beyond the mean's."""
+        return self.design.rank - 1 if self.design else 0
 
     @property
     def n(self) -> int:

@@ -59,11 +59,10 @@ def test_new_rows_lose_the_effects_that_were_learnt(noise, prepared, read):
 def test_the_covariates_share_and_the_rest_add_up_to_the_total(noise, prepared):
     data = noise[list("abc")].add(noise["f"], axis=0)
     fitted = prepared(data.assign(f=noise["f"], batch=BATCHES), covariates="f,batch")
-    regression, basis = stored(fitted.preparation).regression, fitted.covariate_basis
-    explained = regression.coefficients.T @ regression.covariance @ regression.coefficients
-    np.testing.assert_allclose(np.cov(fitted.values.T) + explained, data.cov())
-    np.testing.assert_allclose(basis.T @ basis, np.eye(3), atol=1e-12)
-    np.testing.assert_allclose(basis.T @ fitted.values, 0, atol=1e-10)
+    regression = stored(fitted.preparation).regression
+    between = np.cov(regression.effects[:-1].T, fweights=regression.sizes)
+    within = regression.coefficients.T @ regression.covariance @ regression.coefficients
+    np.testing.assert_allclose(np.cov(fitted.values.T) + between + within, data.cov())
 
 
 def test_only_the_columns_that_matter_are_needed(noise, prepared, read):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,3 +77,39 @@ def test_covariates_that_cannot_be_used_are_refused(noise, prepared, write):
         prepared(noise, covariates="absent.csv")
     with pytest.raises(InputError, match="200 levels"):
         prepared(noise.assign(name=[f"s{row}" for row in range(200)]), covariates="name")
+
+
+def test_each_column_is_regressed_on_its_own_cells(noise, prepared):
+    site = pd.Series(list("uv")).repeat(100).to_numpy()
+    data = noise[list("abc")].add(9 * noise["f"] + 20 * (BATCH == "x"), axis=0)
+    data = data.mask(np.random.default_rng(0).random(data.shape) < [0, 0.2, 0.1])
+    data.loc[BATCH == "y", "c"] = np.nan
+    given = data.assign(f=noise["f"], batch=BATCH, site=site)
+    result = prepared(given, covariates="f,site,batch")
+    design = np.c_[noise["f"], BATCH == "x", BATCH == "y", site == "u"]
+    for values, (_, column) in zip(result.values.T, data.items(), strict=True):
+        seen = column.notna()
+        np.testing.assert_allclose(values[seen], residuals(column[seen], design[seen]))
+
+
+def test_pairs_are_allowed_with_a_few_rows_unpaired(noise, prepared):
+    subjects = np.r_[np.arange(194) // 2, 100 + np.arange(6)]
+    result = prepared(noise.assign(subject=[f"s{code}" for code in subjects]), covariates="subject")
+    np.testing.assert_allclose(
+        result.values, noise - noise.groupby(subjects).transform("mean") + noise.mean()
+    )
+    assert result.observations.design.rank == 103
+
+
+def test_many_levels_make_no_dense_design(prepared):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(20_000, 4))).assign(level=[f"g{i % 2000}" for i in range(20_000)])
+    prepared(data[:4000], covariates="level")
+    tracemalloc.start()
+    try:
+        result = prepared(data, covariates="level")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert result.observations.covariates == 1999
+    assert peak < 20_000 * 2000 / 4  # Even a mask of that shape would take four times as much.

@@ -86,6 +86,7 @@ def test_only_a_column_that_stops_early_gets_that_warning(noise, prepared, notes
     noise = noise.mask(np.random.default_rng(0).random(noise.shape) < 0.1)
     noise.iloc[:60, 0], noise.iloc[179, 2], noise.iloc[180:, 2] = np.nan, 0, np.nan
     assert notes(prepared(noise))["stopped_columns"].items == ("c at row 180",)
+    assert prepared(noise).stopped == ("c",)
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, 1e300])

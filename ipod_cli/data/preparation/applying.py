@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats
-from ipod_cli.data.preparation.covariates import Coding, Regression
+from ipod_cli.data.preparation.regression import Coding, Regression
 from ipod_cli.data.preparation.transforms import Step, apply_transforms, divisors
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.runtime.workers import Workers

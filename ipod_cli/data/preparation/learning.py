@@ -5,21 +5,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Indices
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, inform
 from ipod_cli.data.preparation.applying import Preparation
-from ipod_cli.data.preparation.covariates import drop_uncovered_rows, gather_covariates, learn_coding, regress
+from ipod_cli.data.preparation.covariates import gather_covariates
 from ipod_cli.data.preparation.diagnostics import diagnose, undeclared_codes
 from ipod_cli.data.preparation.matrix_input import prepare_covariance, refuse_covariance
-from ipod_cli.data.preparation.missing import drop_gaps, fill
-from ipod_cli.data.preparation.statistics import Ranges, by_columns, variance
+from ipod_cli.data.preparation.missing import drop_gaps, note_gaps
+from ipod_cli.data.preparation.regression import drop_uncovered_rows, learn_coding, regress
+from ipod_cli.data.preparation.statistics import Ranges, by_columns, mean, variance
 from ipod_cli.data.preparation.transforms import Step, divisors, learn_transforms
 from ipod_cli.data.preparation.variables import keep_top, screen_columns, select_columns
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Observations
+from ipod_cli.estimators.sample.gaps import fill_gaps
 from ipod_cli.options.data import InputOptions
+from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
 
@@ -30,8 +33,8 @@ class Prepared(Table):
     observations: Observations
     preparation: Preparation | None = None
     """None for a covariance matrix."""
-    covariate_basis: Floats | None = None
-    """Orthonormal columns that span the centred design, which was regressed out."""
+    stopped: tuple[str, ...] = ()
+    """The variables whose values stop before the end, like a delisted stock's."""
     unprepared: tuple[Table, Table | None] | None = None
     """The input and its covariates, to learn from again."""
 
@@ -75,8 +78,8 @@ def learn(
     table, steps = learn_transforms(table, options.transform, training, workers)
     table = _cut(table.at(training), steps, options, among, workers)
     if covariates and coding:
-        design = coding.design(covariates, table.rows.positions, workers)
-        table = drop_uncovered_rows(table, design, options.missing)
+        unknown = coding.code(covariates, table.rows.positions, workers).unknown
+        table = drop_uncovered_rows(table, unknown, options.missing)
     # Fewer or other values can leave a column constant, so each change is followed by a new screening.
     if table.values is not screened.values:
         table, ranges = _screened(table, workers)
@@ -85,15 +88,11 @@ def learn(
     if training is None:
         table = diagnose(table, ranges, options.transform, workers)
 
-    with_gaps, regression, basis = table, None, None
-    if ranges.has_gaps.any():
-        table = fill(table, options.seed, workers)
+    regression, design = None, None
     if covariates and coding:
-        design = coding.design(covariates, table.rows.positions, workers)
-        table, regression, basis = regress(table, coding, design)
+        table, regression, design = regress(table, coding, covariates, workers)
         _require_size(table)
-        table = regression.remove(table, covariates, workers)
-    observed = ~np.isnan(with_gaps.select(table.names).values) if ranges.has_gaps.any() else None
+    table, stopped = note_gaps(table) if ranges.has_gaps.any() else (table, ())
 
     inputs = screened.names if "clr" in options.transform else table.names
     columns = positions_of(inputs, screened.names)
@@ -102,14 +101,20 @@ def learn(
         transforms=[Step(step.transform, step.parameters[:, columns]) for step in steps],
         names=table.names,
         regression=regression,
-        means=table.values.mean(axis=0, where=True if observed is None else observed),
+        means=by_columns(mean, table.values, workers) if ranges.has_gaps.any() else table.values.mean(axis=0),
     )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
+    observed = None
+    if ranges.has_gaps.any():
+        require_memory(
+            4 * values.nbytes, "filling the gaps", "try --top, --missing drop-rows or drop-columns"
+        )
+        observed, values = ~np.isnan(values), fill_gaps(values, options.seed, workers)
     return Prepared(
         **vars(replace(table, values=values)),
-        observations=Observations(values, observed, covariates=0 if basis is None else basis.shape[1]),
+        observations=Observations(values, observed, design=design),
         preparation=preparation,
-        covariate_basis=basis,
+        stopped=stopped,
         unprepared=(given, covariates),
     )
 
