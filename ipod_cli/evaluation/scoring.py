@@ -93,6 +93,8 @@ def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list
     with warnings.catch_warnings():
         # A rival's solver warns at the penalties that its own tuning then rejects.
         warnings.filterwarnings("ignore", module="sklearn|numpy|scipy")
+        # NumPy's are raised in the caller's name. Where a NaN matters, the method's row says so.
+        warnings.filterwarnings("ignore", category=RuntimeWarning)
         # The folds go first, so that the timed fits pay for no import or compilation.
         with workers.stage("folds"):
             folds = workers.distribute(_hold_out, splits, methods, contest, workers)

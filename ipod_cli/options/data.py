@@ -72,6 +72,14 @@ class InputOptions(Seeded):
     covariates: tuple[str, ...] = _preparing(
         (), "Known drivers to regress out, such as a market return or a batch.", "COLUMNS|FILE"
     )
+    categorical: tuple[str, ...] = _preparing((), "Covariates whose numbers name categories.", "PATTERNS")
+    numeric: tuple[str, ...] = _preparing(
+        (), "Covariates that get a slope, even if they look like categories or prices.", "PATTERNS"
+    )
+    keep_values: tuple[str, ...] = _preparing(
+        (), "A value that only looks like a code for a gap. May be repeated.", "VALUE", flags="--keep-value"
+    )
+    keep_flat: bool = _preparing(False, "Take long flat runs as values, not as padded or frozen prices.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,6 +95,11 @@ class InputOptions(Seeded):
         for name in self.transform:
             if name not in TRANSFORMS:
                 raise InputError(f"--transform must be one of {', '.join(TRANSFORMS)}, not {name!r}")
+        for value in self.keep_values:
+            try:
+                float(value)
+            except ValueError:
+                raise InputError(f"--keep-value must be a number, not {value!r}") from None
         if self.long and not len(self.long) == len(set(self.long)) == 3:
             raise InputError("--long takes three different columns: ROW,NAME,VALUE")
         if self.delimiter is not None and not _is_delimiter(self.delimiter):
@@ -99,6 +112,8 @@ class InputOptions(Seeded):
     def _check_combinations(self) -> None:
         if self.long and self.transpose:
             raise InputError("--long already says which column holds the variables' names: drop --transpose")
+        if (self.categorical or self.numeric) and not self.covariates:
+            raise InputError("--categorical and --numeric say how to read covariates: give --covariates too")
         if self.covariance is not None:
             for name in ("long", "group_by", "min_prevalence", "transform", "last", "covariates"):
                 if getattr(self, name) not in (None, (), ("none",)):

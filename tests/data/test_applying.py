@@ -21,10 +21,12 @@ def stored(preparation):
     return Preparation.from_arrays(np.load(file, allow_pickle=False))
 
 
-@pytest.mark.parametrize("options", [{}, {"top": 3, "last": 150}, {"covariates": "f,type", "top": 4}])
+@pytest.mark.parametrize("options", [{}, {"top": 3, "last": 150}, {"covariates": "f,type,run", "top": 4}])
 @pytest.mark.parametrize("transform", [*TRANSFORMS, "winsorize,log-return,rank"])
 def test_its_own_rows_give_the_matrix_of_the_fit(transform, options, noise, prepared, read):
     data = np.exp(noise).assign(type=BATCHES)
+    if "covariates" in options:
+        data["run"] = np.arange(200) % 5
     data.iloc[[60, 170], 1] = np.nan
     fitted = prepared(data, transform=transform, **options)
     observed = fitted.observations.observed

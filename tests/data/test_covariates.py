@@ -113,3 +113,69 @@ def test_many_levels_make_no_dense_design(prepared):
         tracemalloc.stop()
     assert result.observations.covariates == 1999
     assert peak < 20_000 * 2000 / 4  # Even a mask of that shape would take four times as much.
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        np.arange(200) % 6 + 1,
+        np.arange(200) ** 2 % 7 * 100,
+        np.arange(200) // 2 + 101,
+        np.r_[1:71, 1:71, 1:61],
+    ],
+)
+@pytest.mark.parametrize("transform", ["none", "diff"])
+def test_numbered_batches_and_subjects_are_categories(codes, transform, noise, prepared, notes):
+    options = {"covariates": "batch", "transform": transform}
+    result = prepared(noise.assign(batch=codes), **options)
+    named = prepared(noise.assign(batch=[f"b{code}" for code in codes]), **options)
+    np.testing.assert_allclose(result.values, named.values)
+    assert notes(result)["categorical_covariates"].items == ("batch",)
+
+
+def test_an_age_gets_a_slope_and_either_reading_can_be_asked_for(noise, prepared, notes):
+    data = noise.assign(age=np.sort(np.random.default_rng(0).integers(18, 70, 200)), dose=np.arange(200) % 4)
+    assert notes(prepared(data, covariates="age,dose"))["numeric_covariates"].items == ("age",)
+    slopes = prepared(data, covariates="age,dose", numeric="dose")
+    np.testing.assert_allclose(slopes.values, residuals(noise, data["age"], data["dose"]))
+    levels = prepared(data, covariates="age", categorical="age")
+    assert levels.observations.design.rank == data["age"].nunique()
+    with pytest.raises(InputError, match="--numeric batch names a covariate that is text"):
+        prepared(noise.assign(batch=BATCH), covariates="batch", numeric="batch")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("order", [1, -1])
+def test_unlabelled_returns_meet_their_own_day_in_either_order(first, order, noise, prepared, write):
+    prices = np.exp(noise[list("abc")].cumsum() / 100).set_axis(DAYS)[::order]
+    file = write(noise[["f"]][first:][::order].to_csv(index=False), "market.csv")
+    result = prepared(prices.to_csv(), covariates=file, transform="log-return")
+    np.testing.assert_allclose(result.values, residuals(noise[list("abc")][1:] / 100, noise["f"][1:]))
+
+
+def test_a_join_that_may_be_wrong_stops(noise, prepared, write):
+    prices, market = np.exp(noise.cumsum() / 100)[::-1], noise[["f"]].set_axis(DAYS)[::-1]
+    with pytest.raises(InputError, match="not in time order"):
+        prepared(
+            prices.to_csv(index=False), covariates=write(market.to_csv(), "f.csv"), transform="log-return"
+        )
+    file = write(BATCH.set_axis([f"S{row}" for row in range(200)]).to_csv(), "batches.csv")
+    with pytest.raises(InputError, match=r"shares no row labels with the data \(S0 against s0\)"):
+        prepared(noise.set_axis([f"s{row}" for row in range(200)]), covariates=file)
+
+
+@pytest.mark.parametrize("transform", [(), "log-return"])
+def test_prices_as_covariates_stop(transform, noise, prepared, write):
+    prices = 100 * np.exp(noise.cumsum() / 100)
+    side = noise[["d", "e"]].assign(level=prices["f"])
+    options = {"covariates": write(side.to_csv(index=False), "market.csv"), "transform": transform}
+    data = (prices if transform else noise)[list("abc")]
+    with pytest.raises(InputError, match=r"price levels.*--numeric level"):
+        prepared(data, **options)
+    assert prepared(data, numeric="level", **options).observations.covariates == 3
+
+
+def test_a_trend_or_a_smooth_signal_is_no_price(noise, prepared):
+    drift = 1e4 + noise["f"].rolling(10, min_periods=1).mean().cumsum()
+    data = noise.assign(time=np.arange(200) + 1, drift=drift)
+    assert prepared(data, covariates="time,drift").observations.covariates == 2

@@ -51,7 +51,7 @@ def test_prevalence(rows, asked, least, noise, prepared):
 
 def test_last_counts_rows_after_the_transforms(noise, prepared, notes):
     levels = noise.cumsum().assign(halted=noise["a"].where(noise.index < 100, 1.0))
-    result = prepared(levels, transform="diff", last=50)
+    result = prepared(levels, transform="diff", last=50, keep_flat=True)
     np.testing.assert_allclose(result.observations.values, noise[-50:])
     assert result.row_labels[0].as_py() == 151
     assert notes(result)["constant_columns"].items == ("halted",)
@@ -106,12 +106,14 @@ def test_too_little_data_says_why(noise, prepared):
 
 
 @pytest.mark.parametrize("rows", [60, 200])
-def test_price_levels_stop(rows, noise, prepared, notes):
+def test_price_levels_stop(rows, noise, prepared):
     prices = 50 * np.exp(0.01 * noise[:rows].cumsum())
     with pytest.raises(InputError, match="--transform log-return"):
         prepared(prices)
     np.testing.assert_array_equal(prepared(prices, transform="none").observations.values, prices)
-    assert notes(prepared(prices, transform="log"))["levels"].warning
+    with pytest.raises(InputError, match="--transform log,none"):
+        prepared(prices, transform="log")
+    np.testing.assert_allclose(prepared(prices, transform="log,none").values, np.log(prices))
 
 
 def test_smooth_signals_do_not_stop(noise, prepared):
@@ -131,10 +133,19 @@ def test_huge_values_are_named_until_their_pull_is_removed(noise, prepared, note
         assert not any(note.warning for note in prepared(noise, transform=transform).notes)
 
 
-def test_an_undeclared_missing_code_is_queried(noise, prepared, notes):
-    noise.iloc[:90, 0] = -99.99
-    assert notes(prepared(noise, transform="none"))["possible_missing_code"].items == ("a",)
-    assert prepared(noise, na_values=-99.99).observations.observed.sum() == 1200 - 90
+@pytest.mark.parametrize(("n", "p"), [(6, 10), (8, 50), (12, 1000)])
+def test_few_clean_rows_have_no_huge_values_but_a_wrong_one_shows(n, p, prepared, notes):
+    samples = np.random.default_rng(0).normal(size=(20, n, p))
+    assert sum("huge_values" in notes(prepared(values)) for values in samples) <= 1
+    samples[0, 3, 1] = 1234.5
+    assert notes(prepared(samples[0]))["huge_values"].items[0].startswith("V2 in row 4")
+
+
+def test_the_limits_of_scale(noise, prepared):
+    assert prepared(noise * [1e69, 1e-69, 1, 1, 1, 1]).names == list("abcdef")
+    for scale, problem in (1e71, "too large"), (1e-71, "too small"):
+        with pytest.raises(InputError, match=problem):
+            prepared(noise * [scale, 1, 1, 1, 1, 1])
 
 
 def test_duplicates_and_sums_are_named_and_kept(noise, prepared, notes):
@@ -201,7 +212,7 @@ class TestCovarianceInput:
         result = prepared(noise[:3].corr().round(2), covariance=3)
         assert np.linalg.eigvalsh(result.observations.values)[0] > -1e-12
         assert "indefinite_input" in notes(result)
-        with pytest.raises(InputError, match="not a covariance matrix"):
+        with pytest.raises(InputError, match=r"not a covariance matrix.*pairwise-complete.*raw data"):
             prepared(pd.DataFrame([[1, 2], [2, 1]]), covariance=50)
         with pytest.raises(InputError, match="square"):
             prepared(noise, covariance=50)

@@ -1,5 +1,6 @@
 import io
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -150,7 +151,7 @@ def test_slow_and_dense_methods_refuse_large_data(simulated, monkeypatch):
 def test_gaps_and_a_column_that_starts_late_are_scored(simulated):
     data = simulated.data.mask(np.random.default_rng(0).random((200, 20)) < 0.1)
     data.iloc[:110, 3] = 0
-    comparison = ipod_cli.compare(data, methods=QUICK, walk_forward=True)
+    comparison = ipod_cli.compare(data, methods=QUICK, walk_forward=True, keep_flat=True)
     assert comparison.table[["held_out_nll", "min_variance_risk"]].notna().all(axis=None)
     assert (comparison.notes[-1].kind, comparison.notes[-1].items) == ("constant_in_fold", ("x04",))
 
@@ -186,3 +187,11 @@ def test_the_truth_is_never_overwritten(folder):
 )
 def test_bad_usage_names_the_option(folder, arguments, message):
     assert message in run("compare", folder / "data.csv", *arguments, status=2).stderr
+
+
+def test_no_numerical_warning_escapes_from_a_method_that_breaks_down():
+    values = np.random.default_rng(0).normal(size=(30, 6))
+    values[:, 1], values[:, 3] = values[:, 0], values[:, 0] + values[:, 2]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ipod_cli.compare(values, methods="all", k=4, folds=2, jobs=1)
+    assert {warning.category for warning in caught} == {ipod_cli.DataWarning}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats
+from ipod_cli.data.preparation.flat import blank_flat_runs
 from ipod_cli.data.preparation.regression import Coding, Regression
 from ipod_cli.data.preparation.transforms import Step, apply_transforms, divisors
 from ipod_cli.data.table.labelled import Table, errors_about
@@ -18,7 +19,8 @@ from ipod_cli.runtime.workers import Workers
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Preparation:
     inputs: list[str]
-    """The columns that are transformed: the variables, and under clr the other parts of the whole."""
+    """The columns that are transformed: the variables, and under clr or winsorize the rest of their rows."""
+    keep_flat: bool
     transforms: list[Step]
     names: list[str]
     """The variables that are kept."""
@@ -35,8 +37,10 @@ class Preparation:
         """
         workers = workers or Workers()
         with errors_about(table.source):
-            transformed = apply_transforms(table.select(self.inputs), self.transforms, workers)
-            kept = transformed.select(self.names)
+            inputs = table.select(self.inputs)
+            if not self.keep_flat:
+                inputs = blank_flat_runs(inputs, [step.transform for step in self.transforms])
+            kept = apply_transforms(inputs, self.transforms, workers).select(self.names)
             return self.regression.remove(kept, covariates or table, workers) if self.regression else kept
 
     def divisors(self) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Known drivers: find them, and line them up with the rows."""
 
+import shlex
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -8,19 +9,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ipod_cli.arrays import Indices
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.names import make_unique, matching, split_names
-from ipod_cli.data.notes import Note, inform, warn
+from ipod_cli.data.notes import Note, inform
+from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.diagnostics import looks_like_levels
+from ipod_cli.data.preparation.statistics import Ranges, spaced
 from ipod_cli.data.preparation.transforms import DIFFERENCING
 from ipod_cli.data.reading import read_table
 from ipod_cli.data.table.labelled import RowIndex, Table
-from ipod_cli.data.table.reshaping import encode
+from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
+from ipod_cli.runtime.workers import Workers
+
+_FEW_LEVELS = 20
 
 
-def gather_covariates(table: Table, options: InputOptions) -> Table:
+def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> Table:
     """The covariates of each row, from the table's own columns and from files. Its notes are its own."""
     known = [*table.names, *table.text]
     given = split_names(options.covariates, {*known, *filter(_is_file, options.covariates)})
@@ -28,8 +34,6 @@ def gather_covariates(table: Table, options: InputOptions) -> Table:
     is_covariate = matching(known, tuple(item for item in given if item not in files), "--covariates")
     found = replace(table.without(set(compress(known, ~is_covariate))), annotations={}, notes=())
     differenced = bool(DIFFERENCING.intersection(options.transform))
-    if found.names and differenced:
-        found = found.noted(inform("transformed_covariates", "transformed like the variables", found.names))
     for file in files:
         side = _read_covariates(file, options)
         rows, note = _join(table.rows, side, differenced)
@@ -42,6 +46,12 @@ def gather_covariates(table: Table, options: InputOptions) -> Table:
         found = found.noted(*side.notes, note)
     if np.isinf(found.values).any():
         raise InputError(f"in the covariates, {found.first_cell(np.isinf(found.values))}")
+    found = _with_categories(found, options)
+    refuse_codes(found, Ranges.of(found.values, workers), options.keep_values, workers)
+    own = [name for name in found.names if differenced and name in table.names]
+    if own:
+        found = found.noted(inform("transformed_covariates", "transformed like the variables", own))
+    _refuse_prices(found.without(own), table, options)
     for name, column in found.text.items():
         codes, levels = encode(column)
         if np.sum(np.bincount(codes[codes >= 0]) == 1) > len(column) / 2:
@@ -50,6 +60,60 @@ def gather_covariates(table: Table, options: InputOptions) -> Table:
                 "so most rows are alone in theirs: leave it out"
             )
     return found
+
+
+def _with_categories(covariates: Table, options: InputOptions) -> Table:
+    """Turn the numbers that name categories into text, and say how each column of whole numbers is read."""
+    names, p = [*covariates.names, *covariates.text], len(covariates.names)
+    categorical = matching(names, options.categorical, "--categorical")
+    numeric = matching(names, options.numeric, "--numeric")
+    if (torn := numeric & (categorical | (np.arange(len(names)) >= p))).any():
+        raise InputError(f"--numeric {names[torn.argmax()]} names a covariate that is text, or --categorical")
+    unsaid = ~(categorical | numeric)[:p] & ~(covariates.values > np.floor(covariates.values)).any(axis=0)
+    guessed = unsaid & np.array([_names_categories(column) for column in covariates.values.T], bool)
+    for chosen, kind, message in (
+        (guessed, "categorical_covariates", "read whole numbers as categories (--numeric fits a slope)"),
+        (unsaid & ~guessed, "numeric_covariates", "fitted a slope to whole numbers (see --categorical)"),
+    ):
+        if chosen.any():
+            covariates = covariates.noted(inform(kind, message, covariates.names_of(chosen)))
+    coded = covariates.names_of(guessed | categorical[:p])
+    text = {name: column_as_text(covariates, name, "--covariates") for name in coded}
+    return replace(covariates.without(coded), text=covariates.text | text)
+
+
+def _names_categories(whole_numbers: Floats) -> bool:
+    """Categories fit whatever a slope would, so they are safe where they cost few degrees of freedom.
+
+    Many of them must look designed: numbered off from the start, or of one size, as pairs are.
+    """
+    values, counts = np.unique(whole_numbers[~np.isnan(whole_numbers)], return_counts=True)
+    if not len(values) or np.mean(counts == 1) > 0.5:
+        return False
+    few = len(values) <= min(_FEW_LEVELS, counts.sum() / 4)
+    numbered = values[0] in (0, 1) and (np.diff(values) == 1).all()
+    balanced = np.bincount(counts).max() >= 0.8 * len(values)
+    return bool(few or numbered or balanced)
+
+
+def _refuse_prices(covariates: Table, table: Table, options: InputOptions) -> None:
+    """Levels cannot explain changes: those that a transform takes, or returns, which have both signs."""
+    differenced = DIFFERENCING.intersection(options.transform)
+    sample = table.values[spaced(len(table.values), 200)]
+    signed = (sample < 0).any(axis=0) & (sample > 0).any(axis=0)
+    if not differenced and ("none" in options.transform or np.sum(signed) <= len(table.names) / 2):
+        return
+    for name in covariates.names_of(~matching(covariates.names, options.numeric)):
+        column = covariates.select([name]).values
+        steps = np.diff(column[~np.isnan(column)])
+        # A trend or a sorted age seldom falls, and the steps of a smooth signal resemble their neighbours.
+        wanders = min(np.sum(steps > 0), np.sum(steps < 0)) > np.count_nonzero(steps) / 5
+        random_walk = abs(steps[1:] @ steps[:-1]) < 0.3 * steps @ steps and not (column <= 0).any()
+        if wanders and (differenced or random_walk) and looks_like_levels(column):
+            raise InputError(
+                f"each value of the covariate {name} is close to the one before, as with price levels: "
+                f"give its returns, or --numeric {shlex.quote(name)} to take it as it is"
+            )
 
 
 def _is_file(item: str) -> bool:
@@ -64,8 +128,6 @@ def _read_covariates(file: str, options: InputOptions) -> Table:
     notes = [
         replace(note, message=f"{file}: {note.message}") for note in side.notes if note.kind != "row_labels"
     ]
-    if side.names and looks_like_levels(side.values):
-        notes.append(warn("level_covariates", f"{file} seems to hold price levels, and is used as it is"))
     side, labels = replace(side, notes=tuple(notes)), side.rows.labels
     if labels is None:
         return side
@@ -79,8 +141,7 @@ def _read_covariates(file: str, options: InputOptions) -> Table:
 
 def _join(rows: RowIndex, side: Table, differenced: bool) -> tuple[Indices, Note]:
     """For each of `rows`, its row in `side`, or −1."""
-    labelled = rows.labels is not None and side.rows.labels is not None
-    if labelled:
+    if rows.labels is not None and side.rows.labels is not None:
         dated = rows.dates is not None and side.rows.dates is not None
         ours, theirs = (
             pa.array(r.dates) if dated else pc.cast(r.labels, pa.large_string()) for r in (rows, side.rows)
@@ -89,16 +150,30 @@ def _join(rows: RowIndex, side: Table, differenced: bool) -> tuple[Indices, Note
             raise InputError(f"--covariates {side.source} has several rows of the same date")
         if (found := pc.index_in(ours, theirs).fill_null(-1).to_numpy().astype(np.int64)).max() >= 0:
             return found, inform("covariates_joined", f"joined {side.source} on the row labels")
-    # A file of returns is one row shorter than the prices.
+        raise InputError(
+            f"--covariates {side.source} shares no row labels with the data ({side.rows.labels[0]} against "
+            f"{rows.labels[0]}): make them agree, or remove its labels to join it by position"
+        )
+    return _by_position(rows, side, differenced), inform(
+        "covariates_by_position", f"joined {side.source} by position, since one side has no row labels"
+    )
+
+
+def _by_position(rows: RowIndex, side: Table, differenced: bool) -> Indices:
+    """Both files are taken to be in the same order, which need not be that of time."""
     short = rows.in_input - len(side.values)
     if short not in (0, int(differenced)):
         raise InputError(
-            f"--covariates {side.source} shares no row labels with the data, "
+            f"--covariates {side.source} is joined by position, for want of row labels, "
             f"and has {len(side.values):,} rows against {rows.in_input:,}"
         )
-    in_file_order = np.append(side.rows.positions.argsort(), -1)
-    why = "no row label matches" if labelled else "there are no row labels on both sides"
-    message = f"joined {side.source} by position, since {why}"
-    return in_file_order[rows.positions - short], (warn if labelled else inform)(
-        "covariates_by_position", message
-    )
+    in_file_order = side.rows.positions.argsort()
+    if not short:
+        if differenced and (np.diff(in_file_order) < 0).any():
+            raise InputError(
+                f"--covariates {side.source} is not in time order, and the data have no dates to take "
+                "differences by: add them, or put both files in time order"
+            )
+        return in_file_order[rows.positions]
+    # A file of returns lacks the row of the earliest price, wherever that stands.
+    return np.insert(in_file_order, rows.positions[0], -1)[rows.positions]

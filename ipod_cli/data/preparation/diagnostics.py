@@ -1,6 +1,7 @@
 """Signs that the values are not what the estimators assume. Large tables are judged on a sample."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -12,16 +13,16 @@ from ipod_cli.data.preparation.statistics import (
     by_columns,
     centre_and_spread,
     deviations,
+    row_scales,
     spaced,
     variance,
 )
-from ipod_cli.data.preparation.transforms import DIFFERENCING, ROBUST_DEVIATIONS
+from ipod_cli.data.preparation.transforms import DIFFERENCING, ROBUST_DEVIATIONS, split_hint
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers
 
 _ROWS, _COLUMNS = 2000, 500
-_USUAL_CODES = (-9999, -999.99, -999, -99.99, -99.9, -99, 999, 9999)
 _SKEWED = 1.0
 _DOMINANT = 1.5
 # Beyond this, the search for sums would take a noticeable share of the whole run.
@@ -32,19 +33,16 @@ _UNEXPLAINED = 1e-7
 
 def diagnose(table: Table, ranges: Ranges, transforms: Sequence[str], workers: Workers) -> Table:
     """Stop at price levels, and warn of skew, of dominant cells and of dependent columns."""
-    notes = []
     if not {"none", *DIFFERENCING}.intersection(transforms) and looks_like_levels(table.values):
-        message = (
+        raise InputError(
             "each row is close to the one before, as with price levels: give --transform log-return "
-            "(or diff), or --transform none to take the values as they are"
+            f"(or diff), or --transform {','.join([*transforms, 'none'])} to go on without differences"
         )
-        if not transforms:
-            raise InputError(message)
-        notes.append(warn("levels", message))
+    notes = []
     if set(transforms) <= {"winsorize"} and np.mean(ranges.low >= 0) > 0.5:
         notes += _skew(table.values)
     if not {"winsorize", "rank"}.intersection(transforms):
-        notes += _huge_cells(table, ranges, workers)
+        notes += _huge_cells(table, ranges, "log-return" in transforms, workers)
     return _name_dependent_columns(table.noted(*notes), "clr" not in transforms, workers)
 
 
@@ -61,28 +59,6 @@ def looks_like_levels(values: Floats) -> bool:
     return bool(len(autocorrelations) and np.median(autocorrelations) > threshold)
 
 
-def undeclared_codes(table: Table, ranges: Ranges) -> list[Note]:
-    """A column's extreme that is a usual code for a gap, and lies far from its other values."""
-    found: dict[float, list[str]] = {}
-    for extremes in (ranges.low, ranges.high):
-        for column in np.flatnonzero(np.isin(extremes, _USUAL_CODES)):
-            code, values = extremes[column], table.values[:, column]
-            others = values[(values != code) & ~np.isnan(values)]
-            # A single 999 is as likely to be the largest of some skewed values.
-            if np.abs(others - code).min() > 0.25 * np.ptp(others) and (
-                code < 0 or np.sum(values == code) > 2
-            ):
-                found.setdefault(code, []).append(table.names[column])
-    return [
-        warn(
-            "possible_missing_code",
-            f"{code:g} is taken as a value; if it marks a gap, give --na-value={code:g}",
-            names,
-        )
-        for code, names in found.items()
-    ]
-
-
 def _skew(values: Floats) -> list[Note]:
     n, p = values.shape
     centred = deviations(values[spaced(n, _ROWS), spaced(p, _COLUMNS)])
@@ -97,20 +73,29 @@ def _skew(values: Floats) -> list[Note]:
     return [warn("skewed", message)]
 
 
-def _huge_cells(table: Table, ranges: Ranges, workers: Workers) -> list[Note]:
+def _huge_cells(table: Table, ranges: Ranges, returns: bool, workers: Workers) -> list[Note]:
     """The worst cell of each column whose variance grows by half through cells that winsorize would clip."""
     n, p = table.values.shape
     sample = table.values[spaced(n, int(np.clip(4_000_000 // p, 64, _ROWS)))]
     centre, spread = by_columns(centre_and_spread, sample, workers)
     reach = np.maximum(ranges.high - centre, centre - ranges.low)
     suspects = np.flatnonzero(reach > ROBUST_DEVIATIONS * spread)
-    inflation, distance, row = by_columns(_worst_cell, table.values, workers, suspects)
-    guilty = np.flatnonzero(inflation > _DOMINANT)
+    if not len(suspects):
+        return []
+    from scipy.special import stdtrit
+
+    scales = row_scales(table.values, centre, spread, workers)
+    inflation, distance, row = by_columns(partial(_worst_cell, scales), table.values, workers, suspects)
+    # Few rows give a noisy spread: the MAD is 37% efficient, so clean cells lie about as far out as a t's.
+    by_chance = -stdtrit(0.37 * n, 0.005 / (n * p))
+    guilty = np.flatnonzero((inflation > _DOMINANT) & (distance > by_chance))
     if not len(guilty):
         return []
     worst = guilty[np.argsort(-distance[guilty], kind="stable")]
-    cells = zip(table.rows.describe(row[worst].astype(int)), suspects[worst], distance[worst], strict=True)
-    items = [f"{table.names[column]} in {where} ({far:.0f} sd)" for where, column, far in cells]
+    rows, columns = row[worst].astype(int), suspects[worst]
+    hints = [split_hint(value) if returns else "" for value in table.values[rows, columns]]
+    cells = zip(columns, table.rows.describe(rows), distance[worst], hints, strict=True)
+    items = [f"{table.names[column]} in {where} ({far:.0f} sd{hint})" for column, where, far, hint in cells]
     message = (
         f"a few huge values dominate the variance of {counted(len(guilty), 'column')}; "
         "--transform winsorize or rank removes their pull. The worst"
@@ -118,14 +103,14 @@ def _huge_cells(table: Table, ranges: Ranges, workers: Workers) -> list[Note]:
     return [warn("huge_values", message, items)]
 
 
-def _worst_cell(values: Floats) -> Floats:
-    """For each column: its variance over its winsorized one, and its farthest cell's distance and row."""
+def _worst_cell(scales: Floats, values: Floats) -> Floats:
+    """For each column: its variance over its winsorized one, and the distance and row of the worst cell."""
     centre, spread = centre_and_spread(values[spaced(len(values), 10 * _ROWS)])
     scores = np.nan_to_num((values - centre) / np.where(spread > 0, spread, np.inf), copy=False)
-    clipped = scores.clip(-ROBUST_DEVIATIONS, ROBUST_DEVIATIONS).var(axis=0)
-    inflation = scores.var(axis=0) / np.where(clipped > 0, clipped, 1)
-    np.abs(scores, out=scores)
-    return np.stack([inflation, scores.max(axis=0), scores.argmax(axis=0)])
+    clipped = scores.clip(-ROBUST_DEVIATIONS * scales, ROBUST_DEVIATIONS * scales)
+    inflation = scores.var(axis=0) / np.where(clipped.any(axis=0), clipped.var(axis=0), 1)
+    distances = np.where(scores == clipped, 0, np.abs(scores))
+    return np.stack([inflation, distances.max(axis=0), distances.argmax(axis=0)])
 
 
 def _name_dependent_columns(table: Table, look_for_sums: bool, workers: Workers) -> Table:

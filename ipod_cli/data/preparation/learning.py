@@ -9,13 +9,21 @@ from ipod_cli.arrays import Indices
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, inform
 from ipod_cli.data.preparation.applying import Preparation
+from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.covariates import gather_covariates
-from ipod_cli.data.preparation.diagnostics import diagnose, undeclared_codes
+from ipod_cli.data.preparation.diagnostics import diagnose
+from ipod_cli.data.preparation.flat import blank_flat_runs, even_trends
 from ipod_cli.data.preparation.matrix_input import prepare_covariance, refuse_covariance
 from ipod_cli.data.preparation.missing import drop_gaps, note_gaps
 from ipod_cli.data.preparation.regression import drop_uncovered_rows, learn_coding, regress
 from ipod_cli.data.preparation.statistics import Ranges, by_columns, mean, variance
-from ipod_cli.data.preparation.transforms import Step, divisors, learn_transforms
+from ipod_cli.data.preparation.transforms import (
+    ACROSS_COLUMNS,
+    DIFFERENCING,
+    Step,
+    divisors,
+    learn_transforms,
+)
 from ipod_cli.data.preparation.variables import keep_top, screen_columns, select_columns
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
@@ -53,7 +61,7 @@ def prepare(table: Table, options: InputOptions | None = None, workers: Workers 
             observations = Observations(table.values, sample_size=options.covariance)
             return Prepared(**vars(table), observations=observations)
         refuse_covariance(table)
-        covariates = gather_covariates(table, options) if options.covariates else None
+        covariates = gather_covariates(table, options, workers) if options.covariates else None
         return learn(table, covariates, options, workers)
 
 
@@ -72,11 +80,19 @@ def learn(
         table = table.without({*covariates.names, *covariates.text}).noted(*covariates.notes)
     table = select_columns(table, options)
     screened, ranges = _screened(table.at(training), workers, options.min_prevalence)
-    # The other rows stay through the transforms, so that differences are between true neighbours.
-    table = screened if training is None else table.select(screened.names)
-    table = table.noted(*undeclared_codes(screened, ranges))
-    table, steps = learn_transforms(table, options.transform, training, workers)
+    if training is None:
+        table = screened
+        _refuse_codes_in_window(screened, ranges, options, workers)
+    else:
+        # The rows between stay through the transforms, so that differences are between true neighbours.
+        end = np.flatnonzero(np.isin(table.rows.positions, training))[-1] + 1
+        table = table.select(screened.names).take_rows(slice(end))
+    levels = table if options.keep_flat else blank_flat_runs(table, options.transform, options.last)
+    table, steps = learn_transforms(levels, options.transform, training, workers)
     table = _cut(table.at(training), steps, options, among, workers)
+    if even := even_trends(levels, table.rows.positions, options.transform).intersection(table.names):
+        reason = "with a constant rate of change, but for rounding"
+        table = table.drop_columns(np.isin(table.names, list(even)), "constant_columns", reason)
     if covariates and coding:
         unknown = coding.code(covariates, table.rows.positions, workers).unknown
         table = drop_uncovered_rows(table, unknown, options.missing)
@@ -94,10 +110,11 @@ def learn(
         _require_size(table)
     table, stopped = note_gaps(table) if ranges.has_gaps.any() else (table, ())
 
-    inputs = screened.names if "clr" in options.transform else table.names
+    inputs = screened.names if ACROSS_COLUMNS.intersection(options.transform) else table.names
     columns = positions_of(inputs, screened.names)
     preparation = Preparation(
         inputs=inputs,
+        keep_flat=options.keep_flat,
         transforms=[Step(step.transform, step.parameters[:, columns]) for step in steps],
         names=table.names,
         regression=regression,
@@ -117,6 +134,14 @@ def learn(
         stopped=stopped,
         unprepared=(given, covariates),
     )
+
+
+def _refuse_codes_in_window(table: Table, ranges: Ranges, options: InputOptions, workers: Workers) -> None:
+    """A code in the rows that --last leaves out does no harm."""
+    if options.last:
+        table = table.take_rows(slice(-options.last - sum(map(options.transform.count, DIFFERENCING)), None))
+        ranges = Ranges.of(table.values, workers)
+    refuse_codes(table, ranges, options.keep_values, workers)
 
 
 def _cut(

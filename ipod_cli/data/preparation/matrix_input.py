@@ -88,7 +88,9 @@ def _semidefinite(table: Table) -> Table:
         return replace(table, values=matrix)
     if -eigenvalues.clip(max=0).sum() > _REPAIRABLE * len(matrix):
         raise InputError(
-            f"this is not a covariance matrix: as correlations, it has an eigenvalue of {eigenvalues[0]:.2g}"
+            "this is not a covariance matrix: as correlations, it has an eigenvalue of "
+            f"{eigenvalues[0]:.2g}. That happens to pairwise-complete correlations, which each come from "
+            "other rows: give the raw data instead, with its gaps"
         )
     root = vectors * np.sqrt(eigenvalues.clip(0))
     root /= np.linalg.norm(root, axis=1, keepdims=True)

@@ -13,7 +13,8 @@ def drop_gaps(table: Table, policy: Missing) -> Table:
     """Leave out what `policy` does not fill."""
     gaps = np.isnan(table.values)
     if policy == "error":
-        raise InputError(f"{table.first_cell(gaps)}, and --missing error allows no gaps")
+        causes = "".join(f"; {note.message}" for note in table.notes if note.kind == "flat_runs")
+        raise InputError(f"{table.first_cell(gaps)}, and --missing error allows no gaps{causes}")
     if policy == "drop-rows":
         return table.drop_rows(np.any(gaps, axis=1), "incomplete_rows", "with gaps")
     empty = np.all(gaps, axis=1)

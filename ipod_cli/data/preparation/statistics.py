@@ -12,6 +12,8 @@ from ipod_cli.runtime.workers import Workers, blocks
 
 _BLOCK_CELLS = 1 << 19
 _MAD_TO_SD = 1.4826
+# No crash moves a whole row so many deviations, but a row in the wrong units does.
+_WORST_DAY = 50
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,12 @@ def variance(values: Floats) -> Floats:
 
 def median(values: Floats) -> Floats:
     """Unlike numpy's nanmedian, vectorised over columns at any height, and silent on an empty one."""
+    return _middle(values).mean(axis=0)
+
+
+def _middle(values: Floats) -> Floats:
     counts = np.count_nonzero(~np.isnan(values), axis=0)
-    middle = np.stack([(counts - 1) // 2, counts // 2])
-    return np.take_along_axis(np.sort(values, axis=0), middle, axis=0).mean(axis=0)
+    return np.take_along_axis(np.sort(values, axis=0), np.stack([(counts - 1) // 2, counts // 2]), axis=0)
 
 
 def centre_and_spread(values: Floats) -> Floats:
@@ -80,6 +85,23 @@ def centre_and_spread(values: Floats) -> Floats:
     tied = np.count_nonzero(distances == 0, axis=0) > 0.25 * np.count_nonzero(~np.isnan(values), axis=0)
     distances[(distances == 0) & tied] = np.nan
     return np.stack([centre, _MAD_TO_SD * np.nan_to_num(median(distances))])
+
+
+def row_scales(values: Floats, centre: Floats, spread: Floats, workers: Workers) -> Floats:
+    """How unusual each row is as a whole: its median distance from the centres, in spreads, and at least 1.
+
+    Of two middle cells the lower counts, so that one cell cannot vouch for itself.
+    """
+    if not values.size:
+        return np.ones((len(values), 1))
+    columns = spaced(values.shape[1], 1000)
+    centre, spread = centre[columns], np.where(spread[columns] > 0, spread[columns], np.nan)
+
+    def of_rows(rows: slice) -> Floats:
+        return _middle(np.abs((values[rows, columns] - centre) / spread).T)[0]
+
+    scales = np.concatenate(workers.map(of_rows, blocks(len(values), _BLOCK_CELLS // len(centre))))
+    return np.where((scales > 1) & (scales < _WORST_DAY), scales, 1)[:, None]
 
 
 def off_mode(values: Floats) -> Indices:

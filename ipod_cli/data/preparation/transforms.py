@@ -4,21 +4,24 @@ A transform takes logarithms, or differences, or adjusts the values by parameter
 does the first and then one of the others.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.notes import counted, inform, warn
-from ipod_cli.data.preparation.statistics import by_columns, centre_and_spread, mean, variance
+from ipod_cli.data.preparation.statistics import by_columns, centre_and_spread, mean, row_scales, variance
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers, blocks
 
 DIFFERENCING = frozenset({"diff", "log-return"})
+ACROSS_COLUMNS = frozenset({"clr", "winsorize"})
+"""What these make of a cell depends on the rest of its row."""
 ROBUST_DEVIATIONS = 6
 _FEW_PARTS = 20
+_SPLITS = ((3, 2), *((shares, 1) for shares in (2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,9 @@ def learn_transforms(
     """Learn from the rows at the positions `training`. All are transformed, so that neighbours stay so."""
     steps = []
     for name in transforms:
-        table, parameters = _logged(table, name), np.empty((0, len(table.names)))
-        if name in _LEARNERS:
-            parameters = by_columns(_LEARNERS[name], table.at(training).values, workers)
-        steps.append(Step(name, parameters))
-        table = _adjusted(table, steps[-1], workers)
+        table = _logged(table, name)
+        steps.append(Step(name, _learn(name, table.at(training).values, workers)))
+        table = _adjusted(table, steps[-1], workers, "log-return" in transforms)
     return table, steps
 
 
@@ -52,6 +53,26 @@ def divisors(steps: Sequence[Step], p: int) -> Floats:
     """What each column is divided by to give it unit norm, which --top must undo."""
     norms = [step.parameters[0] for step in steps if step.transform == "log-entropy"]
     return np.prod([np.ones(p), *norms], axis=0)
+
+
+def split_hint(log_return: float) -> str:
+    """Such as ", like a 2-for-1 split", if the price ratio is within 5% of a usual one. Otherwise nothing."""
+    misses = [abs(abs(log_return) - np.log(new / old)) for new, old in _SPLITS]
+    new, old = _SPLITS[np.argmin(misses)][:: 1 if log_return < 0 else -1]
+    return f", like a {new}-for-{old} split" if min(misses) < 0.05 else ""
+
+
+def _learn(name: str, values: Floats, workers: Workers) -> Floats:
+    match name:
+        case "winsorize":
+            return by_columns(centre_and_spread, values, workers)
+        case "rank":
+            return _ranking(values, workers)
+        case "log-entropy":
+            return by_columns(_norms, values, workers)
+        case "clr":
+            return by_columns(mean, values, workers)[None]
+    return np.empty((0, values.shape[1]))
 
 
 def _logged(table: Table, name: str) -> Table:
@@ -70,17 +91,29 @@ def _logged(table: Table, name: str) -> Table:
     if outside.any():
         raise InputError(f"{table.first_cell(outside)}, but --transform {name} needs {need}")
     logarithm = np.log1p if name in ("log1p", "log-entropy") else np.log
-    return replace(table, values=logarithm(values + 0.5 if name == "clr" else values))
+    return replace(table, values=logarithm(values + _count_sizes(values) / 2 if name == "clr" else values))
 
 
-def _adjusted(table: Table, step: Step, workers: Workers) -> Table:
+def _count_sizes(values: Floats) -> Floats:
+    """What one count is worth in each row: 1, unless the row was rescaled, as proportions are.
+
+    Then a row with zeros has seen its rarest part about once, and a row without needs no pseudocount.
+    """
+    least = np.fmin.reduce(values, axis=1, where=values > 0, initial=np.inf)
+    sizes = np.where((values == 0).any(axis=1), least, 0)
+    # More than percentages add up to: these may be estimated counts, whose fractions mean little.
+    sizes = np.where(np.nansum(values, axis=1) > 101, sizes.clip(1), sizes)
+    return np.where((values > np.floor(values)).any(axis=1), sizes, 1)[:, None]
+
+
+def _adjusted(table: Table, step: Step, workers: Workers, returns: bool = False) -> Table:
     match step.transform:
         case "diff" | "log-return":
             return _differenced(table)
         case "clr":
             return _rows_centred(table, step.parameters[0])
         case "winsorize":
-            return _clipped(table, *step.parameters)
+            return _clipped(table, _winsorized(table.values, step.parameters, workers), returns)
         case "log-entropy":
             return replace(table, values=table.values / step.parameters)
         case "rank":
@@ -107,13 +140,28 @@ def _rows_centred(table: Table, means: Floats) -> Table:
     return replace(table, values=table.values - mean((table.values - means).T)[:, None] - means.mean())
 
 
-def _clipped(table: Table, low: Floats, high: Floats) -> Table:
-    counts = np.count_nonzero((table.values < low) | (table.values > high), axis=0)
-    if not counts.any():
+def _winsorized(values: Floats, parameters: Floats, workers: Workers) -> Floats:
+    """A cell is extreme only against its own row too, so a crash keeps its size."""
+    centre, spread = parameters
+    reach = row_scales(values, centre, spread, workers) * (ROBUST_DEVIATIONS * spread)
+    return values.clip(centre - reach, np.add(centre, reach, out=reach), out=reach)
+
+
+def _clipped(table: Table, tamed: Floats, returns: bool) -> Table:
+    rows, columns = np.nonzero((table.values < tamed) | (table.values > tamed))
+    if not len(rows):
         return table
-    message = f"winsorize clipped {counted(int(counts.sum()), 'cell')}"
-    note = inform("winsorized", message, table.names_of(counts > 0))
-    return replace(table, values=table.values.clip(low, high)).noted(note)
+    names = [table.names[column] for column in np.unique(columns)]
+    notes = [inform("winsorized", f"winsorize clipped {counted(len(rows), 'cell')}", names)]
+    if returns:
+        large = np.abs(table.values[rows, columns]) > 0.3
+        rows, columns = rows[large], columns[large]
+        cells = zip(
+            columns, table.rows.describe(rows), map(split_hint, table.values[rows, columns]), strict=True
+        )
+        if splits := [f"{table.names[column]} in {row}{hint}" for column, row, hint in cells if hint]:
+            notes.append(inform("splits", "the prices may not be adjusted for splits", splits))
+    return replace(table, values=tamed).noted(*notes)
 
 
 def _ranked(values: Floats, ranking: Floats) -> Floats:
@@ -132,28 +180,21 @@ def _normal_scores(values: Floats, ordered: Floats) -> Floats:
     return ndtri(ranks / (np.count_nonzero(~np.isnan(ordered), axis=0) + 1))
 
 
-def _limits(values: Floats) -> Floats:
-    centre, spread = centre_and_spread(values)
-    return np.stack([centre - ROBUST_DEVIATIONS * spread, centre + ROBUST_DEVIATIONS * spread])
-
-
-def _ranking(values: Floats) -> Floats:
+def _ranking(values: Floats, workers: Workers) -> Floats:
     """The shift and stretch that give the scores the winsorized mean and spread; then the sorted values."""
-    ordered = np.sort(values, axis=0)
-    scores = _normal_scores(ordered, ordered)
-    tamed, spread = values.clip(*_limits(values)), np.sqrt(variance(scores))
-    stretches = np.sqrt(variance(tamed)) / np.where(spread > 0, spread, 1)
-    return np.vstack([mean(tamed) - stretches * mean(scores), stretches, ordered])
+
+    def moments(block: Floats) -> Floats:
+        return np.stack([mean(block), np.sqrt(variance(block))])
+
+    centre, spread = by_columns(
+        moments, _winsorized(values, _learn("winsorize", values, workers), workers), workers
+    )
+    ordered = by_columns(lambda block: np.sort(block, axis=0), values, workers)
+    middle, width = by_columns(lambda block: moments(_normal_scores(block, block)), ordered, workers)
+    stretches = spread / np.where(width > 0, width, 1)
+    return np.vstack([centre - stretches * middle, stretches, ordered])
 
 
 def _norms(values: Floats) -> Floats:
     norms = np.sqrt(np.nansum(values**2, axis=0, keepdims=True))
     return np.where(norms > 0, norms, 1)
-
-
-_LEARNERS: dict[str, Callable[[Floats], Floats]] = {
-    "winsorize": _limits,
-    "rank": _ranking,
-    "log-entropy": _norms,
-    "clr": lambda logs: mean(logs)[None],
-}

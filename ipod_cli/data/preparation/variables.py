@@ -49,8 +49,8 @@ def screen_columns(table: Table, min_prevalence: float | None, workers: Workers)
         cell = table.first_cell(np.abs(table.values) > _LARGEST)
         raise InputError(f"{cell}, which is too large: correct it, or give --na-value to treat it as a gap")
     empty = np.isnan(sizes)
-    # Differences of an even trend are constant but for rounding.
-    constant = ranges.high - ranges.low <= 1e-14 * sizes
+    # A constant return, computed elsewhere, carries the rounding of a price ratio, which is near 1.
+    constant = ranges.high - ranges.low <= 1e-14 * np.maximum(sizes, np.minimum(1, 1e8 * sizes))
     if (tiny := ~constant & (sizes < _SMALLEST)).any():
         raise InputError(
             f"the values of {table.names_of(tiny)[0]} are too small to compute with: rescale them"
