@@ -9,8 +9,12 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.preparation.learning import Prepared, learn
+from ipod_cli.data.preparation.regression import Regression
+from ipod_cli.data.table.labelled import Table
+from ipod_cli.data.table.reshaping import encode
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.sample.folds import deal_folds
+from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.comparison import LEAST_TRAINING_ROWS, CompareOptions
 from ipod_cli.options.data import InputOptions
@@ -67,10 +71,29 @@ def make_fold(
     except InputError as error:
         raise InputError(f"in one fold's training rows, {error}") from None
     assert training.preparation
-    held = training.preparation.apply(*data.unprepared, workers).at(split[1]).values
+    rows = training.preparation.apply(*data.unprepared, workers).at(split[1])
+    held, regression = rows.values - training.preparation.means, training.preparation.regression
+    if regression and regression.coding.categorical and (covariates := data.unprepared[1]):
+        held = _net_of_levels(held, covariates.at(rows.rows.positions), regression)
     observed = training.observations.observed
     scale = training.values.std(axis=0, where=True if observed is None else observed)
-    return Fold(training, held[~np.isnan(held).all(axis=1)] - training.preparation.means, scale)
+    scale /= np.sqrt(1 - training.observations.covariates / training.observations.n)
+    return Fold(training, held[~np.isnan(held).all(axis=1)], scale)
+
+
+def _net_of_levels(held: Floats, covariates: Table, regression: Regression) -> Floats:
+    """Give held-out residuals the errors' covariance, though their levels' effects are not known.
+
+    An effect learnt from m rows adds 1/m of it. A new level's rows, such as a pair's, give their contrasts.
+    """
+    codes, levels = encode(covariates.text[regression.coding.categorical[0]])
+    learnt = dict(zip(regression.coding.levels[0], regression.sizes, strict=True))
+    sizes = np.array([learnt.get(level, np.nan) for level in levels.to_pylist()])[codes]
+    net = held / np.sqrt(1 + 1 / sizes)[:, None]
+    if len(new := np.flatnonzero(np.isnan(sizes))):
+        design = Design(np.unique(codes[new], return_inverse=True)[1], np.empty((len(new), 0)))
+        net[new[design.kept]] = design.contrasts(held[new])
+    return net
 
 
 def describe_validation(options: CompareOptions) -> str:

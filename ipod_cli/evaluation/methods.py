@@ -93,7 +93,8 @@ def _factor_rival(estimator: Callable[[Floats, int | None], Estimate]) -> Fitter
     def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
         mean, scale = data.values.mean(axis=0), data.values.std(axis=0)
         units = scale if options.standardize else np.ones(data.p)
-        estimate = estimator((data.values - mean) / units, options.k)
+        rows = data.design.contrasts(data.values) if data.design else data.values - mean
+        estimate = estimator(rows / units, options.k)
         graph = estimate.graph
         if graph is None:
             graph = diags_array(estimate.precision.diagonal(), format="csr")

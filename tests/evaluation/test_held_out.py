@@ -134,6 +134,18 @@ def test_every_fold_has_all_the_rows_of_the_whole(reading):
     } == {n}
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_paired_rows_are_scored_and_fitted_on_the_scale_of_their_errors(shuffled):
+    rng, subjects = np.random.default_rng(0), np.arange(400) // 2
+    data = pd.DataFrame(rng.normal(size=(400, 20)) + 10 * rng.normal(size=(200, 20))[subjects])
+    data = data.assign(subject=subjects).iloc[rng.permutation(400) if shuffled else slice(None)]
+    folds = folds_of(data.reset_index(drop=True), CompareOptions(), covariates="subject")
+    assert np.vstack([fold.held for fold in folds]).var() == pytest.approx(1, abs=0.06)
+    assert np.mean(folds[0].scale) == pytest.approx(1, abs=0.06)
+    fit = METHODS["diagonal"].fit(folds[0].training.observations, CompareOptions(), Workers())
+    assert np.mean(1 / fit.precision.diagonal()) == pytest.approx(1, abs=0.06)
+
+
 def test_too_few_rows_are_refused():
     with pytest.raises(InputError, match="11 rows are too few for 5 folds"):
         splits_of(11)
