@@ -64,7 +64,7 @@ class Runner:
         self.files = [*files, *[GRAPHML] * self.output.graphml, *[REPORT] * self.output.report]
         self._listener = listener
         covariates = [part for item in reading.covariates for part in (item, *item.split(","))]
-        named = filter(None, [*inputs, *covariates, self.output.groups])
+        named = filter(None, [*inputs, *covariates, reading.group_by, self.output.groups])
         self._inputs: list[str | Path | int] = [0 if file == "-" else file for file in named]
         if self.output.report:
             from ipod_cli.results.report.pages import require_report_extra

@@ -14,6 +14,7 @@ import click
 from ipod_cli.api.runner import Analysis, Outcome, Runner
 from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.data.notes import first_few
+from ipod_cli.data.preparation.covariates import gather_groups
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.data.table.reshaping import split_groups
@@ -69,15 +70,16 @@ class Batch(Generic[Outcome]):
         raise click.exceptions.Exit(min(self._statuses.values()))
 
     def _members(self, sources: Mapping[str, str]) -> Iterator[tuple[str, Callable[[], Table]]]:
-        column = self._runner.reading.group_by
+        reading = self._runner.reading
         for name, source in sources.items():
-            if column is None:
+            if reading.group_by is None:
                 yield name, partial(self._runner.read, source)
                 continue
             groups: dict[str, Table] = {}
             subfolders: dict[str, str] = {}
             with self._recording_failure(name):
-                groups = split_groups(self._runner.read(source), column)
+                table, column = gather_groups(self._runner.read(source), reading.group_by, reading)
+                groups = split_groups(table, column)
                 subfolders = named_after_groups(groups)
             parent = f"{name}/" if len(sources) > 1 or self._runner.output.batch else ""
             for subfolder, group in subfolders.items():

@@ -19,6 +19,7 @@ _SECTIONS = ("Options", "Factors", "Output", "Preparing", "Reading", "Running")
 _PATHS = {
     "DIR": click.Path(file_okay=False, path_type=Path),
     "FILE": click.Path(dir_okay=False, exists=True, path_type=Path),
+    "COLUMN|FILE": click.Path(readable=False),
     "COLUMNS|FILE": click.Path(readable=False),
 }
 """What these metavars stand for. A path type also makes the shell complete file names."""

@@ -10,6 +10,7 @@ import numpy as np
 from ipod_cli.arrays import Indices, Mask
 from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 from ipod_cli.options.declaration import split_commas
 
 
@@ -52,6 +53,12 @@ def matching(names: Sequence[str], patterns: tuple[str, ...], option: str | None
             raise no_such_column(option, pattern, names)
         found[hits] = True
     return found
+
+
+def is_wanted(names: Sequence[str], options: InputOptions) -> Mask:
+    """Which columns the options leave to be variables."""
+    other = matching(names, (*options.exclude, *options.covariates, *options.keys))
+    return ~other & matching(names, options.columns) if options.columns else ~other
 
 
 def positions_of(wanted: Sequence[str], names: Sequence[str]) -> Indices:

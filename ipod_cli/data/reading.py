@@ -1,5 +1,6 @@
 """Read an input of any format: the data as a `Table`, or a file about its variables."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from ipod_cli.data.formats.content import ZIP, Content, digest_of, open_content,
 from ipod_cli.data.formats.delimited import read_delimited
 from ipod_cli.data.formats.extraction import extract_table
 from ipod_cli.data.formats.frame import Frame
-from ipod_cli.data.formats.grid import read_worksheets
+from ipod_cli.data.formats.workbook import read_worksheets
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.table.assembly import assemble
@@ -42,9 +43,28 @@ def read_table(source: Source, options: InputOptions | None = None, workers: Wor
         return replace(assemble(frame, options, guess=False), digest=digest)
     name = "standard input" if str(source) == "-" else str(source)
     with errors_about(name):
-        content = open_content(source)
-        table = assemble(_read_frame(content, options, workers), options, guess=True)
-        return replace(table, source=name, digest=content.digest())
+        if parts := _parquet_parts(Path(source)):
+            contents, frame = (
+                [*map(Content, parts)],
+                columnar.read_parquet_folder(Path(source), parts, options, workers),
+            )
+        else:
+            contents = [open_content(source)]
+            frame = _read_frame(contents[0], options, workers)
+        digest = digest_of(piece for content in contents for piece in content.pieces())
+        return replace(assemble(frame, options, guess=True), source=name, digest=digest)
+
+
+def _parquet_parts(folder: Path) -> list[Path]:
+    """In the order of their numbers. Names that start with `.` or `_` are the writer's own records."""
+    parts = [
+        part
+        for part in folder.rglob("*.parquet")
+        if not re.search(r"(^|/)[._]", part.relative_to(folder).as_posix())
+    ]
+    return sorted(
+        filter(Path.is_file, parts), key=lambda part: re.sub(r"\d+", lambda run: run[0].zfill(20), str(part))
+    )
 
 
 def _read_frame(content: Content, options: InputOptions, workers: Workers) -> Frame:
@@ -66,12 +86,12 @@ def read_groups(path: str | Path, names: Sequence[str]) -> dict[str, str]:
     """The group of each of `names` that the file lists, in the column after the one that names them."""
     with errors_about(str(path)):
         # A header is just a row that names no variable.
-        frame = _read_frame(open_content(path), InputOptions(header=False), Workers())
+        frame = _read_frame(
+            open_content(path), InputOptions(header=False, row_labels=True, group_by="V2"), Workers()
+        )
         if len(frame.names) < 2:
             raise InputError("--groups needs two columns: a variable's name, then its group")
-        columns = [
-            frame.with_text(column).text[column].to_pylist() for column in range(min(3, len(frame.names)))
-        ]
+        columns = [frame.cells(column).to_pylist() for column in range(min(3, len(frame.names)))]
         known = set(names)
         key = max(range(len(columns)), key=lambda column: len(known.intersection(columns[column])))
         pairs = zip(columns[key], columns[key + 1 if key + 1 < len(columns) else key - 1], strict=True)
@@ -88,7 +108,7 @@ def read_square_matrix(path: str | Path, names: Sequence[str]) -> Floats:
     with errors_about(str(path)):
         frame = _read_frame(open_content(path), InputOptions(covariance=max(3, len(names))), Workers())
         if frame.values.shape[1] == len(frame.values) + 1:
-            frame = frame.with_text(0)
+            frame = frame.with_text([0])
         for sentence in (sentence for column, sentence in frame.strays.items() if column):
             raise InputError(sentence)
         matrix, given = frame.values, [frame.names[column] for column in frame.numeric_columns]

@@ -27,6 +27,9 @@ class InputOptions(Seeded):
     header: bool | None = _reading(None, "Whether the first row holds names.")
     row_labels: bool | None = _reading(None, "Whether the first column labels the rows.")
     transpose: bool | None = _reading(None, "Whether the variables are in rows.")
+    samples: tuple[str, ...] = _reading(
+        (), "The columns that are samples, where the variables are in rows: names or wildcards.", "PATTERNS"
+    )
     table: int | None = _reading(None, "Which of several stacked tables or sheets to read.", "N", least=1)
     na_values: tuple[str, ...] = _reading(
         (), "A further code for a missing value. May be repeated.", "CODE", flags="--na-value"
@@ -46,8 +49,8 @@ class InputOptions(Seeded):
 
     group_by: str | None = option(
         None,
-        "One result for each value of this column, in a subfolder.",
-        "COLUMN",
+        "One result for each value of this column, or of a file's, in a subfolder.",
+        "COLUMN|FILE",
         section="Output",
         on_request=True,
     )
@@ -80,6 +83,11 @@ class InputOptions(Seeded):
         (), "A value that only looks like a code for a gap. May be repeated.", "VALUE", flags="--keep-value"
     )
     keep_flat: bool = _preparing(False, "Take long flat runs as values, not as padded or frozen prices.")
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that an option takes as names or groups, whatever they hold."""
+        return self.long[:2] if self.group_by is None else (*self.long[:2], self.group_by)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,6 +122,8 @@ class InputOptions(Seeded):
             raise InputError("--long already says which column holds the variables' names: drop --transpose")
         if (self.categorical or self.numeric) and not self.covariates:
             raise InputError("--categorical and --numeric say how to read covariates: give --covariates too")
+        if self.samples and (self.long or self.transpose is False):
+            raise InputError("--samples is for variables in rows: otherwise give --columns")
         if self.covariance is not None:
             for name in ("long", "group_by", "min_prevalence", "transform", "last", "covariates"):
                 if getattr(self, name) not in (None, (), ("none",)):

@@ -41,6 +41,21 @@ def test_groups_get_a_subfolder_each_that_stays_inside(run, frame):
     np.testing.assert_allclose(north.to_dense(), ipod_cli.ipod(frame[:70]).to_dense())
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize("keys", [["x", "y"], ["1.1", "1.10"]])
+def test_groups_from_a_file(keys, labelled, run, frame):
+    frame = frame.set_axis([f"s{row}" for row in range(120)]).rename_axis("sample")
+    frame.to_csv("data.csv", index=labelled)
+    sites = frame.assign(site=keys * 60)[["site"]]
+    (sites[::-1] if labelled else sites).to_csv("sites.csv", index=labelled)
+    run("ipod data.csv --group-by sites.csv -o out")
+    assert subfolders("out") == keys
+    np.testing.assert_allclose(
+        ipod_cli.load(f"out/{keys[1]}").to_dense(), ipod_cli.ipod(frame[1::2]).to_dense()
+    )
+    assert "one column of groups" in run("ipod data.csv --group-by data.csv -o out", status=2).stderr
+
+
 def test_the_groups_of_several_files_are_nested(run, frame):
     for name in ("one", "two"):
         frame.assign(site=["x", "y"] * 60).to_csv(f"{name}.csv", index=False)

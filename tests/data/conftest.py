@@ -1,7 +1,11 @@
+import io
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
+from ipod_cli.data.formats import bulk, delimited
 from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.data.reading import read_table
 from ipod_cli.options.data import InputOptions
@@ -57,3 +61,31 @@ def prepared(read):
 def notes():
     """A table's notes by kind."""
     return lambda table: {note.kind: note for note in table.notes}
+
+
+@pytest.fixture(params=["whole", "by columns", "by cells"])
+def route(request, monkeypatch):
+    """Send a small file down each of the routes that a file's size chooses between."""
+    if request.param != "whole":
+        monkeypatch.setattr(delimited, "HEAD_BYTES", 1)
+        monkeypatch.setattr(bulk, "PIECE_BYTES", 200)
+        monkeypatch.setattr(bulk, "WIDE", 1 if request.param == "by cells" else 1000)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def workbook():
+    """The bytes of an xlsx file with a sheet for each list of rows. `edit` may change it first."""
+
+    def workbook(*sheets, edit=lambda book: None):
+        book, buffer = openpyxl.Workbook(), io.BytesIO()
+        book.remove(book.active)
+        for rows in sheets:
+            sheet = book.create_sheet()
+            for row in rows:
+                sheet.append(list(row))
+        edit(book)
+        book.save(buffer)
+        return buffer.getvalue()
+
+    return workbook

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import subprocess
 import sys
 import zipfile
 from decimal import Decimal
@@ -44,12 +45,18 @@ FORMATS = {
     "bzip2": lambda t: bz2.compress(t.to_csv().encode()),
     "xz": lambda t: lzma.compress(t.to_csv().encode()),
     "zstd": lambda t: pa.compress(t.to_csv().encode(), "zstd", asbytes=True),
+    "zstd after a skippable frame": lambda t: b"\x5e*M\x18\2\0\0\0hi" + FORMATS["zstd"](t),
     "zip": zipped,
     "Parquet index": lambda t: t.to_parquet(),
     "Parquet timestamps": lambda t: dated(t)[::-1].to_parquet(row_group_size=7),
     "Parquet column": lambda t: t.reset_index().to_parquet(index=False),
     "Parquet strings": lambda t: t.astype({"alpha": str}).to_parquet(),
     "Parquet decimals": lambda t: t.assign(alpha=[Decimal(f"{x:.4f}") for x in t["alpha"]]).to_parquet(),
+    "Parquet periods": lambda t: dated(t).to_period("D").to_parquet(),
+    "Parquet column of periods": lambda t: dated(t).to_period("D").reset_index().to_parquet(),
+    "Parquet lists": lambda t: t.assign(tags=[["a", "b"]] * 30)[["tags", *t]].to_parquet(),
+    "Parquet records": lambda t: t.assign(at=[{"x": 1, "y": [2]}] * 30)[["at", *t]].to_parquet(),
+    "Feather periods": lambda t: saved(dated(t).to_period("D").to_feather),
     "Feather": lambda t: saved(t.reset_index().to_feather),
     "xlsx": lambda t: saved(lambda buffer: dated(t).to_excel(buffer, startrow=2, startcol=1)),
 }
@@ -70,6 +77,97 @@ def test_a_cut_off_file_is_reported(form, clean, read):
     content = FORMATS[form](clean)
     with pytest.raises(InputError, match="cut off"):
         read(content[: len(content) // 2])
+
+
+@pytest.mark.parametrize("form", ["xz", "zstd", "bzip2"])
+def test_the_content_tells_the_codec_whatever_the_name(form, clean, read, write):
+    np.testing.assert_array_equal(read(write(FORMATS[form](clean), "returns.csv.gz")).values, clean)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.period_range("2020-01", periods=30, freq="M"),
+        pd.period_range("1960Q1", periods=30, freq="Q", name="quarter"),
+        pd.RangeIndex(1990, 2020, name="year"),
+        pd.RangeIndex(100, 160, 2),
+        pd.Index(np.arange(30) + 2**60, name="id"),
+    ],
+)
+def test_a_stored_index_gives_the_labels(index, clean, read):
+    for source in (clean.set_axis(index).to_parquet(), clean.set_axis(index)):
+        assert read(source).row_labels.to_pylist() == list(map(str, index))
+
+
+def test_stored_periods_are_read_in_a_process_that_has_written_none(clean, write):
+    path = write(dated(clean).to_period("D").to_parquet())
+    script = "import sys, ipod_cli.data.reading as r; print(r.read_table(sys.argv[1]).row_labels[0])"
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "2024-01-02\n"
+
+
+def test_a_partitioned_folder(clean, read, tmp_path):
+    clean.assign(site=["007", "1.10", "1.1"] * 10).to_parquet(tmp_path / "set=a", partition_cols=["site"])
+    (tmp_path / "set=a" / "_SUCCESS").touch()
+    table = read(tmp_path / "set=a")
+    np.testing.assert_array_equal(table.values, clean)
+    assert table.text["site"].to_pylist() == ["007", "1.10", "1.1"] * 10
+
+
+def test_the_parts_of_a_folder_are_read_in_the_order_of_their_numbers(noise, read, tmp_path):
+    for part in range(20):
+        noise[10 * part : 10 * part + 10].to_parquet(tmp_path / f"part.{part}.parquet", index=False)
+    np.testing.assert_array_equal(read(tmp_path).values, noise)
+
+
+@pytest.mark.parametrize("code", [-99.99, 9.96921e36, -999])
+def test_a_code_is_matched_in_single_precision(code, clean, read):
+    single = clean.fillna(code).astype("float32")
+    for source in (single.to_parquet(), single, saved(lambda buffer: np.save(buffer, single))):
+        np.testing.assert_array_equal(np.isnan(read(source, na_values=code).values), clean.isna())
+
+
+@pytest.mark.parametrize("kind", ["workbook", "DataFrame"])
+def test_typed_numbers_neither_vote_on_the_decimal_mark_nor_obey_it(kind, read, workbook):
+    def source(text):
+        rows = [[text, 5.178], [2.25, 1.125], [text, 0.5]]
+        return workbook([["a", "b"], *rows]) if kind == "workbook" else pd.DataFrame(rows, columns=["a", "b"])
+
+    with pytest.raises(InputError, match="--decimal"):
+        read(source("4,977"))
+    for text, options, value in (
+        ("4,977", {"decimal": ","}, 4.977),
+        ("4,977", {"decimal": "."}, 4977),
+        ("4,5", {}, 4.5),
+    ):
+        assert read(source(text), **options).values.tolist() == [[value, 5.178], [2.25, 1.125], [value, 0.5]]
+
+
+def test_stored_decimals_ignore_the_decimal_mark(read):
+    table = pd.DataFrame({"a": [Decimal("8.812"), Decimal("1.500")], "b": ["1,5", "2,25"]})
+    for source in (table, table.to_parquet()):
+        assert read(source, decimal=",").values.tolist() == [[8.812, 1.5], [1.5, 2.25]]
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_hidden_sheets_are_skipped(state, noise, read, workbook):
+    def hide(book):
+        book.active, book.worksheets[0].sheet_state = 1, state
+
+    sheets = [[noise.columns, *(sign * noise.to_numpy()[:9])] for sign in (-1, 1)]
+    np.testing.assert_allclose(read(workbook(*sheets, edit=hide)).values, noise[:9])
+
+
+@pytest.mark.parametrize("value", ["note", 3.5])
+@pytest.mark.parametrize("far", [["AMJ50000"], ["XFD1048576"], ["B900000", "ZZ70000"], ["XFD3"], ["XFD1"]])
+def test_stray_cells_cost_only_themselves(far, value, noise, read, workbook, notes):
+    def scatter(book):
+        for cell in far:
+            book.active[cell] = value
+
+    table = read(workbook([noise.columns, *noise.to_numpy()], edit=scatter))
+    np.testing.assert_allclose(table.select(list("abcdef")).values, noise)
+    if far == ["AMJ50000"]:
+        assert notes(table)["skipped_lines"].items == ("50000",)
 
 
 def test_npy(noise, read):

@@ -22,7 +22,7 @@ MONTHS = pd.date_range("1960-01-01", periods=200, freq="MS")
         ("subject_id", np.random.default_rng(0).permutation(200) + 5000),
         ("time", np.arange(200) + 0.5),
         ("code", [f"{row:04}" for row in range(0, 600, 3)]),
-        ("gene", ["NA", *map(str, range(198)), "x"]),
+        ("sample", ["NA", *map(str, range(198)), "x"]),
     ],
 )
 def test_a_first_column_of_labels_is_no_variable(name, labels, noise, read):
@@ -36,10 +36,12 @@ def test_numeric_dates_and_identifiers_further_right_are_no_variables(noise, rea
     assert (table.names, table.row_label_name, list(table.text)) == (list("abcdef"), "date", ["id", "date"])
 
 
-def test_the_flags_overrule_the_guess(noise, read, notes):
+def test_the_flags_overrule_the_guess(noise, read):
     assert read(noise.rename_axis("n").to_csv(), row_labels=False).names[0] == "n"
     rising = noise.set_axis(pd.Index(np.arange(200) ** 2, name="size")).to_csv()
-    assert "--row-labels" in notes(read(rising))["possible_row_labels"].message
+    with pytest.raises(InputError, match=r"--row-labels.*--no-row-labels"):
+        read(rising)
+    assert read(rising, row_labels=False).names[0] == read(rising, exclude="size").names[0] == "size"
     assert read(rising, row_labels=True).names[0] == "a"
 
 
@@ -78,6 +80,9 @@ def test_dates_whose_order_depends_on_the_reading_ask(read):
 def test_a_label_that_is_no_date_is_named(clean, read, notes):
     table = read(clean.to_csv().replace("2024-01-10", "2024-01-41"))
     assert notes(table)["undated_rows"].items == ("row 7 (2024-01-41)",)
+    np.testing.assert_array_equal(
+        read(clean[::-1].to_csv().replace("2024-01-10", "2024-01-41")).values, clean
+    )
 
 
 def test_transformation_codes_are_applied(read):
@@ -121,13 +126,33 @@ def test_a_gct_file_must_have_the_shape_it_declares(read):
         read("#1.2\n4\t2\nName\tDescription\ts\tt\n" + "g\tna\t1.5\t2\n" * 3)
 
 
+FRED = "sasdate,a,b,c\nTransform:,2,5,{}\n" + "".join(
+    f"{month}/1/1960,{month**2},{month},{month - 3}\n" for month in range(1, 10)
+)
+
+
+@pytest.mark.parametrize("code", [4, 5, 6, 7])
+def test_a_value_that_its_code_forbids_blanks_that_series_only(code, read, notes):
+    table = read(FRED.format(code))
+    assert np.isnan(table.values[:, 2]).all() and table.values[-2:, 0].tolist() == [15, 17]
+    assert notes(table)["impossible_codes"].items == ("c",)
+
+
+@pytest.mark.parametrize("code", [6, 9, ""])
+@pytest.mark.parametrize("options", [{"exclude": "c"}, {"columns": "a,b"}])
+def test_the_code_of_an_excluded_series_does_not_matter(code, options, read):
+    table = read(FRED.format(code), **options)
+    assert table.values[:, 0].tolist() == list(range(3, 18, 2))
+    assert not any(note.warning for note in table.notes)
+
+
 def test_long_form(clean, read):
     long = clean.melt(ignore_index=False, var_name="ticker").dropna().iloc[::-1]
     table = read(long.to_csv(), long="date,ticker,value")
     np.testing.assert_array_equal(table.values, clean[table.names])
     assert table.row_labels.to_pylist() == list(clean.index)
-    with pytest.raises(InputError, match="rows 1 and 90 both give a value"):
-        read(pd.concat([long, long[:1]]).to_csv(), long="date,ticker,value")
+    with pytest.raises(InputError, match="rows 1 and 90 give different values"):
+        read(pd.concat([long, long[:1].assign(value=7)]).to_csv(), long="date,ticker,value")
     with pytest.raises(InputError, match="did you mean 'ticker'"):
         read(long.to_csv(), long="date,tiker,value")
 

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipod_cli.data.formats import bulk, delimited
+from ipod_cli.data.formats import delimited
+from ipod_cli.data.formats.grid import Grid
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
 
 
 def with_line(text, position, line):
@@ -49,6 +51,10 @@ FORMS = {
     "comments": lambda t: "# made on 2 May, at 9\n" + with_line(t.to_csv(), 9, "# a remark"),
     "empty rows": lambda t: with_line(with_line(t.to_csv(), 9, ""), 1, "  ") + ",,,\n,,,\n",
     "footer": lambda t: t.to_csv() + "\nCopyright 2024, Someone\nRows,30\n",
+    "padded footer": lambda t: t[::-1].to_csv() + ",,,\nSource: someone,,,\n",
+    "wide footer": lambda t: t.to_csv() + "End" + "," * 20_000 + "\n",
+    "wide footer of words": lambda t: t.to_csv() + "\n" + "word," * 20_000 + "\n",
+    "wide title": lambda t: "Returns" + "," * 20_000 + "\n" + t.to_csv(),
     "totals": lambda t: t.to_csv() + "Total,1,2,3\nMean,1,2,3\n",
     "unlabelled totals": lambda t: t.to_csv() + "," + ",".join(map(str, t.sum().round(4))) + "\n",
     "second table": lambda t: t.to_csv() + "\nAnnual\n" + (t * 2).to_csv(),
@@ -60,16 +66,6 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["whole", "by columns", "by cells"])
-def route(request, monkeypatch):
-    """Send a small file down each of the routes that a file's size chooses between."""
-    if request.param != "whole":
-        monkeypatch.setattr(delimited, "HEAD_BYTES", 1)
-        monkeypatch.setattr(bulk, "PIECE_BYTES", 200)
-        monkeypatch.setattr(bulk, "WIDE", 1 if request.param == "by cells" else 1000)
-    return request.param
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_same_as_the_clean_form(form, clean, read, route):
     table = read(FORMS[form](clean))
@@ -79,12 +75,67 @@ def test_same_as_the_clean_form(form, clean, read, route):
 
 
 @pytest.mark.parametrize(
-    "form", ["clean", "decimal commas", "all quoted", "trailing separators", "titles", "CRLF"]
+    "form",
+    [
+        "clean",
+        "decimal commas",
+        "all quoted",
+        "trailing separators",
+        "titles",
+        "CRLF",
+        "footer",
+        "padded footer",
+        "wide footer",
+        "wide title",
+    ],
 )
 def test_clean_bodies_are_read_in_bulk(form, clean, read, route, monkeypatch):
     if route != "whole":
         monkeypatch.delattr(delimited, "_read_loose")
     assert read(FORMS[form](clean)).values.shape == (30, 3)
+
+
+def test_the_lines_of_a_footer_are_named_and_its_codes_obeyed(clean, read, route, notes):
+    table = read(clean.to_csv(na_rep="-999") + "\nMissing values are -999\n")
+    assert notes(table)["skipped_lines"].items == ("33",)
+    np.testing.assert_array_equal(table.values, clean)
+
+
+def test_a_wide_line_costs_only_itself():
+    rows = [["1", "2"]] * 1000 + [["End", "2024", *[""] * 20_000]]
+    assert Grid.of(enumerate(rows), InputOptions()).numbers.size < 50_000
+
+
+LONG_CELLS = {
+    "equal lists": lambda row: ";".join(f"Q{member:05}" for member in range(100)),
+    "lists of numbers": lambda row: ";".join(str(member * 37) for member in range(200 + row % 7)),
+    "lists with commas": lambda row: ",".join(f"GO:{member:07}" for member in range(80)),
+    "lists with pipes": lambda row: "|".join(f"k__{member}" for member in range(150)),
+    "prose": lambda row: "a long description, of a gene; " * (20 + row % 3),
+    "several lines": lambda row: 'some words, "quoted" too\n' * 40 + "end",
+    "one huge cell": lambda row: "word " * (30_000 if row == 20 else 1) + "end",
+}
+
+
+@pytest.mark.parametrize("position", [0, 3])
+@pytest.mark.parametrize("delimiter", ",\t;")
+@pytest.mark.parametrize("cell", LONG_CELLS)
+def test_long_cells_do_not_hide_the_delimiter(cell, delimiter, position, clean, read, route):
+    described = clean.copy()
+    described.insert(position, "about", [LONG_CELLS[cell](row) for row in range(30)])
+    table = read(described.to_csv(sep=delimiter))
+    np.testing.assert_array_equal(table.values, clean)
+    assert table.text["about"].to_pylist() == [cell.strip() for cell in described["about"]]
+
+
+@pytest.mark.parametrize("form", ["%.4f", "%.6e", None])
+@pytest.mark.parametrize(
+    "options", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "lineterminator": "\r\n"}]
+)
+def test_a_file_cut_inside_its_last_number_gets_a_warning(form, options, noise, read, route, notes):
+    text = noise.to_csv(float_format=form, **options).rstrip()
+    assert "cut_off" not in notes(read(text))
+    assert notes(read(text[: -9 if form != "%.4f" else -2]))["cut_off"].warning
 
 
 def test_quoted_labels_keep_their_separators(clean, read, route):
@@ -109,7 +160,7 @@ def test_a_bad_cell_is_named(row, clean, read, route):
     [
         (lambda text: text[: text.rindex(",")], "line 31 has 3 fields.*cut off"),
         (lambda text: text + "2024-0", "line 32 has 1 field.*cut off"),
-        (lambda text: with_line(text, 20, "2024-01-01,1,2,3,4"), "line 21 has 5 fields"),
+        (lambda text: with_line(text, 20, "2024-01-01,1,2,3,4"), "line 21 has 5 fields between ','"),
         (lambda text: with_line(text, 20, "2024-01-01,closed,closed,closed"), "line 21.*'closed'"),
         (lambda text: with_line(text, 20, '"2024-01-01,1,2,3'), "quote opens on line 21"),
         (lambda text: "", "empty"),
@@ -140,6 +191,13 @@ def test_a_mark_that_may_separate_thousands_asks(read):
         read(text)
     assert read(text, decimal=",").values[0, 0] == 1.234
     assert read(text, decimal=".").values[0, 0] == 1234
+
+
+def test_an_excluded_column_raises_no_doubt_about_the_mark(read):
+    text = "a\tb\tvisits\n" + "3\t5\t1,234\n4\t2\t2,500\n" * 3
+    assert read(text, exclude="visits").values[1].tolist() == [4, 2]
+    with pytest.raises(InputError, match=r"column visits: '1,234'.*--decimal"):
+        read(text)
 
 
 def test_another_encoding_can_be_named(read):

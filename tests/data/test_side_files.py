@@ -29,6 +29,10 @@ def test_groups(text, write):
     assert read_groups(write(text), ["7", "NA", "unlisted"]) == {"NA": "Health Care", "7": "1"}
 
 
+def test_groups_stay_as_written(write):
+    assert read_groups(write("007,1.1\n7,1.10\n"), ["7", "007"]) == {"007": "1.1", "7": "1.10"}
+
+
 def test_groups_that_name_no_variable_are_refused(write):
     with pytest.raises(InputError, match="none of the variables"):
         read_groups(write("a,b\nc,d\n"), ["x"])

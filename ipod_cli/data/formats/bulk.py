@@ -27,15 +27,21 @@ _Piece: TypeAlias = tuple[Floats, list[pa.Array]]
 
 @dataclass(frozen=True)
 class Body:
-    """The rows from byte `start` on. Each has `length` fields, and the columns of `head`."""
+    """The rows from byte `start` to `end`. Each has `length` fields, and the columns of `head`."""
 
     content: Content
     start: int
+    end: int
     encoding: str
     delimiter: str
     notation: Notation
     length: int
     head: Frame
+
+    @property
+    def spelt(self) -> list[int]:
+        """The columns whose text is kept."""
+        return [*self.head.text, *self.head.written]
 
 
 def read_body(body: Body, workers: Workers) -> Frame | None:
@@ -50,7 +56,7 @@ def read_body(body: Body, workers: Workers) -> Frame | None:
     values = np.empty((lines.sum(), len(numeric)))
 
     def read_piece(piece: int) -> tuple[int, list[pa.Array]]:
-        data = _read(spans[piece], body)
+        data = body.content.read(*spans[piece])
         data = data if body.encoding == "utf_8" else data.decode(body.encoding).encode()
         numbers, text = parse(data, body, numeric)
         if len(numbers) > lines[piece]:
@@ -67,37 +73,35 @@ def read_body(body: Body, workers: Workers) -> Frame | None:
         if start > end:  # Empty lines have left room unused.
             values[end : end + count] = values[start : start + count]
         end += count
-    text = {column: _joined([piece[i] for piece in texts]) for i, column in enumerate(body.head.text)}
-    return replace(body.head, values=values[:end], text=text)
+    cells = {column: _joined([piece[i] for piece in texts]) for i, column in enumerate(body.spelt)}
+    written = {column: cells.pop(column) for column in body.head.written}
+    return replace(body.head, values=values[:end], text=cells, written=written)
 
 
 def _spans(body: Body) -> list[tuple[int, int]]:
-    cuts, size = [body.start], body.content.size
+    """Each piece's size and start."""
+    cuts = [body.start]
     with body.content.open() as stream:
-        while cuts[-1] < size:
+        while cuts[-1] < body.end:
             stream.seek(cuts[-1] + PIECE_BYTES)
-            cuts.append(min(size, stream.tell() + len(stream.readline())))
-    return list(pairwise(cuts))
-
-
-def _read(span: tuple[int, int], body: Body) -> bytes:
-    with body.content.open() as stream:
-        stream.seek(span[0])
-        return stream.read(span[1] - span[0])
+            cuts.append(min(body.end, stream.tell() + len(stream.readline())))
+    return [(stop - start, start) for start, stop in pairwise(cuts)]
 
 
 def _count_lines(span: tuple[int, int], body: Body) -> int:
     # Several times faster than bytes.count, and it releases the GIL.
-    return 1 + int(np.count_nonzero(np.frombuffer(_read(span, body), np.uint8)[:-1] == ord("\n")))
+    return 1 + int(np.count_nonzero(np.frombuffer(body.content.read(*span), np.uint8)[:-1] == ord("\n")))
 
 
 def _parse_columns(data: bytes, body: Body, numeric: Indices) -> _Piece:
-    types = [pa.string() if column in body.head.text else pa.float64() for column in range(body.length)]
+    types = [pa.string() if column in body.spelt else pa.float64() for column in range(body.length)]
     conversion = {"null_values": body.notation.gaps, "decimal_point": body.notation.decimal}
     table = _read_csv(data, types, csv.ParseOptions(delimiter=body.delimiter), **conversion)
     if any(surplus.null_count < len(table) for surplus in table.columns[len(body.head.names) :]):
         raise ValueError("a cell lies beyond the names")
-    text = [table[column].combine_chunks() for column in body.head.text]
+    text = [table[column].combine_chunks() for column in body.spelt]
+    for column in body.head.written:
+        table = table.set_column(column, str(column), [_numbers(table[column].combine_chunks(), body)])
     return to_matrix(table.select(numeric.tolist())), text
 
 
@@ -114,13 +118,16 @@ def _parse_cells(data: bytes, body: Body, numeric: Indices) -> _Piece:
         raise ValueError("a row is of another length")
     is_numeric = np.zeros((len(starts), body.length + 1), bool)
     is_numeric[:, numeric] = True
-    numbers, words = body.notation.parse(cells.filter(is_numeric.ravel()))
+    numbers = _numbers(cells.filter(is_numeric.ravel()), body)
+    text = [pc.replace_substring(cells.take(starts + column), "\n", body.delimiter) for column in body.spelt]
+    return numbers.reshape(len(starts), len(numeric)), text
+
+
+def _numbers(cells: pa.Array, body: Body) -> Floats:
+    numbers, words = body.notation.parse(cells)
     if words.any():
         raise ValueError("a word stands among the numbers")
-    text = [
-        pc.replace_substring(cells.take(starts + column), "\n", body.delimiter) for column in body.head.text
-    ]
-    return numbers.reshape(len(starts), len(numeric)), text
+    return numbers
 
 
 def _read_csv(

@@ -1,15 +1,17 @@
 """What a cell of text means: a number, a gap or a word."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ipod_cli.arrays import Floats, Mask
-from ipod_cli.errors import InputError
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.options.data import InputOptions
 
 _GAPS = (
@@ -20,6 +22,7 @@ _GAPS = (
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _THOUSANDS = r"[,'’ \x{a0}\x{202f}]"
 _GROUPED = rf"^[-+]?[1-9]\d{{0,2}}({_THOUSANDS}\d{{3}})+(\.\d*)?(e-2)?$"
+_ORNAMENT = r"[-+−$€£¥%'’\s\x{a0}\x{202f}]"
 _RESPELLINGS = (
     ("^−", "-"),
     (r"^([-+]?)[$€£¥]\s*|[\s\x{a0}]*[$€£¥]$", r"\1"),
@@ -37,12 +40,43 @@ class Notation:
 
     decimal: str
     gaps: tuple[str, ...]
+    doubtful: str = ""
+    """The pattern of the cells, like 1,234, whose value depends on a mark that no other cell settles."""
 
     @classmethod
     def of(cls, cells: pa.Array, options: InputOptions, delimiter: str = ",") -> Self:
         # Numeric codes are compared by value, later, so that -999 also matches -999.0.
         words = tuple(code for code in options.na_values if as_number(code) is None)
-        return cls(options.decimal or _decimal_mark(cells, delimiter), _GAPS + words)
+        decimal, doubtful = (options.decimal, "") if options.decimal else _decimal_mark(cells, delimiter)
+        return cls(decimal, _GAPS + words, doubtful)
+
+    @classmethod
+    def of_typed(cls, cells: Iterable[object], options: InputOptions) -> Self:
+        """Where cells have types, only text has a say."""
+        return cls.of(pa.array([cell for cell in cells if isinstance(cell, str)], pa.large_string()), options)
+
+    def spell(self, cell: object) -> str:
+        """Write a typed cell so that `parse` gives it back."""
+        if isinstance(cell, float | np.floating | Decimal):
+            return str(cell).removesuffix(".0").replace(".", self.decimal)
+        if isinstance(cell, datetime) and cell.time() == time():
+            return str(cell.date())
+        return str(cell)
+
+    def stray(self, cells: pa.Array, name: str, lines: Indices | None = None) -> str | None:
+        """A sentence on the first cell that keeps a column from being numeric. None for a column of text."""
+        values, words = self.parse(cells)
+        numbers = np.count_nonzero(~np.isnan(values))
+        meant = numbers + np.count_nonzero(matches(cells.filter(words), _NEARLY_A_NUMBER))
+        if 2 * meant < numbers + words.sum():
+            return None
+        fault = "is not a number. Correct it, give --na-value if it marks a gap"
+        if not words.any() and self.doubtful:
+            words = matches(cells, self.doubtful)
+            fault = "could have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
+        row = int(words.argmax())
+        where = f"row {row + 1}{'' if lines is None else f' (line {lines[row]})'}, column {name}"
+        return f"{where}: {cells[row].as_py()[:40]!r} {fault}" if words.any() else None
 
     def parse(self, cells: pa.Array) -> tuple[Floats, Mask]:
         """Each cell's value or NaN, and whether it is a word: neither a number nor a gap."""
@@ -64,13 +98,6 @@ class Notation:
         values[odd] = _floats(pc.if_else(readable, respelt, None))
         words[odd] = ~readable & respelt.is_valid().to_numpy(zero_copy_only=False)
         return values, words
-
-
-def first_stray(cells: pa.Array, values: Floats, words: Mask) -> int | None:
-    """The position of the first word in a column that was meant to be numeric. None in a text column."""
-    numbers = np.count_nonzero(~np.isnan(values))
-    meant = numbers + np.count_nonzero(matches(cells.filter(words), _NEARLY_A_NUMBER))
-    return int(words.argmax()) if words.any() and 2 * meant >= numbers + words.sum() else None
 
 
 def holds_identifiers(cells: pa.Array) -> bool:
@@ -107,20 +134,14 @@ def _respell(cells: pa.Array) -> pa.Array:
     return pc.if_else(matches(cells, _GROUPED), pc.replace_substring_regex(cells, _THOUSANDS, ""), cells)
 
 
-def _decimal_mark(cells: pa.Array, delimiter: str) -> str:
-    """The mark that most cells call for. A cell like 1,234 calls for neither."""
+def _decimal_mark(cells: pa.Array, delimiter: str) -> tuple[str, str]:
+    """The mark that most cells call for, and `Notation.doubtful`. A cell like 1,234 calls for neither."""
     cells = cells.take(np.arange(0, len(cells), len(cells) // 200_000 * 2 + 1))
-    cells = pc.replace_substring_regex(cells, r"[-+−$€£¥%'’\s\x{a0}\x{202f}]|[eE][-+]?\d+$", "")
-    votes, doubtful = {}, {}
+    cells = pc.replace_substring_regex(cells, rf"{_ORNAMENT}|[eE][-+]?\d+$", "")
+    votes = {}
     for mark, other in ((".", ","), (",", ".")):
-        doubtful[mark] = matches(cells, rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
         plain = matches(cells, rf"^(\d+([{other}]\d{{3}})*)?[{mark}]\d+$|^\d{{1,3}}([{other}]\d{{3}}){{2,}}$")
-        votes[mark] = np.count_nonzero(plain & ~doubtful[mark])
+        votes[mark] = np.count_nonzero(plain & ~matches(cells, rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}$"))
     # Semicolons come from the countries that write a thousand as 1.000.
-    unsure = doubtful[","] | (doubtful["."] & (delimiter == ";"))
-    if not any(votes.values()) and unsure.any():
-        raise InputError(
-            f"{cells[int(unsure.argmax())]} could have a decimal mark or a thousands separator: "
-            "give --decimal . or --decimal ,"
-        )
-    return max(votes, key=votes.__getitem__)
+    doubtful = rf"^{_ORNAMENT}*[1-9]\d{{0,2}}[{',.' if delimiter == ';' else ','}]\d{{3}}{_ORNAMENT}*$"
+    return max(votes, key=votes.__getitem__), "" if any(votes.values()) else doubtful

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from ipod_cli.arrays import Floats
-from ipod_cli.data.formats.cells import Notation, first_stray, holds_identifiers
+from ipod_cli.arrays import Floats, Mask
+from ipod_cli.data.formats.cells import Notation, holds_identifiers
 from ipod_cli.data.formats.content import Content, damage_reported, require_room
-from ipod_cli.data.formats.frame import Frame, stray_sentence
+from ipod_cli.data.formats.frame import Frame, possible_keys
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.machine import require_memory
@@ -31,19 +31,40 @@ _BATCH_CELLS = 1 << 20
 def read_parquet(content: Content, options: InputOptions, workers: Workers) -> Frame:
     from pyarrow.parquet import ParquetFile
 
+    _register_pandas_types()
     with damage_reported("Parquet file"), _arrow_file(content) as stream:
         file = ParquetFile(stream, pre_buffer=False)
         schema = file.schema_arrow
-        if any(pa.types.is_nested(kind) for kind in schema.types):
-            raise InputError("the file has nested columns: flatten them first")
+        # The file counts a nested column once for each of its leaves.
+        leaves = np.cumsum([0, *map(_count_leaves, schema.types)])
 
         def read(columns: list[int]) -> pa.Table:
-            return file.reader.read_all(columns, use_threads=workers.jobs > 1)
+            wanted = [leaf for column in columns for leaf in range(leaves[column], leaves[column + 1])]
+            return file.reader.read_all(wanted, use_threads=workers.jobs > 1)
 
         return _from_arrow(schema, file.metadata.num_rows, read, options, workers)
 
 
+def read_parquet_folder(folder: Path, files: list[Path], options: InputOptions, workers: Workers) -> Frame:
+    """The parts of one table. Subfolders named like `year=2024` give a column of text."""
+    from pyarrow import dataset
+
+    _register_pandas_types()
+    keys = [part.partition("=")[0] for part in files[0].parent.relative_to(folder).parts if "=" in part]
+    as_written = pa.schema((key, pa.dictionary(pa.int32(), pa.string())) for key in keys)
+    with damage_reported("folder of Parquet files"):
+        partitioning = dataset.partitioning(as_written, flavor="hive", dictionaries="infer")
+        parts = dataset.dataset(files, partitioning=partitioning, partition_base_dir=str(folder))
+        schema = parts.schema
+
+        def read(columns: list[int]) -> pa.Table:
+            return parts.to_table([schema.field(column).name for column in columns])
+
+        return _from_arrow(schema, parts.count_rows(), read, options, workers, reordered=bool(keys))
+
+
 def read_feather(content: Content, options: InputOptions, workers: Workers) -> Frame:
+    _register_pandas_types()
     with damage_reported("Feather file"), _arrow_file(content) as stream:
         table = pa.ipc.open_file(stream).read_all()
         return _from_arrow(table.schema, len(table), table.select, options, workers)
@@ -74,14 +95,18 @@ def from_dataframe(data: "pd.DataFrame", options: InputOptions) -> Frame:
     names = [_joined(name) for name in data.columns]
     is_numeric = np.array([dtype.kind in "biuf" for dtype in data.dtypes], bool)
     numeric = data if is_numeric.all() else data.iloc[:, is_numeric]
-    text = {int(column): _from_pandas(data.iloc[:, column]) for column in np.flatnonzero(~is_numeric)}
-    frame = Frame(names=names, values=numeric.to_numpy(float, na_value=np.nan))
-    frame = _with_other_columns(frame, text, options)
+    others = np.flatnonzero(~is_numeric | possible_keys(names, options)).tolist()
+    columns = {column: data.iloc[:, column] for column in others}
+    frame = _with_other_columns(names, numeric.to_numpy(float, na_value=np.nan), is_numeric, columns, options)
     if data.index.name is None and np.array_equal(data.index, np.arange(len(data))):
         return frame
     index = data.index.map(_joined) if data.index.nlevels > 1 else data.index
-    text = {**frame.text, len(names): _as_strings(_from_pandas(index))}
-    return replace(frame, names=[*names, str(index.name or "")], text=text, label_column=len(names))
+    return _with_index(frame, index.name, _spelt(index, options)[0])
+
+
+def _with_index(frame: Frame, name: object, labels: pa.Array) -> Frame:
+    text = {**frame.text, len(frame.names): labels}
+    return replace(frame, names=[*frame.names, str(name or "")], text=text, label_column=len(frame.names))
 
 
 def to_matrix(table: pa.Table) -> Floats:
@@ -92,6 +117,18 @@ def to_matrix(table: pa.Table) -> Floats:
         table = table.cast(pa.schema((name, pa.float64()) for name in table.column_names), safe=False)
     (batch,) = table.combine_chunks().to_batches()
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+def _register_pandas_types() -> None:
+    """Until pandas has handed pyarrow a period, a stored one is read as a bare count."""
+    import pandas as pd
+
+    pa.array(pd.PeriodIndex([], freq="D"))
+
+
+def _count_leaves(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_count_leaves(kind.field(child).type) for child in range(kind.num_fields)) or 1
 
 
 def _arrow_file(content: Content) -> pa.NativeFile:
@@ -106,14 +143,13 @@ def _from_arrow(
     read: Callable[[list[int]], pa.Table],
     options: InputOptions,
     workers: Workers,
+    reordered: bool = False,
 ) -> Frame:
-    names = schema.names
+    names, types = schema.names, schema.types
     require_room(rows, len(names))
     stored = schema.pandas_metadata or {}
     index = [names.index(name) for name in stored.get("index_columns", []) if name in names]
-    is_numeric = np.array(
-        [pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in schema.types], bool
-    )
+    is_numeric = np.array([pa.types.is_floating(t) or pa.types.is_integer(t) for t in types], bool)
     is_numeric[index] = False
     numeric = np.flatnonzero(is_numeric).tolist()
     values = np.empty((rows, len(numeric)), order="F")
@@ -126,36 +162,46 @@ def _from_arrow(
         batches = read(numeric[part]).to_batches(max_chunksize=1 << 15)
         starts = np.cumsum([0, *map(len, batches)])
         workers.map(store, list(zip(starts, batches, strict=False)), part)
-    others = np.flatnonzero(~is_numeric).tolist()
-    columns = dict(zip(others, (column.combine_chunks() for column in read(others).columns), strict=True))
-    labels = {column: _as_strings(columns.pop(column)) for column in index}
+    # Lists and records can only be left out, so their type stands in for their cells.
+    columns = {
+        column: pa.repeat(str(kind), rows) for column, kind in enumerate(types) if pa.types.is_nested(kind)
+    }
+    others = sorted({*np.flatnonzero(~is_numeric | possible_keys(names, options)).tolist()} - {*columns})
+    columns |= zip(others, read(others).columns, strict=True)
+    # As categories, the index's cells stay text.
+    columns |= {column: _spelt(columns[column], options)[0].dictionary_encode() for column in index}
     if len(stored.get("column_indexes", [])) > 1:
         names = [_joined(_parsed_tuple(name)) for name in names]
     names = ["" if name.startswith("__index_level_") else name for name in names]
-    frame = Frame(names=names, values=values, text=labels, label_column=index[0] if index else None)
-    return _with_other_columns(frame, columns, options)
+    frame = _with_other_columns(names, values, is_numeric, columns, options)
+    for span in (entry for entry in stored.get("index_columns", []) if isinstance(entry, dict)):
+        labels = range(span["start"], span["stop"], span["step"])
+        if len(labels) == rows and not reordered and (span["name"] or labels != range(rows)):
+            return _with_index(frame, span["name"], pa.array(labels).cast(pa.string()))
+    return replace(frame, label_column=index[0] if index else None)
 
 
-def _with_other_columns(frame: Frame, columns: dict[int, pa.Array], options: InputOptions) -> Frame:
-    """Add the columns that are not of a numeric type. Decimals, flags and numbers kept as text are parsed."""
-    text, strays, parsed = dict(frame.text), {}, {}
-    for column, cells in columns.items():
-        strings = _as_strings(cells)
-        if (
-            pa.types.is_dictionary(cells.type)
-            or pa.types.is_temporal(cells.type)
-            or holds_identifiers(strings)
-        ):
-            text[column] = strings
+def _with_other_columns(
+    names: list[str], values: Floats, is_numeric: Mask, columns: dict[int, Any], options: InputOptions
+) -> Frame:
+    """Add the possible keys, and the other columns. Decimals, flags and numbers kept as text are parsed."""
+    text, written, strays, parsed = {}, {}, {}, {}
+    for column, given in sorted(columns.items()):
+        if is_numeric[column]:
+            written[column] = _arrow_array(given)
             continue
-        numbers, words = Notation.of(strings, options).parse(strings)
-        if not words.any():
-            parsed[column] = numbers
+        cells, notation = _spelt(given, options)
+        if notation is None:
+            text[column] = cells
             continue
-        text[column] = strings
-        if (row := first_stray(strings, numbers, words)) is not None:
-            strays[column] = stray_sentence(strings[row].as_py(), row, frame.names[column])
-    frame = replace(frame, text=dict(sorted(text.items())), strays=strays)
+        numbers, words = notation.parse(cells)
+        if (words.any() or notation.doubtful) and (sentence := notation.stray(cells, names[column])):
+            strays[column] = sentence
+        if words.any() or column in strays:
+            text[column] = cells
+        else:
+            parsed[column], written[column] = numbers, cells
+    frame = Frame(names=names, values=values, text=text, written=written, strays=strays)
     if not parsed:
         return frame
     is_parsed = np.isin(frame.numeric_columns, list(parsed))
@@ -164,16 +210,31 @@ def _with_other_columns(frame: Frame, columns: dict[int, pa.Array], options: Inp
     return replace(frame, values=values)
 
 
-def _from_pandas(column: Any) -> pa.Array:
-    with suppress(pa.ArrowException):
-        cells = pa.array(column)
-        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        if not (isinstance(cells.type, pa.BaseExtensionType) or pa.types.is_nested(cells.type)):
-            return cells
-    return pa.array([str(cell) for cell in column], pa.string(), mask=np.asarray(column.isna()))
+def _arrow_array(column: Any) -> pa.Array:
+    cells = column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def _spelt(column: Any, options: InputOptions) -> tuple[pa.Array, Notation | None]:
+    """A column of Arrow's or pandas' as text, and the notation of its numbers. None where it holds labels."""
+    try:
+        typed = _arrow_array(column)
+    except (pa.ArrowException, OverflowError):  # Its cells are of several types.
+        notation = Notation.of_typed(column, options)
+        return pa.array([*map(notation.spell, column)], pa.string(), mask=np.asarray(column.isna())), notation
+    kind, cells = typed.type, _as_strings(typed)
+    is_label = (
+        pa.types.is_dictionary(kind) or pa.types.is_temporal(kind) or isinstance(kind, pa.ExtensionType)
+    )
+    if is_label or holds_identifiers(cells):
+        return cells, None
+    is_typed = pa.types.is_decimal(kind) or pa.types.is_floating(kind)
+    return cells, Notation.of(cells, replace(options, decimal=".") if is_typed else options)
 
 
 def _as_strings(cells: pa.Array) -> pa.Array:
+    if isinstance(cells.type, pa.ExtensionType):  # Such as pandas' periods and intervals.
+        cells = pa.array(cells.to_pandas().astype("string"))
     if pa.types.is_timestamp(cells.type):
         local = pc.local_timestamp(cells)
         if pc.floor_temporal(local, unit="day").equals(local):

@@ -16,8 +16,10 @@ import xxhash
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.machine import format_bytes, require_memory
 
-# gzip, bzip2, xz and zstd.
-_COMPRESSED = re.compile(rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd")
+# A zstd stream may start with a frame to be skipped.
+_COMPRESSED = re.compile(
+    rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh[1-9]1AY)|(?P<xz>\xfd7zXZ)|(?P<zst>\(\xb5/\xfd|[P-_]\*M\x18)"
+)
 ZIP = b"PK\x03\x04"
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 2_000_000
@@ -37,13 +39,14 @@ class Content:
     def size(self) -> int:
         return self.store.stat().st_size if isinstance(self.store, Path) else len(self.store)
 
-    def read(self, size: int = -1) -> bytes:
+    def read(self, size: int = -1, start: int = 0) -> bytes:
         with self.open() as stream:
+            stream.seek(start)
             return stream.read(size)
 
-    def digest(self) -> str:
+    def pieces(self) -> Iterator[bytes]:
         with self.open() as stream:
-            return digest_of(iter(partial(stream.read, 1 << 20), b""))
+            yield from iter(partial(stream.read, 1 << 20), b"")
 
 
 def digest_of(pieces: Iterable[Any]) -> str:
@@ -69,11 +72,11 @@ def open_content(source: str | Path) -> Content:
 def unpacked(content: Content) -> Content:
     """Undo gzip, bzip2, xz or zstd, or take the one file of a zip archive. Workbooks stay zipped."""
     start = content.read(8)
-    if _COMPRESSED.match(start):
+    if codec := _COMPRESSED.match(start):
         from xopen import xopen
 
         with damage_reported("compressed file"), content.open() as raw:
-            return _held(xopen(raw, "rb", threads=0))
+            return _held(xopen(raw, "rb", threads=0, format=codec.lastgroup))
     if start.startswith(ZIP):
         with damage_reported("zip archive"), content.open() as raw, zipfile.ZipFile(raw) as archive:
             files = [

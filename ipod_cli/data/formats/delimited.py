@@ -5,6 +5,8 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
+from statistics import mode
 
 import charset_normalizer
 import pyarrow as pa
@@ -16,7 +18,7 @@ from ipod_cli.data.formats.extraction import extract_table
 from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.formats.grid import GRID_BYTES_PER_CELL, Grid
 from ipod_cli.data.names import unguard
-from ipod_cli.data.notes import inform
+from ipod_cli.data.notes import Note, inform, warn
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.machine import require_memory
@@ -27,38 +29,72 @@ _HEAD_LINES = 9
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TEXT_COPIES = 6  # The bytes, the text, and StringIO's four bytes for each character.
 _LONGEST_LINE = 64 * MAX_COLUMNS
-_GCT_PREAMBLE = re.compile(rb"#1\.[23]\s+(\d+)\t(\d+)(?:\t(\d+)\t(\d+))?\s")
+_TAIL_BYTES = 1 << 20
+_QUOTED = re.compile(r'"(?<![^,;|\s]")[^"]*(?:""[^"]*)*"?')
+_NUMERAL = re.compile(r"[^\w,.]*[\d,.]+(?:[eE][-+]?\d+)?[^\w,.]*")
 
 
 def read_delimited(content: Content, options: InputOptions, workers: Workers) -> Frame:
     head = _head(content)
+    # The first of these lines may be incomplete.
+    tail = content.read(start=max(0, content.size - _TAIL_BYTES)).splitlines(keepends=True)[1:]
     frame = None
     if len(head) < content.size and (options.table or 1) == 1:
-        frame = _read_clean(content, head, options, workers)
-    frame = _as_gct(frame or _read_loose(content, head, options), head)
+        frame = _read_clean(content, head, tail, options, workers)
+    frame = frame or _read_loose(content, head, options)
     text = {column: _unguarded(cells) for column, cells in frame.text.items()}
-    return replace(frame, names=[unguard(name) for name in frame.names], text=text)
+    notes = (*frame.notes, *_query_last_number(tail))
+    return replace(frame, names=[unguard(name) for name in frame.names], text=text, notes=notes)
 
 
-def _read_clean(content: Content, head: bytes, options: InputOptions, workers: Workers) -> Frame | None:
-    """None unless the file goes on to its end as it begins."""
+def _read_clean(
+    content: Content, head: bytes, tail: list[bytes], options: InputOptions, workers: Workers
+) -> Frame | None:
+    """None unless the file goes on to its end, or its footer, as it begins."""
     if b"\0" in head or b"\n" not in head:  # Lines of UTF-16, or ended by CR alone, cannot be cut at \n.
         return None
     text, encoding = _decode(head, options)
     delimiter = options.delimiter or _find_delimiter(text)
     rows = list(_rows(text, delimiter))[:-1]  # The last may stop inside a quoted cell.
+    footer = _footer(tail, delimiter, len(rows[-1][1]) if rows else 0)
+    end, studied = content.size - len(footer), len(rows)
+    if footer:
+        above = sum(piece.count(b"\n") for piece in content.pieces()) - footer.count(b"\n")
+        rows += [(above + line, row) for line, row in _rows(footer.decode(encoding, "replace"), delimiter)]
     grid = Grid.of(rows, options, delimiter)
-    if not grid.is_number.any():
+    if end < len(head) or not grid.is_number.any():
         return None
     frame, body = extract_table([grid], options)
-    if frame.strays or grid.extents[body[-1] + 1 :].any():
+    if frame.strays or body[-1] >= studied or grid.extents[body[-1] + 1 : studied].any():
         return None
     lines = head.splitlines(keepends=True)
     start = sum(map(len, lines[: grid.lines[body[0]] - 1]))
-    require_room((content.size - start) * len(body) // (len(head) - start), len(frame.names))
-    plan = Body(content, start, encoding, delimiter, grid.notation, int(grid.lengths[body[0]]), frame)
+    require_room((end - start) * len(body) // (len(head) - start), len(frame.names))
+    plan = Body(content, start, end, encoding, delimiter, grid.notation, int(grid.lengths[body[0]]), frame)
     whole = read_body(plan, workers) if plan.length >= len(frame.names) else None
     return whole and _with_encoding_note(whole, encoding)
+
+
+def _footer(tail: list[bytes], delimiter: str, length: int) -> bytes:
+    """The last lines that cannot be rows of `length` fields. An odd quote ends a cell of several lines."""
+
+    def is_prose(line: bytes) -> bool:
+        row = next(_rows(line.decode("latin-1"), delimiter))[1]
+        return line.count(b'"') % 2 == 0 and (len(row) != length or not (any(row[1:]) or line[:1].isdigit()))
+
+    count = len(list(takewhile(is_prose, reversed(tail))))
+    footer = b"".join(tail[len(tail) - count :])
+    return footer if footer.strip() else b""
+
+
+def _query_last_number(tail: list[bytes]) -> list[Note]:
+    """A file cut inside its last number shows only by a line without an end, and by too few digits."""
+    if len(tail) < 10 or not tail[-1].endswith(tuple(b"%c" % digit for digit in b"0123456789.")):
+        return []
+    ends = [re.search(rb"[\d.]*(e[-+]?\d+)?$", line.rstrip()[-40:], re.I) for line in tail[-100:]]
+    *others, last = [len(end[0]) for end in ends if end and end[0]]
+    message = "the last line has no end and its last number is oddly short: the file may be cut off"
+    return [warn("cut_off", message)] if last < min(others, default=0) else []
 
 
 def _read_loose(content: Content, head: bytes, options: InputOptions) -> Frame:
@@ -101,17 +137,22 @@ def _with_encoding_note(frame: Frame, encoding: str) -> Frame:
 
 
 def _find_delimiter(text: str) -> str:
-    lines = [line[:500] for line in text.splitlines()[:200] if not line.startswith("#")]
-    sample = "\n".join(lines[-30:])
-    if len(candidates := [mark for mark in ",;\t| " if mark in sample]) == 1:
-        return candidates[0]
-    import clevercsv  # Its import takes longer than a small fit.
+    """The mark that splits the most records into as many fields as its rows of numbers have."""
+    records = [line for line in _QUOTED.sub("0", text).splitlines()[:200] if not line.startswith("#")]
+    marks = [mark for mark in "\t;|, " if any(mark in record for record in records)]
 
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
-    return (dialect and dialect.delimiter) or ","
+    def agreeing(mark: str) -> int:
+        rows = [row for _, row in _rows("\n".join(records), mark) if len(row) > 1]
+        numeric = [row for row in rows if any(map(_NUMERAL.fullmatch, row))]
+        # Spaces alone prove nothing, as prose has them.
+        lengths = [len(row) for row in numeric or (rows if mark != " " else [])]
+        return [*map(len, rows)].count(mode(lengths)) if lengths else 0
+
+    return max(marks, key=agreeing) if len(marks) > 1 else (*marks, ",")[0]
 
 
 def _rows(text: str, delimiter: str, whole: bool = False) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), _LONGEST_LINE)))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     line, start, row = 1, 1, []
     try:
@@ -128,22 +169,3 @@ def _unguarded(cells: pa.Array) -> pa.Array:
     if not matches(cells, "^'").any():
         return cells
     return pa.array([cell and unguard(cell) for cell in cells.to_pylist()], cells.type)
-
-
-def _as_gct(frame: Frame, start: bytes) -> Frame:
-    """Mark the names and descriptions, if `start` gives the version and the shape of a GCT file."""
-    if not (preamble := _GCT_PREAMBLE.match(start)):
-        return frame
-    variables, samples = int(preamble[1]), int(preamble[2])
-    described = 1 + int(preamble[3] or 1)
-    if preamble[4] and int(preamble[4]):
-        raise InputError("this GCT 1.3 file has rows that describe the samples: save it as GCT 1.2")
-    if (len(frame.values), len(frame.names) - described) != (variables, samples):
-        raise InputError(
-            f"line 2 promises {variables:,} rows of {samples:,} samples, but there are "
-            f"{len(frame.values):,} of {len(frame.names) - described:,}: the file may be cut off"
-        )
-    for column in range(described):
-        frame = frame.with_text(column)
-    strays = {column: sentence for column, sentence in frame.strays.items() if column >= described}
-    return replace(frame, strays=strays, label_column=0, variables_in_rows=True)

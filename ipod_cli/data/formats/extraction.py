@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices
-from ipod_cli.data.formats.cells import first_stray, holds_identifiers, matches
-from ipod_cli.data.formats.frame import OTU_CORNER, Frame, is_label_name, stray_sentence
+from ipod_cli.arrays import Indices
+from ipod_cli.data.formats.cells import holds_identifiers, matches
+from ipod_cli.data.formats.frame import CODES, LABELS, Frame, known, possible_keys
 from ipod_cli.data.formats.grid import Grid
 from ipod_cli.data.formats.layout import Region, find_tables, join_names, settle_header
 from ipod_cli.data.notes import Note, counted, inform
@@ -19,6 +19,8 @@ _MISSING_CODE = re.compile(r"(?<![\w.])-?99+(?:\.[09]+)?(?![\w%]|\.\d)")
 
 def extract_table(grids: list[Grid], options: InputOptions) -> tuple[Frame, Indices]:
     """The table that the options ask for, and the rows of its grid that hold the observations."""
+    if grids and (options.table or 1) == 1 and _is_gct(grids[0]):
+        return _extract_gct(grids[0], options)
     found = [(grid, region, tables) for grid in grids for tables in [find_tables(grid)] for region in tables]
     found = [table for table in found if table[0].is_number[table[1].body].any()] or found
     number = options.table or 1
@@ -31,42 +33,59 @@ def extract_table(grids: list[Grid], options: InputOptions) -> tuple[Frame, Indi
     prose = np.setdiff1d(np.flatnonzero(grid.extents), np.concatenate(taken).astype(int))
     region = settle_header(grid, region, options)
     body, codes = _split_off_codes(grid, region.body)
-    if not len(body):
-        raise InputError("the table has names but no rows")
     frame = _columns(grid, Region(region.header, body), options)
     notes = [*_describe_choice(grid, body, number, len(found)), *_describe_prose(grid, prose), *frame.notes]
     if matches(grid.cells, r"^[-+−]?[$€£¥]\s*-?[\d.,]+$|^[-+−]?[\d.,]+\s*[%$€£¥]$").any():
         notes.append(inform("number_format", "currency signs are ignored, and 5% is read as 0.05"))
     if grid.notation.decimal == ",":
         notes.append(inform("decimal_comma", "numbers are read with a decimal comma"))
-    frame = replace(frame, missing_codes=_declared_codes(grid, prose), transformation_codes=codes)
-    return replace(frame, notes=tuple(notes)), body
+    return replace(
+        frame, missing_codes=_declared_codes(grid, prose), annotations=codes, notes=tuple(notes)
+    ), body
 
 
-def _columns(grid: Grid, region: Region, options: InputOptions) -> Frame:
-    body = region.body
+def _is_gct(grid: Grid) -> bool:
+    """Whether it starts with that format's version, then the table's shape."""
+    if len(grid.lengths) < 3 or grid.row(0)[:1] not in (["#1.2"], ["#1.3"]):
+        return False
+    return grid.extents[1] in (2, 4) and all(map(str.isdecimal, grid.row(1)[: grid.extents[1]]))
+
+
+def _extract_gct(grid: Grid, options: InputOptions) -> tuple[Frame, Indices]:
+    shape = [int(cell) for cell in grid.row(1)[: grid.extents[1]]]
+    variables, samples, described, detailed = shape if len(shape) == 4 else (*shape, 1, 0)
+    details, body = np.split(3 + np.flatnonzero(grid.extents[3:]), [detailed])
+    frame = _columns(grid, Region([2], body), options, text_columns=1 + described)
+    annotations = {cells[0]: cells for cells in map(grid.row, details)}
+    return replace(frame, label_column=0, declared_shape=(variables, samples), annotations=annotations), body
+
+
+def _columns(grid: Grid, region: Region, options: InputOptions, text_columns: int = 0) -> Frame:
+    if not len(body := region.body):
+        raise InputError("the table has names but no rows")
     names, unnamed_labels = _align_names(grid, region, options)
     is_text = np.any(grid.is_word[body, : len(names)], axis=0)
     is_text[0] |= holds_identifiers(grid.column(body, 0))
-    text = {int(column): grid.column(body, int(column)) for column in np.flatnonzero(is_text)}
+    is_text[:text_columns] = True
+    doubted = bool(grid.notation.doubtful) and matches(grid.cells, grid.notation.doubtful).any()
     strays = {}
-    for column, cells in text.items():
-        if (row := first_stray(cells, grid.numbers[body, column], grid.is_word[body, column])) is not None:
-            name = names[column] or str(column + 1)
-            strays[column] = stray_sentence(cells[row].as_py(), row, name, grid.lines[body[row]])
+    for column in np.flatnonzero(is_text | doubted)[text_columns:].tolist():
+        cells, name = grid.column(body, column), names[column] or str(column + 1)
+        if sentence := grid.notation.stray(cells, name, grid.lines[body]):
+            strays[column], is_text[column] = sentence, True
+    keys = possible_keys(names, options) & ~is_text
     notes = []
     if not region.header:
         notes.append(inform("no_header", "there is no header, so the columns are named V1, V2, …"))
     if len(region.header) > 1:
-        notes.append(inform("joined_header", f"the names are joined from {len(region.header)} header rows"))
-    otu_table = bool(OTU_CORNER.fullmatch(names[0]))
+        notes.append(inform("joined_header", f"the names come from a header of {len(region.header)} rows"))
     return Frame(
         names=names,
         values=grid.numbers[np.ix_(body, np.flatnonzero(~is_text))],
-        text=text,
+        text={column: grid.column(body, column) for column in np.flatnonzero(is_text).tolist()},
+        written={column: grid.column(body, column) for column in np.flatnonzero(keys).tolist()},
         strays=strays,
-        label_column=0 if unnamed_labels or otu_table else None,
-        variables_in_rows=otu_table,
+        label_column=0 if unnamed_labels else None,
         notes=tuple(notes),
     )
 
@@ -85,11 +104,13 @@ def _align_names(grid: Grid, region: Region, options: InputOptions) -> tuple[lis
     short = named == used - 1 and bool(names[0]) and _skips_labels(grid, region, names, length, options)
     names = ["", *names[:named]] if short else names[: max(named, used)]
     wrong = (lengths < min(len(names), length)) | (extents > len(names)) | (named > length)
+    if len(names) > grid.numbers.shape[1] and not wrong.any():
+        raise InputError("the table has too few rows to be told from the lines around it")
     if wrong.any():
         row = region.body[wrong.argmax()]
         hint = "the file may be cut off" if row == region.body[-1] else "check its separators and quotes"
         raise InputError(
-            f"line {grid.lines[row]} has {counted(grid.lengths[row], 'field')}, "
+            f"line {grid.lines[row]} has {counted(grid.lengths[row], 'field')} between {grid.delimiter!r}, "
             f"against {len(names):,} in {where}: {hint}, or give --delimiter"
         )
     return names, short
@@ -102,7 +123,7 @@ def _skips_labels(grid: Grid, region: Region, names: list[str], length: int, opt
     first = grid.numbers[region.body, 0]
     if len(names) < length:
         return bool(np.all(np.isnan(first) | (first == first.round())))
-    if grid.is_word[region.body, 0].all() and not is_label_name(names[0]):
+    if grid.is_word[region.body, 0].all() and not known(names[:1], *LABELS)[0]:
         raise InputError(
             "the last column has no name, so the names may each stand one column too far left: "
             "give --row-labels if they do, or name that column"
@@ -110,15 +131,15 @@ def _skips_labels(grid: Grid, region: Region, names: list[str], length: int, opt
     return False
 
 
-def _split_off_codes(grid: Grid, body: Indices) -> tuple[Indices, Floats | None]:
+def _split_off_codes(grid: Grid, body: Indices) -> tuple[Indices, dict[str, list[str]]]:
     """FRED-MD puts a row of transformation codes under its header, and FRED-QD a row of flags above that."""
     is_codes = grid.starts_with(r"(?i)(transform|tcode)s?:?$")[body[:2]]
     if not is_codes.any():
-        return body, None
+        return body, {}
     row = int(is_codes.argmax())
     if row and not grid.starts_with("(?i)factors")[body[0]]:
-        return body, None
-    return body[row + 1 :], grid.numbers[body[row]]
+        return body, {}
+    return body[row + 1 :], {CODES: grid.row(body[row])}
 
 
 def _declared_codes(grid: Grid, prose: Indices) -> tuple[float, ...]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, time
 from functools import cached_property
 from typing import Self
 
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.formats.cells import Notation, matches
-from ipod_cli.data.formats.content import Content, damage_reported, require_room
+from ipod_cli.data.formats.content import require_room
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import blocks
 
@@ -22,13 +21,16 @@ _BATCH = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Rows of any length. The two-dimensional arrays are padded to the longest with empty cells."""
+    """Rows of any length. The two-dimensional arrays are as wide as a table among them can be."""
 
     cells: pa.Array
     """Trimmed, row after row."""
     lengths: Indices
+    extents: Indices
+    """Each row's length without its trailing empty cells."""
     lines: Indices
     """The line of the file on which each row starts, from 1."""
+    delimiter: str
     notation: Notation
     numbers: Floats
     is_word: Mask
@@ -36,39 +38,45 @@ class Grid:
     """True for numbers, words, and gaps that are spelt out."""
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[int, list[str]]], options: InputOptions, delimiter: str = ",") -> Self:
+    def of(
+        cls,
+        rows: Iterable[tuple[int, list[str]]],
+        options: InputOptions,
+        delimiter: str = "",
+        notation: Notation | None = None,
+    ) -> Self:
         """`rows` yields each row's line number and cells."""
-        lines, lengths, batches = [], [], []
+        lines, counts, batches = [], [], []
         batch: list[str] = []
         for line, row in rows:
             lines.append(line)
-            lengths.append(len(row))
+            counts.append(len(row))
             batch += row
             if len(batch) > _BATCH:
                 batches.append(_trimmed(batch))
                 batch = []
         cells = pa.concat_arrays([*batches, _trimmed(batch)])
-        shape = len(lengths), max([1, *lengths])
-        require_room(*shape, GRID_BYTES_PER_CELL // 2)
-        notation = Notation.of(cells, options, delimiter)
+        notation = notation or Notation.of(cells, options, delimiter)
         values, words = np.empty(len(cells)), np.empty(len(cells), bool)
         for part in blocks(len(cells), _BATCH):
             values[part], words[part] = notation.parse(cells[part])
-        present = np.arange(shape[1]) < np.array(lengths, int)[:, None]
-        numbers, is_word, is_filled = np.full(shape, np.nan), np.zeros(shape, bool), np.zeros(shape, bool)
-        numbers[present], is_word[present] = values, words
-        is_filled[present] = pc.binary_length(cells).to_numpy() > 0
-        return cls(cells, np.array(lengths, int), np.array(lines, int), notation, numbers, is_word, is_filled)
+        lengths, filled = np.array(counts, int), pc.binary_length(cells).to_numpy() > 0
+        width = _widest_table(lengths, _extents(~np.isnan(values), lengths) > 0)
+        require_room(len(lengths), width, GRID_BYTES_PER_CELL // 2)
+        present = np.arange(width) < lengths[:, None]
+        kept = np.ones(len(cells), bool)
+        for end, length in zip(lengths.cumsum()[lengths > width], lengths[lengths > width], strict=True):
+            kept[end - length + width : end] = False
+        numbers, (is_word, is_filled) = np.full(present.shape, np.nan), np.zeros((2, *present.shape), bool)
+        numbers[present], is_word[present], is_filled[present] = values[kept], words[kept], filled[kept]
+        extents = _extents(filled, lengths)
+        return cls(
+            cells, lengths, extents, np.array(lines, int), delimiter, notation, numbers, is_word, is_filled
+        )
 
     @cached_property
     def is_number(self) -> Mask:
         return ~np.isnan(self.numbers)
-
-    @cached_property
-    def extents(self) -> Indices:
-        """Each row's length without its trailing empty cells."""
-        last = self.is_filled.shape[1] - self.is_filled[:, ::-1].argmax(axis=1)
-        return np.where(self.is_filled.any(axis=1), last, 0)
 
     @cached_property
     def _starts(self) -> Indices:
@@ -86,29 +94,17 @@ class Grid:
         return matches(self.column(np.arange(len(self.lengths)), 0), f"^({pattern})")
 
 
+def _extents(marked: Mask, lengths: Indices) -> Indices:
+    """How far into each row its last marked cell lies, from 1."""
+    ends, reached = lengths.cumsum(), np.flatnonzero(np.r_[True, marked])
+    return (reached[reached.searchsorted(ends, "right") - 1] - (ends - lengths)).clip(0)
+
+
+def _widest_table(lengths: Indices, has_numbers: Mask) -> int:
+    """A table takes three rows of numbers. A longer row, such as one of separators, costs only itself."""
+    third = np.sort(lengths[has_numbers])[-3:].min() if has_numbers.any() else np.inf
+    return int(np.clip(max(third, 2 * lengths.sum() / max(len(lengths), 1)), 1, lengths.max(initial=1)))
+
+
 def _trimmed(cells: list[str]) -> pa.Array:
     return pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
-
-
-def read_worksheets(content: Content, options: InputOptions) -> list[Grid]:
-    """Of an Excel or OpenDocument workbook."""
-    from python_calamine import CalamineWorkbook
-
-    with damage_reported("workbook or archive of several files"), content.open() as stream:
-        workbook = CalamineWorkbook.from_filelike(stream)
-        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names]
-    grids = []
-    for sheet in sheets:
-        top = sheet.start[0] + 1 if sheet.start else 1
-        rows = ([_spell(cell, options) for cell in row] for row in sheet.to_python())
-        grids.append(Grid.of(enumerate(rows, top), options))
-    return grids
-
-
-def _spell(cell: object, options: InputOptions) -> str:
-    """Write a cell as a text file would have it, so that both go through the same search."""
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", options.decimal or ".")
-    if isinstance(cell, datetime) and cell.time() == time():
-        return str(cell.date())
-    return str(cell)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.data.formats.frame import is_label_name
+from ipod_cli.data.formats.frame import LABELS, known
 from ipod_cli.data.formats.grid import Grid
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
@@ -65,14 +65,16 @@ class _RowKinds:
         self.gaps_only = ~self.wordy & ~self.blank & ~self.data & (self.counted | spelt_out)
 
     def _details(self) -> Mask:
-        """Lines such as `Version,2` above and below a wider table."""
+        """Lines such as `Version,2` above and below a wider table, and stray cells further down."""
         grid, position = self.grid, np.arange(len(self.blank))
         if self.width <= 2:
             return np.zeros_like(self.blank)
         broad = np.flatnonzero(grid.extents >= max(3, self.width - 1))
         above = (position < broad[0]) & (grid.is_word[:, 0] | (grid.lengths < self.width))
         below = (self.blank & (position > broad[-1])).cumsum() > 0
-        return (grid.extents <= 2) & (above | (below & grid.is_word[:, 0]))
+        last = position[grid.is_filled.sum(axis=1) > 1].max(initial=0)
+        strays = (self.blank & (position > last)).cumsum() > 0
+        return strays | (grid.extents <= 2) & (above | (below & grid.is_word[:, 0]))
 
     def separate(self, upper: int, lower: int) -> bool:
         """Whether two successive rows of data belong to different tables."""
@@ -150,7 +152,8 @@ def join_names(grid: Grid, header: list[int], length: int) -> list[str]:
     if rows[0][0] == "#" and len(rows[0]) > length:  # numpy.savetxt comments its header out.
         rows[0] = rows[0][1:]
     rows[0][0] = rows[0][0].removeprefix("# ")
-    if len(rows) == 1:
+    # Under its codes, a survey has the questions and their import keys.
+    if len(rows) == 1 or known([cell for row in rows for cell in row], "survey").any():
         return rows[0]
     width = max(map(len, rows))
     rows = [row + [""] * (width - len(row)) for row in rows]
@@ -199,7 +202,7 @@ def _corner_is_heading(grid: Grid, first: int, rest: Indices) -> bool:
     if not corner:
         return bool(grid.is_word[rest, 0].all() or (np.diff(grid.numbers[rest, 0]) == 1).all())
     over_dates = grid.starts_with(r"\d+[-/. ]\w+[-/. ]\d")[rest].all() and not any(map(str.isdigit, corner))
-    return is_label_name(corner) or bool(over_dates)
+    return bool(known([corner], *LABELS)[0] or over_dates)
 
 
 def _oddly_whole(row: Floats, others: Floats) -> bool:

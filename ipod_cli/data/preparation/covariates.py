@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.names import make_unique, matching, split_names
-from ipod_cli.data.notes import Note, inform
+from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.diagnostics import looks_like_levels
 from ipod_cli.data.preparation.statistics import Ranges, spaced
@@ -60,6 +60,22 @@ def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> 
                 "so most rows are alone in theirs: leave it out"
             )
     return found
+
+
+def gather_groups(table: Table, group_by: str, options: InputOptions) -> tuple[Table, str]:
+    """The table and its column of groups, which is joined to it like a covariate if `group_by` is a file."""
+    known = [*table.names, *table.text]
+    if group_by in known or not _is_file(group_by):
+        return table, group_by
+    side = _read_covariates(group_by, options)
+    if len(names := [*side.names, *side.text]) > 1:
+        raise InputError(f"--group-by {group_by} must have one column of groups, not {first_few(names)}")
+    if side.names:  # Read as a key, 1.10 stays apart from 1.1.
+        side = _read_covariates(group_by, options, key=names[0])
+    rows, note = _join(table.rows, side, differenced=False)
+    name = make_unique([*known, *names])[0][-1]
+    groups = side.text[names[0]].take(pa.array(rows, mask=rows < 0))
+    return replace(table, text=table.text | {name: groups}).noted(*side.notes, note), name
 
 
 def _with_categories(covariates: Table, options: InputOptions) -> Table:
@@ -123,8 +139,11 @@ def _is_file(item: str) -> bool:
         return False
 
 
-def _read_covariates(file: str, options: InputOptions) -> Table:
-    side = read_table(file, InputOptions(na_values=options.na_values, day_first=options.day_first))
+def _read_covariates(file: str, options: InputOptions, key: str | None = None) -> Table:
+    reading = InputOptions(
+        na_values=options.na_values, day_first=options.day_first, transpose=False, group_by=key
+    )
+    side = read_table(file, reading)
     notes = [
         replace(note, message=f"{file}: {note.message}") for note in side.notes if note.kind != "row_labels"
     ]
@@ -135,7 +154,7 @@ def _read_covariates(file: str, options: InputOptions) -> Table:
         return replace(side, rows=replace(side.rows, labels=None))  # A category, so itself a covariate.
     side = side.without([side.row_label_name])
     if not (side.names or side.text):
-        raise InputError(f"--covariates {file} holds only row labels")
+        raise InputError(f"{file} holds only row labels")
     return side
 
 
@@ -147,11 +166,11 @@ def _join(rows: RowIndex, side: Table, differenced: bool) -> tuple[Indices, Note
             pa.array(r.dates) if dated else pc.cast(r.labels, pa.large_string()) for r in (rows, side.rows)
         )
         if pc.count_distinct(theirs).as_py() < len(theirs):
-            raise InputError(f"--covariates {side.source} has several rows of the same date")
+            raise InputError(f"{side.source} has several rows of the same date")
         if (found := pc.index_in(ours, theirs).fill_null(-1).to_numpy().astype(np.int64)).max() >= 0:
             return found, inform("covariates_joined", f"joined {side.source} on the row labels")
         raise InputError(
-            f"--covariates {side.source} shares no row labels with the data ({side.rows.labels[0]} against "
+            f"{side.source} shares no row labels with the data ({side.rows.labels[0]} against "
             f"{rows.labels[0]}): make them agree, or remove its labels to join it by position"
         )
     return _by_position(rows, side, differenced), inform(
@@ -164,14 +183,14 @@ def _by_position(rows: RowIndex, side: Table, differenced: bool) -> Indices:
     short = rows.in_input - len(side.values)
     if short not in (0, int(differenced)):
         raise InputError(
-            f"--covariates {side.source} is joined by position, for want of row labels, "
+            f"{side.source} is joined by position, for want of row labels, "
             f"and has {len(side.values):,} rows against {rows.in_input:,}"
         )
     in_file_order = side.rows.positions.argsort()
     if not short:
         if differenced and (np.diff(in_file_order) < 0).any():
             raise InputError(
-                f"--covariates {side.source} is not in time order, and the data have no dates to take "
+                f"{side.source} is not in time order, and the data have no dates to take "
                 "differences by: add them, or put both files in time order"
             )
         return in_file_order[rows.positions]

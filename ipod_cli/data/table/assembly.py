@@ -1,15 +1,21 @@
 """Give each column of a frame its role, and each row its place in time."""
 
-import re
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
-from ipod_cli.data.formats.cells import as_number, matches
-from ipod_cli.data.formats.frame import Frame
-from ipod_cli.data.names import make_unique, matching
+from ipod_cli.arrays import Mask
+from ipod_cli.data.formats.cells import as_number
+from ipod_cli.data.formats.frame import CODES, Frame, known
+from ipod_cli.data.names import is_wanted, make_unique, matching
 from ipod_cli.data.notes import counted, inform, warn
+from ipod_cli.data.table.arrangement import (
+    drop_survey_metadata,
+    find_samples,
+    is_transposed,
+    refuse_long_form,
+)
 from ipod_cli.data.table.dates import parse_dates
 from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.labels import find_row_labels
@@ -17,35 +23,47 @@ from ipod_cli.data.table.reshaping import transpose, widen
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 
-_SUMMARY = r"(?i)^((grand |sub)?totals?|sum|mean|average|avg|median|std|stdev|std\.? dev\.?|min|max|count):?$"
-_TIME_NAME = re.compile(r"(?i)date|dt$|time|year|day|period")
-
 
 def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
     """Without `guess`, as for a DataFrame, no row or numeric column is taken for anything but data."""
     if not len(frame.values):
         raise InputError("the table has no rows")
-    transposed = frame.variables_in_rows if options.transpose is None else options.transpose
-    if options.long:
-        frame, transposed = replace(frame, label_column=None), False
-    else:
-        frame = find_row_labels(frame, options, guess, transposed)
-    table = _as_table(frame, options, transposed)
+    found = len(frame.values), frame.values.shape[1] + len(frame.strays)
+    if (shape := frame.declared_shape) and shape != found:
+        raise InputError(
+            f"line 2 promises {shape[0]:,} rows of {shape[1]:,} samples, "
+            f"but there are {found[0]:,} of {found[1]:,}: the file may be cut off"
+        )
+    transposed = not options.long and is_transposed(frame, options, guess)
+    table, strays = _as_table(find_row_labels(frame, options, guess, transposed), options, transposed)
+    if guess and not transposed:
+        table = drop_survey_metadata(table, options)
+    names = [*table.names, *table.text]
+    wanted = _needs_numbers(names, options, transposed)
+    suspects = [name for name in compress(names, wanted) if name in strays]
+    for name in compress(suspects, ~matching(suspects, options.exclude)):
+        raise InputError(strays[name])
     table = _blank_out(table, [*frame.missing_codes, *map(as_number, options.na_values)])
     if guess:
         table = _drop_summary_rows(_drop_blank_rows(table), bool(options.covariance or transposed))
     if options.long:
         table = widen(table, options)
     elif transposed:
-        table = transpose(table)
+        table = transpose(table, wanted[: len(table.names)])
+    elif guess and len(table.values) > 1 and not (options.group_by or options.columns or options.covariance):
+        refuse_long_form(table, options)
     if not options.covariance:
         table = _in_time_order(table, options)
-    if frame.transformation_codes is not None and not (options.long or transposed):
-        table = apply_codes(table, frame.transformation_codes[frame.numeric_columns])
-    return table
+    return (
+        _apply_codes(table, options)
+        if CODES in frame.annotations and not (options.long or transposed)
+        else table
+    )
 
 
-def _as_table(frame: Frame, options: InputOptions, transposed: bool) -> Table:
+def _as_table(frame: Frame, options: InputOptions, transposed: bool) -> tuple[Table, dict[str, str]]:
+    """The table, and an error message for each column that has a word among its numbers."""
+    frame = frame.with_text(column for column, name in enumerate(frame.names) if name in options.keys)
     label, names = frame.label_column, list(frame.names)
     if label is not None and not names[label] and "row" not in names:
         names[label] = "row"
@@ -54,43 +72,43 @@ def _as_table(frame: Frame, options: InputOptions, transposed: bool) -> Table:
     names, renamed = make_unique(
         [name or "counter" * (column == counter) for column, name in enumerate(names)]
     )
-    _refuse_strays(frame, names, options, transposed)
-    count = len(frame.values)
+    count, numeric = len(frame.values), frame.numeric_columns
     rows, notes = RowIndex(positions=np.arange(count), in_input=count), [*frame.notes, *renamed]
     if label is not None:
         rows = replace(rows, labels=frame.text[label].fill_null(""), label_name=names[label])
         column = f"column {names[label]}" if frame.names[label] else "the unnamed column"
         notes.append(inform("row_labels", f"{column} holds the {'names' if transposed else 'row labels'}"))
-    return Table(
+    remedy = "name the --samples" if transposed else "--exclude the column"
+    strays = {
+        names[column]: f"{sentence}, or {remedy if column else '--row-labels if the column holds labels'}"
+        for column, sentence in frame.strays.items()
+        if column != label
+    }
+    padded = {name: cells + [""] * len(names) for name, cells in frame.annotations.items()}
+    table = Table(
         values=frame.values,
-        names=[names[column] for column in frame.numeric_columns],
+        names=[names[column] for column in numeric],
         rows=rows,
         text={names[column]: cells for column, cells in sorted(frame.text.items()) if column != counter},
+        annotations={name: [cells[column] for column in numeric] for name, cells in padded.items()},
         notes=tuple(notes),
     )
+    return table, strays
 
 
-def _refuse_strays(frame: Frame, names: list[str], options: InputOptions, transposed: bool) -> None:
-    """A word in a numeric column is an error, unless that column is not wanted as numbers anyway."""
-    strays = {
-        names[column]: sentence for column, sentence in frame.strays.items() if column != frame.label_column
-    }
-    suspects = list(strays)
-    if options.long:
-        wanted = np.array([name == options.long[2] for name in suspects], bool)
-    elif transposed:
-        wanted = ~matching(suspects, options.exclude)
-    else:
-        wanted = matching(suspects, options.columns or ("*",)) | matching(suspects, options.covariates)
-        wanted &= ~matching(suspects, (*options.exclude, options.group_by or ""))
-    for name in np.array(suspects, object)[wanted][:1]:
-        remedies = "--row-labels if the column holds labels" if name == names[0] else "--exclude the column"
-        raise InputError(f"{strays[name]}. Correct it, give --na-value if it marks a gap, or {remedies}")
+def _needs_numbers(names: list[str], options: InputOptions, transposed: bool) -> Mask:
+    """A word among numbers is an error only in these columns."""
+    if transposed:
+        return find_samples(names, options)
+    wanted = matching(names, options.long[2:]) if options.long else is_wanted(names, options)
+    return wanted | matching(names, options.covariates) & ~matching(names, options.keys)
 
 
 def _blank_out(table: Table, numbers: list[float | None]) -> Table:
     codes = sorted({number for number in numbers if number is not None})
-    if not codes or not (coded := np.isin(table.values, codes)).any():
+    # A file of single precision holds each code rounded.
+    rounded = [float(np.float32(code)) for code in codes if 1e-38 < abs(code) < 3.4e38]
+    if not codes or not (coded := np.isin(table.values, [*codes, *rounded])).any():
         return table
     message = f"read {counted(int(coded.sum()), 'cell')} as gaps, for holding a missing-value code"
     note = inform("missing_codes", message, [f"{code:g}" for code in codes])
@@ -117,7 +135,7 @@ def _drop_summary_rows(table: Table, rows_are_variables: bool) -> Table:
         return table
     end = count
     if labels is not None:
-        while end > 1 and matches(labels[end - 1 : end], _SUMMARY)[0]:
+        while end > 1 and known([labels[end - 1].as_py()], "summary")[0]:
             end -= 1
     if end == count and _ends_with_totals(table):
         end -= 1
@@ -142,13 +160,15 @@ def _in_time_order(table: Table, options: InputOptions) -> Table:
     rows = table.rows
     if rows.labels is None:
         return table
-    dates = parse_dates(rows.labels, options.day_first, bool(_TIME_NAME.search(rows.label_name)))
+    dates = parse_dates(rows.labels, options.day_first, known([rows.label_name], "time")[0])
     if dates is None:
         return table
-    if (undated := np.flatnonzero(np.isnat(dates))).size:
-        message = "the rows stay in the file's order, because some labels are not dates"
-        return table.noted(warn("undated_rows", message, rows.describe(undated)))
-    table = replace(table, rows=replace(rows, dates=dates))
+    if (undated := np.isnat(dates)).any():
+        message = "some labels are not dates, so their rows stay beside the ones above them"
+        table = table.noted(warn("undated_rows", message, rows.describe(np.flatnonzero(undated))))
+        dates = dates[~undated][(np.cumsum(~undated) - 1).clip(0)]
+    else:
+        table = replace(table, rows=replace(rows, dates=dates))
     if (dates[1:] >= dates[:-1]).all():
         return table
     newest_first = (dates[1:] <= dates[:-1]).all()
@@ -160,14 +180,18 @@ def _in_time_order(table: Table, options: InputOptions) -> Table:
 _DIFFERENCES = np.array([0, 1, 2, 0, 1, 2, 1])
 
 
-def apply_codes(table: Table, codes: Floats) -> Table:
+def _apply_codes(table: Table, options: InputOptions) -> Table:
     """Make each series stationary as its code says. The first rows are lost to the differences."""
+    given = np.array([as_number(code) for code in table.annotations[CODES]], float)
+    codes = np.where(_needs_numbers(table.names, options, transposed=False), given, 1)
     if (unknown := ~np.isin(codes, np.arange(1, 8))).any():
         raise InputError(f"the transformation code of {table.names_of(unknown)[0]} is not one of 1 to 7")
     logged, growth = (codes >= 4) & (codes <= 6), codes == 7
-    if (impossible := ((table.values <= 0) & logged) | ((table.values == 0) & growth)).any():
-        raise InputError(f"{table.first_cell(impossible)}, which its transformation code does not allow")
-    values = table.values.copy()
+    impossible = np.any(((table.values <= 0) & logged) | ((table.values == 0) & growth), axis=0)
+    if impossible.any():
+        message = "blanked the series with a value that their transformation code does not allow"
+        table = table.noted(warn("impossible_codes", message, table.names_of(impossible)))
+    values = np.where(impossible, np.nan, table.values)
     values[:, logged] = np.log(values[:, logged])
     values[1:, growth] = values[1:, growth] / values[:-1, growth] - 1
     differences = _DIFFERENCES[codes.astype(int) - 1]
@@ -177,4 +201,4 @@ def apply_codes(table: Table, codes: Floats) -> Table:
     note = inform(
         "transformation_codes", f"applied the transformation codes, which use up {counted(lost, 'row')}"
     )
-    return replace(table, values=values).take_rows(slice(lost, None)).noted(note)
+    return replace(table, values=values, annotations={}).take_rows(slice(lost, None)).noted(note)

@@ -1,14 +1,16 @@
 """Rearrange a table's rows: transpose it, widen a long one, or split it into groups."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
-from ipod_cli.arrays import Indices
+from ipod_cli.arrays import Indices, Mask
 from ipod_cli.data.formats.cells import as_text
 from ipod_cli.data.formats.content import require_room
-from ipod_cli.data.names import make_unique, no_such_column
+from ipod_cli.data.formats.frame import known
+from ipod_cli.data.names import make_unique, matching, no_such_column
 from ipod_cli.data.notes import counted, inform
 from ipod_cli.data.table.labelled import RowIndex, Table, errors_about
 from ipod_cli.errors import InputError
@@ -32,23 +34,29 @@ def encode(cells: pa.Array) -> tuple[Indices, pa.Array]:
     return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary
 
 
-def transpose(table: Table) -> Table:
-    """The row labels become names, and the other text columns annotations."""
-    count, labels = len(table.values), table.rows.labels
+def transpose(table: Table, is_sample: Mask) -> Table:
+    """The row labels become names. Text columns, and numeric ones of a known kind, become annotations."""
+    count, labels, others = len(table.values), table.rows.labels, table.names_of(~is_sample)
     names, notes = make_unique(
         [f"V{row + 1}" for row in range(count)] if labels is None else labels.to_pylist()
     )
-    described = {
-        name: cells for name, cells in table.text.items() if labels is None or name != table.row_label_name
-    }
+    if others:
+        notes.append(inform("not_samples", "took these columns for no samples (see --samples)", others))
+    described = [name for name in table.text if labels is None or name != table.row_label_name]
+    described += compress(others, known(others, "annotation"))
+    annotations = {name: column_as_text(table, name, "").fill_null("").to_pylist() for name in described}
+    table = table.keep_columns(is_sample)
     samples = pa.array(table.names, pa.string())
     return replace(
         table,
         values=table.values.T,
         names=names,
         rows=RowIndex(positions=np.arange(len(samples)), in_input=len(samples), labels=samples),
-        text={},
-        annotations={name: cells.fill_null("").to_pylist() for name, cells in described.items()},
+        text={
+            name: pa.array([cell or None for cell in cells], pa.string())
+            for name, cells in table.annotations.items()
+        },
+        annotations=annotations,
     ).noted(inform("transposed", f"each of the {counted(count, 'row')} is read as a variable"), *notes)
 
 
@@ -65,28 +73,53 @@ def widen(table: Table, options: InputOptions) -> Table:
             raise InputError(f"{row}, column {name} is empty, so --long has no place for its value")
     columns, names = encode(keys.pop(name_column))
     rows, labels = encode(keys[row_column])
-    if options.group_by:
-        keys[options.group_by] = column_as_text(table, options.group_by, "--group-by")
+    if options.group_by in table.text:
+        keys[options.group_by] = table.text[options.group_by]
         rows = encode(pa.array(encode(keys[options.group_by])[0] * len(labels) + rows))[0]
     firsts = np.unique(rows, return_index=True)[1]
     require_room(len(firsts), len(names))
     owner = np.full((len(firsts), len(names)), -1)
     owner[rows, columns] = np.arange(len(rows))
-    if (repeats := np.flatnonzero(owner[rows, columns] != np.arange(len(rows)))).size:
-        first = repeats[0]
+    given = table.values[:, table.names.index(value_column)]
+    lines = owner[rows, columns]
+    if (clashes := np.flatnonzero(~np.isclose(given, given[lines], 0, 0, equal_nan=True))).size:
+        first = clashes[0]
         raise InputError(
-            f"rows {first + 1} and {owner[rows[first], columns[first]] + 1} both give a value for "
+            f"rows {first + 1} and {lines[first] + 1} give different values for "
             f"{keys[row_column][first]} and {names[columns[first]]}: remove one, or give --group-by"
         )
-    values = np.append(table.values[:, table.names.index(value_column)], np.nan)[owner]
-    text = {name: cells.take(firsts) for name, cells in keys.items()}
+    if (repeats := np.flatnonzero(lines != np.arange(len(rows)))).size:
+        table = table.noted(
+            inform(
+                "repeated_lines", "merged the lines that a later one repeats", table.rows.describe(repeats)
+            )
+        )
+    drivers = _row_covariates(table, options, rows, firsts)
+    values = np.append(given, np.nan)[owner]
+    values = np.hstack([values, drivers.values]) if drivers.names else values
+    text = drivers.text | {name: cells.take(firsts) for name, cells in keys.items()}
     wide = RowIndex(
         positions=np.arange(len(firsts)), in_input=len(firsts), labels=text[row_column], label_name=row_column
     )
     note = inform(
         "long_form", f"{counted(len(rows), 'line')} make {len(firsts):,} rows of {len(names):,} variables"
     )
-    return replace(table, values=values, names=names.to_pylist(), rows=wide, text=text).noted(note)
+    unique = make_unique(names.to_pylist() + drivers.names)[0]
+    return Table(values=values, names=unique, rows=wide, text=text, notes=(*table.notes, note))
+
+
+def _row_covariates(table: Table, options: InputOptions, rows: Indices, firsts: Indices) -> Table:
+    """The columns of a long table that --covariates names, with one value for each of the wide `rows`."""
+    names = [*table.names, *table.text]
+    table = table.without({*compress(names, ~matching(names, options.covariates)), *options.long})
+    for name in (*table.names, *table.text):
+        codes = encode(column_as_text(table, name, "--covariates"))[0]
+        if (clashes := np.flatnonzero(codes != codes[firsts][rows])).size:
+            raise InputError(
+                f"the covariate {name} must be the same on all lines of a {options.long[0]}, "
+                f"but rows {firsts[rows[clashes[0]]] + 1} and {clashes[0] + 1} differ"
+            )
+    return table.take_rows(firsts)
 
 
 def split_groups(table: Table, column: str) -> dict[str, Table]:
