@@ -81,6 +81,8 @@ class FactorCount:
     """All that are not zero, largest first."""
     loadings: Floats
     """p × K, for the standardised variables."""
+    max_k: int
+    """The largest K that was considered."""
 
     @property
     def explained(self) -> Floats:

@@ -95,4 +95,5 @@ def count_factors(observations: Observations, options: Options, workers: Workers
         k = criteria[options.criterion or "fit"]
         components = problem.raw.without_components(k)
         loadings = components.loadings / components.total_variances[:, None] ** 0.5
-        return FactorCount(k, criteria, problem.eigenvalues, oriented(problem.restored(loadings)))
+        loadings = oriented(problem.restored(loadings))
+        return FactorCount(k, criteria, problem.eigenvalues, loadings, problem.most_factors)

@@ -38,6 +38,16 @@ class FactorResult(FactorCount, Storable):
         return self.provenance.get("options", {}).get("criterion") or "fit"
 
     @property
+    def at_limit(self) -> list[str]:
+        """The criteria that stopped at `max_k`. They say only that K is at least that."""
+        return [name for name, k in self.criteria.items() if k >= self.max_k]
+
+    @property
+    def answers(self) -> dict[str, str]:
+        """Each criterion's K as readers see it: "8+" at a limit of 8."""
+        return {name: f"{k}{'+' * (name in self.at_limit)}" for name, k in self.criteria.items()}
+
+    @property
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json, which `--json` prints."""
         headline = {
@@ -46,6 +56,8 @@ class FactorResult(FactorCount, Storable):
             "k": self.k,
             "criterion": self.criterion,
             "criteria": self.criteria,
+            "max_k": self.max_k,
+            "at_limit": self.at_limit,
             "eigenvalues": self.eigenvalues,
             "ratios": self.ratios,
             "explained": self.explained,

@@ -33,12 +33,15 @@ def test_it_says_when_the_criteria_disagree(run, frame, monkeypatch):
             criteria=criteria,
             eigenvalues=np.array([6, 1.5, 0.5]),
             loadings=np.ones((8, 1)),
+            max_k=5,
             names=list(frame),
         )
         monkeypatch.setattr("ipod_cli.api.analyses.estimate_k", lambda *_: result)
         return run("estimate-k data.csv").stdout
 
     assert "disagree, from 1 to 3" in printed(fit=1, ratio=3)
+    assert "disagree, from 1 to 5+" in printed(fit=1, ratio=5)
+    assert "give ipod or tilt --k N" in printed(fit=1, ratio=3)
     agreed = printed(fit=1, ratio=1)
     assert "disagree" not in agreed
     assert ["1", "6.000", "4.00", "75.0%"] in [line.split() for line in agreed.splitlines()]
@@ -48,3 +51,13 @@ def test_groups_get_a_row_each(run, frame):
     frame.assign(site=["north", "south"] * 60).to_csv("data.csv", index=False)
     lines = run("estimate-k data.csv --group-by site").stdout.splitlines()
     assert [line.split()[0] for line in lines] == ["input", "north", "south"]
+
+
+def test_a_limit_is_not_shown_as_an_answer(run):
+    run("simulate independent --n 300 --p 40 --k 4 -o sim")
+    assert run("estimate-k sim/data.csv").stdout.startswith("K = 4, by")
+    assert run("estimate-k sim/data.csv --max-k 2 -o out --report").stdout.startswith("K = 2+, by")
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert (summary["k"], summary["max_k"]) == (2, 2)
+    assert {"fit", "ic1", "parallel"} <= set(summary["at_limit"])
+    assert ">2+<" in Path("out/report.html").read_text(encoding="utf-8")

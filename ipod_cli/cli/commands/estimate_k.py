@@ -60,7 +60,7 @@ def estimate_k(
     if is_batch(runner, sources):
         batch = Batch(runner, terminal, analyses.estimate_k, options)
         rows = [
-            [name, str(count.k), *(str(count.criteria.get(rule, "")) for rule in CRITERIA)]
+            [name, count.answers[count.criterion], *(count.answers[rule] for rule in CRITERIA)]
             for name, count in batch.run(sources)
         ]
         if as_json:
@@ -82,23 +82,29 @@ def estimate_k(
 def _print_tables(result: "FactorResult") -> None:
     from ipod_cli.results.highlights import CRITERIA, leading_variables
 
-    print_lines(f"K = {result.k}, by the {result.criterion} criterion")
+    print_lines(f"K = {result.answers[result.criterion]}, by the {result.criterion} criterion")
     for number, loadings in enumerate(result.loadings.T[:_FEWEST_ROWS], 1):
         print_lines(f"  {number}  {leading_variables(loadings, result.names)}")
     print_lines("")
-    criteria = [[name, str(k), CRITERIA.get(name, "")] for name, k in result.criteria.items()]
+    criteria = [[name, k, CRITERIA.get(name, "")] for name, k in result.answers.items()]
     print_table(["criterion", "K", "rule"], criteria, "<><")
+    if result.at_limit:
+        print_lines(
+            f"+ marks a criterion that stopped at the largest K considered (--max-k), {result.max_k}."
+        )
     print_lines("")
     scree = "scree" if sys.stdout.isatty() else ""
     print_table(
         ["component", "eigenvalue", "ratio", "explained", scree], _spectrum(result, bool(scree)), ">>>><"
     )
-    least, most = min(result.criteria.values()), max(result.criteria.values())
-    if least < most:
+    least, *_, most = (
+        result.answers[name] for name in sorted(result.criteria, key=result.criteria.__getitem__)
+    )
+    if least != most:
         print_lines(
             "",
             f"The criteria disagree, from {least} to {most}. Eigenvalues can take a hub for a factor and",
-            "miss a weak one. Too many factors cost less than too few; --k N overrides the choice.",
+            "miss a weak one. Too many factors cost less than too few. To choose, give ipod or tilt --k N.",
         )
 
 
