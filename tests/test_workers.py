@@ -1,19 +1,25 @@
 """Local threads, and a real Dask cluster on loopback."""
 
+import operator
 import os
 import signal
+import subprocess
+import sys
 import threading
+import time
+import warnings
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import ipod_cli
 from ipod_cli.cli.main import cli
 from ipod_cli.evaluation.scenarios import draw
-from ipod_cli.runtime.cluster import Cluster
+from ipod_cli.runtime.cluster import EDITION, Cluster
 from ipod_cli.runtime.workers import Workers
 
 
@@ -30,6 +36,54 @@ def test_tasks_within_tasks_finish_on_no_more_threads_than_jobs():
     assert len(threads) <= 2
 
 
+def test_overlapping_runs_restore_the_libraries_threads():
+    def counts():
+        return {
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        }, pa.cpu_count()
+
+    import scipy.linalg  # noqa: F401
+
+    with threadpool_limits(2, user_api="blas"):
+        before, first, second = counts(), Workers().__enter__(), Workers().__enter__()
+        first.__exit__()
+        assert counts() == ({1}, 1)
+        second.__exit__()
+        assert counts() == before
+
+
+BESIDE_HIGHS = """
+import highspy, numpy as np, psutil
+from ipod_cli.solvers.clime.highs import least_lambda
+
+def run_own(threads):
+    own = highspy.Highs()
+    own.silent()
+    own.setOptionValue("threads", threads)
+    own.addVar(0, 1)
+    assert own.run() == highspy.HighsStatus.kOk
+
+alone = psutil.Process().num_threads()
+run_own(4)
+assert psutil.Process().num_threads() == alone + 3
+
+run = highspy.Highs.run
+def counting(highs):
+    status = run(highs)
+    print(highs.getOptions().threads, psutil.Process().num_threads() - alone)
+    return status
+
+highspy.Highs.run = counting
+assert np.isclose(least_lambda(np.ones((2, 2)))[0], 0.5)
+highspy.Highs.run = run
+run_own(3)
+"""
+
+
+def test_highs_starts_no_threads_and_shares_a_thread_with_its_other_users():
+    assert subprocess.check_output([sys.executable, "-c", BESIDE_HIGHS], text=True) == "1 0\n"
+
+
 def test_progress_counts_the_outer_tasks_and_stages_are_timed():
     heard = []
     with Workers(2, lambda *event: heard.append(event)) as workers, workers.stage("adding"):
@@ -43,16 +97,25 @@ def test_a_tasks_error_reaches_the_caller():
         workers.map(lambda number: 1 / number, range(9))
 
 
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "scheduler_port": 0,
+    "dashboard_address": "127.0.0.1:0",
+    "threads_per_worker": 1,
+}
+
+
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {
-        "host": "127.0.0.1",
-        "scheduler_port": 0,
-        "dashboard_address": "127.0.0.1:0",
-        "threads_per_worker": 1,
-    }
-    with LocalCluster(n_workers=2, **settings) as running:
+    with LocalCluster(n_workers=2, **LOOPBACK) as running:
         yield running
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        yield client
 
 
 @pytest.fixture(scope="module")
@@ -105,17 +168,57 @@ def test_the_data_is_sent_once(cluster, values, monkeypatch):
     assert sorted(roots) == ["float32", "float64"]
 
 
-@pytest.mark.parametrize("stage", ["choosing the number of factors", "holding out rows"])
-def test_a_killed_worker_changes_nothing(cluster, values, stage):
-    with Client(cluster, set_as_default=False) as client:
-        client.wait_for_workers(2)
-        victims = list(client.run(os.getpid).values())[:1]
+def test_every_worker_gets_tasks(cluster, client):
+    with Cluster(cluster.scheduler_address) as workers:
+        pids = workers.distribute(operator.call, [os.getpid] * 4)
+    assert set(pids) == set(client.run(os.getpid).values())
 
-    def kill_one(current, done, total):
-        if current == stage and 0 < done < total and victims:
-            os.kill(victims.pop(), signal.SIGKILL)
 
-    assert_same(
-        ipod_cli.ipod(values, scheduler=cluster.scheduler_address, progress=kill_one), ipod_cli.ipod(values)
-    )
-    assert not victims
+@pytest.mark.parametrize("victims", [[0], [1], [0, 1]], ids=["the holder", "the other", "both"])
+@pytest.mark.filterwarnings("ignore:.*has no workers")
+def test_lost_workers_change_nothing_after_the_memory_managers_cycle(cluster, client, values, victims):
+    pids, killed = client.run(os.getpid), []
+
+    def kill(stage, done, total):
+        if stage != "choosing the number of factors" or not 0 < done < total or killed:
+            return
+        while True:  # Until Dask has dropped every spare copy of the data.
+            holders = [held for key, held in client.who_has().items() if key.startswith("ipod-")]
+            if all(len(held) == 1 for held in holders):
+                break
+            time.sleep(0.1)
+        in_order = sorted(pids, key=lambda worker: -sum(worker in held for held in holders))
+        for victim in victims:
+            os.kill(pids[in_order[victim]], signal.SIGKILL)
+            killed.append(victim)
+
+    remote = ipod_cli.ipod(values, scheduler=cluster.scheduler_address, progress=kill)
+    assert killed == victims
+    assert_same(remote, ipod_cli.ipod(values))
+
+
+@pytest.mark.filterwarnings("ignore:.*has no workers")
+def test_a_task_that_kills_its_workers_is_given_up(cluster, client):
+    with Cluster(cluster.scheduler_address) as workers, pytest.raises(ipod_cli.IpodError, match="keep dying"):
+        workers.distribute(os._exit, [1])
+
+
+def test_a_cluster_with_no_workers_is_waited_for():
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOOPBACK) as empty:
+        with Cluster(empty.scheduler_address) as workers, warnings.catch_warnings():
+            said = []
+            warnings.showwarning = lambda message, *_: (said.append(str(message)), empty.scale(1))
+            assert workers.distribute(abs, [-1, -2]) == [1, 2]
+        assert "no workers: waiting" in said[0]
+
+
+@pytest.mark.parametrize("change", ["cluster.EDITION = 'another'", "del cluster.EDITION"])
+def test_a_worker_with_another_version_is_refused(cluster, client, change):
+    worker = min(client.nthreads())
+    client.run(exec, f"from ipod_cli.runtime import cluster; {change}", {}, workers=[worker])
+    try:
+        with Cluster(cluster.scheduler_address) as workers, pytest.raises(ipod_cli.IpodError) as refusal:
+            workers.distribute(abs, [-1])
+    finally:
+        client.run(exec, f"from ipod_cli.runtime import cluster; cluster.EDITION = {EDITION!r}", {})
+    assert f"{worker} lacks ipod-cli, or has another version" in str(refusal.value)

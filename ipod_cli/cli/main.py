@@ -68,6 +68,8 @@ def completion(ctx: click.Context, shell: str) -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The help has Greek letters; a locale may not.
+    # The workers hold BLAS to one thread. It would start one for each core, which spin as it loads.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Imports make many objects and little garbage. Searching them takes a tenth of a small run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     run_and_exit(lambda: cli.main(prog_name="ipod-cli"))

@@ -1,32 +1,47 @@
 """Run tasks on a Dask cluster."""
 
 import io
+import itertools
 import pickle
+import pkgutil
 import uuid
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from ipod_cli.errors import IpodError, MissingExtraError
 from ipod_cli.runtime.workers import Output, Progress, Workers
 
 _LARGE_BYTES = 2**16
 _CONNECT_SECONDS = 20
+_ATTEMPTS = 4
+"""At one task. More would only kill more workers."""
+
+EDITION = xxh3_64_hexdigest(
+    "".join(sorted(file.read_text("utf-8") for file in Path(__file__).parents[1].rglob("*.py"))).encode()
+)
+"""A digest of the package's source. Two commits can share a version number."""
 
 
 class Cluster(Workers):
     """Workers whose `distribute` sends tasks to the Dask scheduler at `address`.
 
-    Each large array among the tasks' shared arguments goes to every worker once, and stays for as long as it
-    lives here. So later rounds send only what changed, and a lost worker loses nothing.
+    Each large array among the tasks' shared arguments is sent once, and stays for as long as it lives here,
+    so later rounds send only what changed. Dask may keep a single copy of it. If that is lost, it goes again.
     """
 
     def __init__(self, address: str, jobs: int = 1, progress: Progress | None = None) -> None:
         super().__init__(jobs, progress)
         self._address = address
         self._sent: dict[int, Any] = {}
+        self._checked: set[str] = set()
 
     def __enter__(self) -> Self:
         try:
@@ -52,28 +67,60 @@ class Cluster(Workers):
 
         packer = _Packer()
         packer.dump((task, shared))
-        call, arrays = (
-            self._send(packer.stream.getvalue()),
-            [self._send_once(array) for array in packer.arrays],
-        )
-        # Items go as bytes, or Dask would look inside them for tasks and keys.
-        futures = [self._client.submit(_run, pickle.dumps(item), call, *arrays, pure=False) for item in items]
+        done, failures = 0, 0
+        while done < len(items):
+            try:
+                for output, error in self._attempt(packer, items[done:]):
+                    if error:
+                        raise error
+                    done, failures = done + 1, 0
+                    yield output
+            except (CancelledError, KilledWorker, OSError) as error:
+                # Dask cancels the tasks whose data was lost with a worker.
+                self._sent.clear()
+                failures += 1
+                if self._client.status != "running":
+                    raise IpodError(f"lost the Dask scheduler at {self._address}") from None
+                if failures == _ATTEMPTS or isinstance(error, KilledWorker):
+                    raise IpodError(
+                        f"the cluster's workers keep dying, perhaps for lack of memory: {error}"
+                    ) from None
+
+    def _attempt(self, packer: "_Packer", items: Sequence[Any]) -> Iterator[tuple[Any, IpodError | None]]:
+        places = itertools.cycle(self._places())
+        shared = [self._send(packer.stream.getvalue()), *map(self._send_once, packer.arrays)]
+        # Items go as bytes, or Dask would look inside them for tasks and keys. They are dealt out, or they
+        # would crowd on the worker that has the data.
+        submit = partial(self._client.submit, _execute, EDITION, pure=False, allow_other_workers=True)
+        futures = [submit(pickle.dumps(item), *shared, workers=[next(places)]) for item in items]
         try:
             for future in futures:
-                output, error = pickle.loads(future.result())
-                if error:
-                    raise error
-                yield output
-        except KilledWorker as error:
-            raise IpodError(
-                f"the cluster's workers keep dying, perhaps for lack of memory: {error}"
-            ) from None
+                yield pickle.loads(future.result())
         finally:
-            self._client.cancel([future for future in futures if not future.done()])
+            if self._client.status == "running":
+                self._client.cancel([future for future in futures if not future.done()])
+
+    def _places(self) -> list[str]:
+        """A worker's address for each of its threads. Waits for a first worker, and checks each new one."""
+        while not (threads := self._client.nthreads()):
+            warnings.warn(f"the cluster at {self._address} has no workers: waiting for one", stacklevel=1)
+            self._client.wait_for_workers(1)
+        if new := list(threads.keys() - self._checked):
+            # The standard library asks, since a worker may not have this package at all.
+            answers = self._client.run(
+                pkgutil.resolve_name, f"{__name__}:EDITION", workers=new, on_error="return"
+            )
+            for worker, answer in answers.items():
+                if answer == EDITION:
+                    self._checked.add(worker)
+                elif not isinstance(answer, OSError):  # Which means that the worker has gone.
+                    raise _mismatch(worker)
+        most = max(threads.values())
+        return [worker for turn in range(most) for worker, count in threads.items() if turn < count]
 
     def _send(self, data: object) -> Any:
         key = f"ipod-{uuid.uuid4().hex}"
-        return self._client.scatter({key: data}, broadcast=True, timeout=_CONNECT_SECONDS)[key]
+        return self._client.scatter({key: data}, timeout=_CONNECT_SECONDS)[key]
 
     def _send_once(self, array: np.ndarray) -> Any:
         if id(array) not in self._sent:
@@ -106,10 +153,21 @@ class _Unpacker(pickle.Unpickler):
         return self._arrays[place]
 
 
-def _run(item: bytes, call: bytes, *arrays: np.ndarray) -> bytes:
+def _execute(edition: str, item: bytes, call: bytes, *arrays: np.ndarray) -> bytes:
     """On a worker. Errors come back as values, so that Dask doesn't log the expected ones as crashes."""
+    if edition != EDITION:  # It joined after the check.
+        from distributed import get_worker
+
+        return pickle.dumps((None, _mismatch(get_worker().address)))
     task, shared = _Unpacker(call, arrays).load()
     try:
         return pickle.dumps((task(pickle.loads(item), *shared), None))
     except IpodError as error:
         return pickle.dumps((None, error))
+
+
+def _mismatch(worker: str) -> IpodError:
+    return IpodError(
+        f"the worker at {worker} lacks ipod-cli, or has another version of it: "
+        "install this one there, and restart the worker"
+    )

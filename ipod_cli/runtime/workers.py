@@ -20,10 +20,41 @@ def blocks(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+class _LibraryThreads:
+    """BLAS and Arrow have one setting for the whole process. The first run sets it, the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._runs = 0
+        self._restore = ExitStack()
+
+    @contextmanager
+    def limited(self, jobs: int) -> Iterator[None]:
+        import pyarrow as pa
+        import scipy.linalg  # noqa: F401  (scipy brings its own BLAS, which must be loaded to be limited)
+
+        with self._lock:
+            if not self._runs:
+                self._restore.enter_context(threadpool_limits(1, user_api="blas"))
+                self._restore.callback(pa.set_cpu_count, pa.cpu_count())
+                pa.set_cpu_count(min(jobs, pa.cpu_count()))
+            self._runs += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._runs -= 1
+                if not self._runs:
+                    self._restore.close()
+
+
+_library_threads = _LibraryThreads()
+
+
 class Workers:
     """A pool of `jobs` threads, open inside a `with` block. `Workers()` runs everything in the caller.
 
-    BLAS is held to one thread while the pool is open, so the two kinds of thread never multiply.
+    While the pool is open BLAS is held to one thread, so that threads never multiply, and Arrow to `jobs`.
     """
 
     def __init__(self, jobs: int = 1, progress: Progress | None = None) -> None:
@@ -37,10 +68,8 @@ class Workers:
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
-        import scipy.linalg  # noqa: F401  (scipy brings its own BLAS, which must be loaded to be limited)
-
         self._closed.clear()
-        self._resources.enter_context(threadpool_limits(1, user_api="blas"))
+        self._resources.enter_context(_library_threads.limited(self.jobs))
         if self.jobs > 1:
             self._pool = ThreadPoolExecutor(self.jobs)
             self._resources.callback(self._pool.shutdown, wait=False, cancel_futures=True)

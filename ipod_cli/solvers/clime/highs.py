@@ -14,6 +14,7 @@ _OPTIONS: dict[str, bool | int | float | str] = {
     "output_flag": False,
     "presolve": "off",
     "solver": "simplex",
+    "threads": 1,  # Or each of our threads would get a pool of its own.
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
     "small_matrix_value": 1e-12,  # Smaller coefficients are dropped. This is the least it accepts.
@@ -76,12 +77,21 @@ def _solve(
     matrix = starts[:width].astype(np.int32), rows.astype(np.int32), values
     continuous = np.zeros(width, np.int32)
     status = highs.passModel(width, len(low), len(values), *form, cost, *bounds, *matrix, continuous)
-    if highspy.HighsStatus.kError in (status, highs.run()):
+    if highspy.HighsStatus.kError in (status, _run(highs)):
         return None
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None
     solution = highs.getSolution()
     return np.array(solution.col_value), np.array(solution.row_dual)
+
+
+def _run(highs: "highspy.Highs") -> "highspy.HighsStatus":
+    """A thread keeps the pool of its first run, and refuses any other size. The caller may use HiGHS too."""
+    highspy.Highs.resetGlobalScheduler(True)
+    try:
+        return highs.run()
+    finally:
+        highspy.Highs.resetGlobalScheduler(True)
 
 
 def _instance() -> "highspy.Highs":
