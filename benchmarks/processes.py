@@ -55,7 +55,7 @@ def timed_python(setup: str, statement: str, repeats: int = 1) -> float:
 
 def program(command: str, data: Path, *options: object, repeats: int = 1, **environment: str) -> Run:
     """Run a command with its result folder at `OUT / "result"`."""
-    arguments = [PROGRAM, command, data, "-o", OUT / "result", "--quiet", *options]
+    arguments = [PROGRAM, command, data, "-o", OUT / "result", "--force", "--quiet", *options]
     return measure(arguments, repeats, **environment)
 
 

@@ -119,7 +119,19 @@ def commands(bench: Bench) -> None:
                 api = timed_python(warm_up, f"ipod_cli.{call}")
                 yield command, name, f"{run.seconds:.2f}", f"{api:.2f}", f"{run.gigabytes:.2f}", stages()
         run = measure(
-            [PROGRAM, "simulate", "chain", "--p", 2000, "--n", 500, "-o", OUT / "result", "--quiet"]
+            [
+                PROGRAM,
+                "simulate",
+                "chain",
+                "--p",
+                2000,
+                "--n",
+                500,
+                "-o",
+                OUT / "result",
+                "--force",
+                "--quiet",
+            ]
         )
         api = timed_python("from ipod_cli import simulate", "simulate('chain', n=500, p=2000)")
         yield "simulate", "wide, p = 2,000", f"{run.seconds:.2f}", f"{api:.2f}", f"{run.gigabytes:.2f}", ""

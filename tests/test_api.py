@@ -40,7 +40,9 @@ def test_the_signature_lists_the_options_fields(function, options):
     [
         ({"max_k": -1}, "--max-k must be at least 0"),
         ({"gamma": float("nan")}, "--gamma must be at least 0"),
-        ({"min_prevalence": float("inf")}, "--min-prevalence must be at least 0"),
+        ({"min_prevalence": float("inf")}, "--min-prevalence must be at most"),
+        ({"k": 1.5}, "--k must be a whole number"),
+        ({"top": 10**30}, "--top must be at most"),
         ({"jobs": 0}, "--jobs must be at least 1"),
         ({"missing": "ignore"}, "--missing must be one of fill, error"),
     ],

@@ -77,3 +77,22 @@ def test_nilearn_takes_its_precision_matrix(frame):
 def test_a_misspelt_parameter_is_refused():
     with pytest.raises(TypeError, match="lamda"):
         IpodCovariance(lamda=0.2)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["", "b", "c", "d", "e", "f"],
+        ["V3", "b", "", " b", "b ", "'=b"],
+        ["Unnamed: 0", "gene_id", "Length", "LocationLatitude", "Duration (in seconds)", "date"],
+    ],
+)
+def test_the_columns_names_change_nothing(frame, names):
+    values = frame.to_numpy()[:, :6]
+    named = IpodCovariance().fit(pd.DataFrame(values, columns=names))
+    assert_allclose(named.precision_, IpodCovariance().fit(values).precision_)
+
+
+def test_score_takes_scikit_learns_keyword(frame):
+    model = IpodCovariance(k=1).fit(frame)
+    assert model.score(X_test=frame) == model.score(frame)

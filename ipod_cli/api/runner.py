@@ -47,7 +47,7 @@ class Runner:
     """Its workers are open inside a `with` block.
 
     `inputs` are the files that the run reads, which it must not overwrite. `files` are those that it may
-    write: a clash is refused before the work starts.
+    write, and `method` is what its summary will call it: a clash is refused before the work starts.
     """
 
     def __init__(
@@ -58,11 +58,12 @@ class Runner:
         *,
         inputs: Iterable[str | Path] = (),
         files: Iterable[str] = (),
+        method: str | None = None,
         listener: Listener | None = None,
     ) -> None:
         self.reading, self.running, self.output = reading, running, output or OutputOptions()
         self.files = [*files, *[GRAPHML] * self.output.graphml, *[REPORT] * self.output.report]
-        self._listener = listener
+        self._method, self._listener = method, listener
         covariates = [part for item in reading.covariates for part in (item, *item.split(","))]
         named = filter(None, [*inputs, *covariates, reading.group_by, self.output.groups])
         self._inputs: list[str | Path | int] = [0 if file == "-" else file for file in named]
@@ -114,7 +115,7 @@ class Runner:
         The input as read is let go, unless the analysis will `relearn` from it.
         """
         if folder is not None:
-            folder.require_free(self.files)
+            folder.require_free(self.files, self._method)
         table = read()
         with self.workers.stage("preparing"):
             prepared = learning.prepare(table, self.reading, self.workers)

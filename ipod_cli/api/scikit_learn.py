@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ipod_cli.api import functions
 from ipod_cli.arrays import Floats
+from ipod_cli.data.names import make_unique
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES
 from ipod_cli.options.estimation import IpodOptions, Options, TiltOptions
 from ipod_cli.options.running import RunOptions
@@ -39,9 +40,11 @@ class _Covariance(EmpiricalCovariance):
         require_memory(
             5 * 8 * p**2, "a dense precision_ and covariance_", "use ipod_cli.ipod, which has none"
         )
-        names = pd.Index(getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)]))
+        given = getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)])
+        names = pd.Index(make_unique(list(given))[0])
         frame = pd.DataFrame(values, columns=names, copy=False)
-        self.result_ = self._estimate(frame, transform="none", row_labels=False, **self.get_params())
+        as_given = {"transform": "none", "row_labels": False, "transpose": False}
+        self.result_ = self._estimate(frame, **as_given, **self.get_params())
         kept = names.get_indexer(self.result_.names)
         variances = values.var(axis=0)
         variances[np.ptp(values, axis=0) == 0] = variances[kept].min()
@@ -59,9 +62,9 @@ class _Covariance(EmpiricalCovariance):
         centred = validate_data(self, X, reset=False) - self.location_
         return np.einsum("ij,ij->i", centred @ self.precision_, centred)
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(self, X_test: ArrayLike, y: object = None) -> float:
         """The mean Gaussian log-likelihood of the rows; −∞ if a `plain` estimate is not positive definite."""
-        distances = self.mahalanobis(X)
+        distances = self.mahalanobis(X_test)
         if not self.result_.positive_definite:
             return -np.inf
         log_det = np.linalg.slogdet(self.precision_).logabsdet

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +13,7 @@ from typing import Any, Generic
 import click
 
 from ipod_cli.api.runner import Analysis, Outcome, Runner
-from ipod_cli.cli.display.terminal import Terminal
+from ipod_cli.cli.display.terminal import UNPRINTABLE, Terminal
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.preparation.covariates import gather_groups
 from ipod_cli.data.preparation.learning import Prepared
@@ -27,8 +28,8 @@ _WAVE_INPUTS = 64
 _WAVE_BYTES = 1 << 30
 
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
-# Separators, what some file systems refuse, and the dots that would hide a folder or climb out of one.
-_UNSAFE = re.compile(r'[/\\<>:"|?*\x00-\x1f\x7f]|^\.+|^$')
+# Separators, what file systems refuse or terminals obey, and dots that would hide a folder or leave one.
+_UNSAFE = re.compile(rf'[/\\<>:"|?*]|{UNPRINTABLE.pattern}|^\.+|^$')
 _LONGEST_BYTES = 200
 
 
@@ -142,15 +143,25 @@ def _stem(source: str) -> str:
 
 
 def _assign(members: Iterable[str], title: Callable[[str], str]) -> dict[str, str]:
+    titles = [(member, title(member)) for member in members]
+    uses = Counter(_folded(_safe(text, "_")) for _, text in titles)
     assigned: dict[str, tuple[str, str]] = {}
-    for member in members:
-        name = (
-            _UNSAFE.sub("_", title(member)).encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore")
-        )
-        key = unicodedata.normalize("NFC", name).casefold()  # As macOS and Windows compare names.
-        if key in assigned:
+    for member, text in titles:
+        name = _safe(text, "_")
+        if uses[_folded(name)] > 1:  # Such as <5 and >5.
+            name = _safe(text, lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()) or "_")
+        if (key := _folded(name)) in assigned:
             raise InputError(
                 f"{assigned[key][1]!r} and {member!r} would share the subfolder {name}: rename one"
             )
         assigned[key] = name, member
     return dict(assigned.values())
+
+
+def _safe(text: str, replacement: str | Callable[[re.Match[str]], str]) -> str:
+    return _UNSAFE.sub(replacement, text).encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore")
+
+
+def _folded(name: str) -> str:
+    """As macOS and Windows compare names."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -9,15 +9,22 @@ from typing import Any, TypeAlias
 import click
 
 from ipod_cli.options.declaration import Declaration, OptionSet, declaration_of, flags_of, kinds_of, offered
+from ipod_cli.results.store.folder import named_folder
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 DATA = click.Path(allow_dash=True, readable=False)
 """A data file or `-`. It is checked when it is read, so that one bad input doesn't stop a batch."""
 
+
+class _Folder(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(named_folder(value), param, ctx)
+
+
 _SECTIONS = ("Options", "Factors", "Output", "Preparing", "Reading", "Running")
 _PATHS = {
-    "DIR": click.Path(file_okay=False, path_type=Path),
+    "DIR": _Folder(file_okay=False, path_type=Path),
     "FILE": click.Path(dir_okay=False, exists=True, path_type=Path),
     "COLUMN|FILE": click.Path(readable=False),
     "COLUMNS|FILE": click.Path(readable=False),

@@ -4,7 +4,6 @@ The command line, its reference, the Python keywords and the scikit-learn parame
 The annotation gives the kind: a `bool` is a flag, a `Literal` a choice, and a tuple may be repeated.
 """
 
-import math
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import Field, dataclass, field, fields
@@ -13,6 +12,9 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from ipod_cli.errors import InputError
+
+_LARGEST = 10**15
+"""Beyond any count, yet exact as a float and far from overflowing a 64-bit integer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +25,8 @@ class Declaration:
     """Its heading in the help."""
     flags: str = ""
     """Its spellings, where they are not the field's name with dashes. The last one appears in errors."""
-    least: float | None = None
+    least: float = -_LARGEST
+    most: float = _LARGEST
     auto: bool = False
     """The command line spells None as `auto`."""
     on_request: bool = False
@@ -73,13 +76,24 @@ class OptionSet:
                 continue
             elif words and not types and value not in words:
                 raise InputError(f"{flag} must be one of {', '.join(words)}, not {value!r}")
-            elif None not in (declared.least, value) and not declared.least <= value < math.inf:
-                raise InputError(f"{flag} must be at least {declared.least}, not {value}")
+            elif types in ([int], [float]) and value is not None and value not in words:
+                _check_number(flag, value, types[0], declared)
+
+
+def _check_number(flag: str, value: Any, kind: type, declared: Declaration) -> None:
+    if not hasattr(value, "__float__") or (kind is int and value % 1):
+        raise InputError(f"{flag} must be a {'whole ' * (kind is int)}number, not {value!r}")
+    if value > declared.most:
+        raise InputError(f"{flag} must be at most {declared.most:,}")
+    if not value >= declared.least:
+        raise InputError(f"{flag} must be at least {declared.least:,}, not {value}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Seeded(OptionSet):
-    seed: int = option(0, "The seed of all random draws. By default 0.", "N", section="Running", least=0)
+    seed: int = option(
+        0, "The seed of all random draws. By default 0.", "N", section="Running", least=0, most=2**128
+    )
 
 
 def offered(

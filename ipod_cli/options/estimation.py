@@ -46,8 +46,19 @@ class Options(FactorOptions):
         True, "Report the pure model, not its blend with a shrinkage estimate.", flags="--no-blend"
     )
     stability: int = option(
-        0, "Refit on N subsamples, and add each edge's selection frequency to the edge list.", "N", least=0
+        0,
+        "Refit on N subsamples, and add each edge's selection frequency to the edge list.",
+        "N",
+        least=0,
+        most=100_000,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.k is not None and (self.criterion is not None or self.max_k is not None):
+            raise InputError(
+                "--k fixes K, while --criterion and --max-k steer its choice: drop one or the other"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,11 +22,21 @@ _extra = partial(option, section="Output", on_request=True)
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(OptionSet):
     jobs: int | None = _running(
-        None, "The number of threads. By default every usable core.", "N", flags="-j --jobs", least=1
+        None,
+        "The number of threads. By default every usable core.",
+        "N",
+        flags="-j --jobs",
+        least=1,
+        most=10_000,
     )
     scheduler: str | None = _running(None, "Run on this Dask scheduler. Needs the cluster extra.", "ADDRESS")
     strict: bool = _running(False, "Make any dropped column, filled cell or other warning an error.")
     progress: Callable[[str, int, int], None] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scheduler == "":
+            raise InputError("--scheduler is empty: give an address")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +47,7 @@ class OutputOptions(OptionSet):
         None, "Write the result to this folder, replacing an earlier one.", "DIR", flags="-o --output"
     )
     force: bool = _output(
-        False, "Overwrite files in DIR that are not from an earlier result. Never an input."
+        False, "Overwrite files of your own in DIR, or another command's result. Never an input."
     )
     format: Format = _extra("csv", "The format of the tables in DIR. By default csv.")
     dense: bool = _extra(False, f"Add the full matrix to DIR even above {DENSE_LIMIT:,} variables.")

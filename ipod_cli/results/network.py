@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, triu
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.fit import Fit
+from ipod_cli.linalg.precision import Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,16 @@ class NamedFit(Fit):
     row_label_name: str = "row"
     annotations: dict[str, list[str]] = field(default_factory=dict)
     """What the input says about each variable, such as a gene's description."""
+    stopped: Mask | None = None
+    """True for a variable whose values end early, as a delisted share's do. None where there is none."""
+
+    @cached_property
+    def min_variance_weights(self) -> Floats:
+        """The portfolio of least variance among the variables that have not stopped."""
+        if self.stopped is None:
+            return self.precision.min_variance_weights()
+        sums = _marginal_row_sums(self.precision, self.stopped)
+        return sums / sums.sum()
 
     @cached_property
     def network(self) -> Network:
@@ -53,3 +64,17 @@ class NamedFit(Fit):
             stability = self.stability[source, target] if len(order) else np.empty(0)
         degree = np.bincount(np.concatenate([source, target]), minlength=len(diagonal))
         return Network(source, target, partial[order], pairs.data[order], stability, degree)
+
+
+def _marginal_row_sums(precision: Precision, gone: Mask) -> Floats:
+    """(Ω₁₁ − Ω₁₂Ω₂₂⁻¹Ω₂₁)1, the row sums of the others' own precision matrix, with 0 for the `gone` (2)."""
+    from scipy.sparse.linalg import LinearOperator, minres
+
+    block = Precision(precision.sparse[gone][:, gone], precision.basis[gone], precision.weights)
+    units = np.abs(block.diagonal()) ** -0.5
+    balanced = LinearOperator(block.shape, block.scaled(units).__matmul__, dtype=float)
+    x = np.where(gone, 0.0, 1.0)
+    pull = units * (precision @ x)[gone]
+    size = np.linalg.norm(pull) or 1.0  # minres's test of convergence is not free of the scale.
+    x[gone] = -units * size * minres(balanced, pull / size, rtol=1e-15, maxiter=100 * len(units))[0]
+    return np.where(gone, 0.0, precision @ x)

@@ -4,22 +4,21 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.data.notes import Note
+from ipod_cli.data.notes import Note, first_few
 from ipod_cli.errors import InputError
 from ipod_cli.options.running import DENSE_LIMIT, Format
 from ipod_cli.results.export import tables
 from ipod_cli.results.export.formats import sheet_files
 from ipod_cli.results.network import NamedFit
-from ipod_cli.results.store.folder import Contents, Storable
+from ipod_cli.results.store.folder import Contents, Storable, named_folder
 from ipod_cli.results.store.model import MODEL, read_model, write_model
-from ipod_cli.results.store.summary import FORMAT_VERSION, describe_notes, plain, read_summary
+from ipod_cli.results.store.summary import FORMAT_VERSION, SUMMARY, describe_notes, plain, read_summary
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
 
@@ -81,11 +80,18 @@ class Result(NamedFit, Storable):
     def __matmul__(self, other: ArrayLike) -> Floats:
         """Ωx. A Series or DataFrame is matched by the names in its index, an array by position."""
         if hasattr(other, "loc"):
-            other = other.rename(index=str).loc[self.names]  # type: ignore[union-attr]
+            other = self._aligned(other)
         return self.precision @ other
 
     def __rmatmul__(self, other: ArrayLike) -> Floats:
         return (self @ np.transpose(other)).T
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        # pandas never defers to __rmatmul__. Given an array, it would go by position and not by name.
+        raise TypeError(
+            "a Result is not an array: write `result @ x` for a Series or DataFrame x, "
+            "or use to_frame() or to_dense()"
+        )
 
     def log_det(self) -> float:
         """log det Ω. Raises ValueError unless Ω is positive definite."""
@@ -119,6 +125,24 @@ class Result(NamedFit, Storable):
     def _position_of(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
 
+    def _aligned(self, labelled: Any) -> Any:
+        """Its rows in the order of `names`. Any others must be of variables that the fit left out."""
+        labelled = labelled.rename(index=str)
+        given, noted = labelled.index, {item for note in self.notes for item in note.items}
+        faults = {
+            "lacks": [name for name in self.names if name not in given],
+            "repeats": list(given[given.duplicated()].unique()),
+            "has the unknown names": [
+                name for name in given if name not in self._position_of and name not in noted
+            ],
+        }
+        if found := [f"{fault} {first_few(names)}" for fault, names in faults.items() if names]:
+            raise InputError(
+                f"the index of x {' and '.join(found)}. "
+                "x.reindex(result.names, fill_value=0) drops unknown names and fills absent ones"
+            )
+        return labelled.loc[self.names]
+
     def _positions(self, names: Iterable[str]) -> Indices:
         names = [names] if isinstance(names, str) else names
         return np.array([self._position_of[str(name)] for name in names], dtype=np.int64)
@@ -131,19 +155,22 @@ class Result(NamedFit, Storable):
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """Read a result folder back, whole and exactly. Raises InputError if it is incomplete or damaged."""
-    folder = Path(folder)
+    """Read a result back exactly, from its summary and its model. Raises InputError if either is damaged."""
+    folder = named_folder(folder)
     summary = read_summary(folder)
     if MODEL not in summary["files"]:
         raise InputError(f"{folder} holds no estimate: it has no {MODEL}")
-    arrays = read_model(folder / MODEL)
+    arrays = read_model(folder / MODEL, summary.get("file_bytes", {}).get(MODEL))
     if read_summary(folder) != summary:
         raise InputError(f"{folder} was replaced by another run while it was read")
-    certificate = summary["lp_certificate"]
-    return Result(
-        **arrays,
-        **{name: summary[name] for name in ("method", "positive_definite", "blend_weight", "details")},
-        certificate=certificate and Certificate(**certificate),
-        notes=tuple(Note(**note | {"items": tuple(note["items"])}) for note in summary["notes"]),
-        provenance=summary,
-    )
+    try:
+        certificate = summary["lp_certificate"]
+        return Result(
+            **arrays,
+            **{name: summary[name] for name in ("method", "positive_definite", "blend_weight", "details")},
+            certificate=certificate and Certificate(**certificate),
+            notes=tuple(Note(**note | {"items": tuple(note["items"])}) for note in summary["notes"]),
+            provenance=summary,
+        )
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{folder / SUMMARY} is damaged: {error!r}") from None

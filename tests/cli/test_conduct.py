@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import ipod_cli
+from ipod_cli.cli.main import cli
 
 PATIENCE = 120
 """Seconds. Only a guard against hanging."""
@@ -100,3 +102,42 @@ def test_a_bare_environment_is_enough(start, frame, environment):
     edges, log = process.communicate(timeout=PATIENCE)
     assert process.returncode == 0, log
     assert "größe" in edges
+
+
+@pytest.mark.parametrize("option", ["-o", "--scheduler"])
+def test_an_unset_variable_is_refused(frame, option):
+    outcome = CliRunner().invoke(cli, ["ipod", "data.csv", option, ""])
+    assert (outcome.exit_code, "is empty" in outcome.stderr) == (2, True)
+    assert [path.name for path in Path().iterdir()] == ["data.csv"]
+
+
+def test_another_commands_result_takes_force(run):
+    run("simulate chain --n 50 --p 5 -o sim")
+    data = Path("sim/data.csv").read_bytes()
+    for command in ("ipod", "tilt", "estimate-k", "compare"):
+        refusal = run(command, "- -o sim", stdin=data, status=2).stderr
+        assert "holds a result of simulate" in refusal and "Read " not in refusal
+    assert Path("sim/data.csv").read_bytes() == data
+    run("ipod - -o sim --force", stdin=data)
+    run("ipod - -o sim", stdin=data)
+    assert "holds a result of ipod" in run("simulate chain --n 50 --p 5 -o sim", status=2).stderr
+
+
+@pytest.mark.parametrize("steering", ["--max-k 3", "--criterion ic1"])
+def test_a_fixed_k_is_not_steered(run, frame, steering):
+    assert "--k fixes K" in run("ipod data.csv --k 1", steering, status=2).stderr
+    run("ipod data.csv --k auto", steering)
+
+
+@pytest.mark.parametrize("size", [10**15, 10**19, 10**400, -(10**400)], ids=["e15", "e19", "e400", "-e400"])
+@pytest.mark.parametrize("command", ["ipod", "tilt", "estimate-k", "compare", "simulate"])
+def test_a_huge_number_works_or_is_refused(frame, command, size):
+    rest = {"simulate": ["chain"], "compare": ["data.csv", "--methods", "ipod,poet"]}.get(
+        command, ["data.csv"]
+    )
+    for option in cli.commands[command].params:
+        if option.type.name in ("integer", "float", "number"):
+            needed = ["--walk-forward"] * (option.name == "window")
+            outcome = CliRunner().invoke(cli, [command, *rest, *needed, f"{option.opts[-1]}={size}"])
+            assert outcome.exit_code in (0, 2) or "no method gave" in outcome.stderr, (option, outcome.stderr)
+            assert "bug" not in outcome.output, option

@@ -96,7 +96,7 @@ def test_covariance_input_has_no_factor_scores(run, frame):
 def test_a_rerun_drops_the_files_it_no_longer_writes(run, frame):
     run("ipod data.csv -o out --graphml --report")
     assert {"network.graphml", "report.html"} < {path.name for path in Path("out").iterdir()}
-    run("tilt data.csv -o out --format parquet")
+    run("ipod data.csv -o out --format parquet")
     tables = {f"{name}.parquet" for name in ("edges", "factors", "precision", "variables")}
     assert {path.name for path in Path("out").iterdir()} == tables | {"model.npz", "summary.json"}
 

@@ -189,6 +189,7 @@ def test_two_variables_with_an_undefined_partial_correlation(open_report):
 
 def test_the_count_of_factors(open_report):
     count = FactorResult(
+        max_k=8,
         k=1,
         criteria={"fit": 1, "ratio": 2},
         eigenvalues=np.array([2.0, 0.7, 0.3]),

@@ -11,6 +11,7 @@ from tests.report.examples import AWKWARD, chain, linked, numbered
 
 def read_networkx(path):
     graph = nx.read_graphml(path)
+    graph = nx.relabel_nodes(graph, dict(graph.nodes(data="name")))
     assert not graph.is_directed()
     return dict(graph.nodes(data=True)), {frozenset(ends): data for *ends, data in graph.edges(data=True)}
 
@@ -73,3 +74,11 @@ def test_a_hundred_thousand_nodes(tmp_path):
     write_graphml(chain(numbered(100_000)), tmp_path / "network.graphml")
     graph = igraph.Graph.Read_GraphML(str(tmp_path / "network.graphml"))
     assert (graph.vcount(), graph.ecount()) == (100_000, 99_999)
+
+
+def test_ids_are_name_tokens_and_the_names_themselves_where_they_can_be(tmp_path):
+    kept = ["GLY1", "1007_s_at", "HLA-DRB1", "BRK.B", "chr1:100", "Société", "β2", "東京", "a_x0020_b"]
+    changed = {"a b": "a_x0020_b_", "S&P": "S_x0026_P", "x/y": "x_x002F_y", "€": "_x20AC_", "\t": "_x0009_"}
+    write_graphml(chain([*kept, *changed]), tmp_path / "network.graphml")
+    graph = nx.read_graphml(tmp_path / "network.graphml")
+    assert {name: node for node, name in graph.nodes(data="name")} == {name: name for name in kept} | changed

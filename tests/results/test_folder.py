@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -146,7 +147,59 @@ def test_a_groups_name_stays_inside_the_folder(tmp_path, group):
     assert not name.startswith(".")
 
 
-@pytest.mark.parametrize("groups", [["a/b", "a:b"], ["Tumour", "tumour"]])
+@pytest.mark.parametrize("groups", [["é", "e\u0301"], ["Tumour", "tumour"]])
 def test_a_clash_of_subfolders_is_refused(groups):
     with pytest.raises(InputError, match="would share"):
         named_after_groups(groups)
+
+
+def test_groups_that_differ_only_in_unsafe_characters_get_a_subfolder_each():
+    assert named_after_groups(["<5", ">5", "a/b"]) == {"%3C5": "<5", "%3E5": ">5", "a_b": "a/b"}
+
+
+@pytest.mark.parametrize("character", "\x1b\x7f\x85\x9b\u061c\u200f\u2028\u202e\u2066")
+def test_a_subfolders_name_has_nothing_that_a_terminal_obeys(character):
+    assert list(named_after_groups([f"a{character}b"])) == ["a_b"]
+
+
+def test_all_is_on_the_device_before_the_summary_appears(tmp_path, monkeypatch):
+    folder, events, rename = tmp_path / "out", [], Path.replace
+    monkeypatch.setattr(os, "fsync", lambda descriptor: events.append(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(Path, "replace", lambda source, target: events.append(rename(source, target)))
+    publish(folder, contents("1", "a", inner=contents("1", "b")))
+    last = events.index(folder / "summary.json")
+    for name in ("a", "inner/b", "inner/summary.json", "summary.json"):
+        path = folder / name
+        renamed = events.index(path)
+        assert path.stat().st_ino in events[:renamed]
+        assert path.parent.stat().st_ino in events[renamed : last if renamed < last else None]
+    assert tmp_path.stat().st_ino in events
+
+
+def failing(code):
+    def fail(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+def test_a_failed_flush_keeps_the_earlier_result(tmp_path, monkeypatch):
+    publish(tmp_path, contents("1", "a"))
+    monkeypatch.setattr(os, "fsync", failing(errno.EIO))
+    with pytest.raises(IpodError, match="cannot write"):
+        publish(tmp_path, contents("2", "a"))
+    assert (tmp_path / "a").read_text() == "1"
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EBADF])
+def test_runs_stay_apart_on_a_file_system_without_locks_or_flushing(tmp_path, monkeypatch, code):
+    monkeypatch.setattr("fcntl.flock", failing(code))
+    monkeypatch.setattr(os, "fsync", failing(errno.EINVAL))
+
+    def overtaken(path):
+        path.write_text("1")
+        publish(tmp_path, contents("2", "a", "b"))
+
+    publish(tmp_path, Contents({"run": "1"}, {"a": overtaken}))
+    assert listing(tmp_path) == {"a", "summary.json"}
+    assert (tmp_path / "a").read_text() == read_summary(tmp_path)["run"] == "1"

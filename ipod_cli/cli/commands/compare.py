@@ -118,7 +118,13 @@ def compare(
     references = [path / SUMMARY if path.is_dir() else path for path in (truth, *estimates) if path]
     terminal = Terminal(output.quiet)
     runner = Runner(
-        reading, running, output, inputs=[source, *references], files=[f"{TABLE}.csv"], listener=terminal
+        reading,
+        running,
+        output,
+        inputs=[source, *references],
+        files=[f"{TABLE}.csv"],
+        method="compare",
+        listener=terminal,
     )
     with terminal, runner:
         comparison = runner.run(partial(run_comparison, truth=truth, estimates=estimates), options, source)

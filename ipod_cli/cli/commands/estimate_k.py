@@ -56,7 +56,9 @@ def estimate_k(
     from ipod_cli.results.highlights import CRITERIA
 
     terminal, files = Terminal(output.quiet), ["eigenvalues.csv", "loadings.csv"]
-    runner = Runner(reading, running, output, inputs=sources, files=files, listener=terminal)
+    runner = Runner(
+        reading, running, output, inputs=sources, files=files, method="estimate-k", listener=terminal
+    )
     if is_batch(runner, sources):
         batch = Batch(runner, terminal, analyses.estimate_k, options)
         rows = [

@@ -41,7 +41,7 @@ def ipod(**given: Any) -> None:
     with a shrinkage estimate. DATA has a row for each observation and a column for each variable; - is
     standard input. With neither -o nor --print, the edge list goes to standard output.
     """
-    _fit(**given)
+    _fit("ipod", **given)
 
 
 @click.command(
@@ -60,10 +60,11 @@ def tilt(**given: Any) -> None:
     Removes hidden factors, tests each pair's partial correlation given a few controlling variables, refits
     the links and blends the model with a shrinkage estimate. DATA and the output are as for ipod.
     """
-    _fit(**given)
+    _fit("tilt", **given)
 
 
 def _fit(
+    method: str,
     sources: Sequence[str],
     printed: str | None,
     options: IpodOptions | TiltOptions,
@@ -81,7 +82,9 @@ def _fit(
 
     folder, terminal = output.folder, Terminal(output.quiet)
     tables = [f"{name}.{output.format}" for name in ("edges", "variables", "factors", "precision")]
-    runner = Runner(reading, running, output, inputs=sources, files=[*tables, MODEL], listener=terminal)
+    runner = Runner(
+        reading, running, output, inputs=sources, files=[*tables, MODEL], method=method, listener=terminal
+    )
     if is_batch(runner, sources):
         if folder is None:
             raise click.UsageError("A batch writes one subfolder for each input or group: give -o DIR.")

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from ipod_cli.data.preparation.learning import Prepared
 
 # Control characters, and those that reorder or break a line.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey, so that a name stays text."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def rich_console(*, stderr: bool) -> "Console":

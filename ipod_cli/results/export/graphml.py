@@ -5,9 +5,11 @@ The lines are streamed as text: a graph library would be another dependency, and
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from math import isfinite
 from pathlib import Path
+from xml.parsers import expat
 
 import numpy as np
 
@@ -31,8 +33,8 @@ def write_graphml(result: Result, path: str | os.PathLike[str]) -> None:
 
 
 def _lines(result: Result) -> Iterator[str]:
-    network, names = result.network, _writable_names(result.names)
-    ids = np.array([_escaped(name) for name in names], dtype=object)
+    network, names = result.network, _respelled(result.names, _spelled_out)
+    ids = np.array(_respelled(result.names, _token), dtype=object)
     of_nodes, of_edges = _node_attributes(result, names), _edge_attributes(result)
 
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -93,16 +95,30 @@ def _texts(column: Columns) -> Iterable[str]:
     return map(_escaped, column)
 
 
-def _writable_names(names: Sequence[str]) -> list[str]:
-    """Each name without the characters that XML forbids, and still unlike every other."""
+def _respelled(names: Sequence[str], spell: Callable[[str], str]) -> list[str]:
+    """Each name as `spell` has it, and still unlike every other."""
     taken, writable = set(names), []
     for name in names:
-        spelled = _spelled_out(name)
+        spelled = spell(name)
         while spelled != name and spelled in taken:
             spelled += "_"
         taken.add(spelled)
         writable.append(spelled)
     return writable
+
+
+def _token(name: str) -> str:
+    """An NMTOKEN, as an id must be. A space becomes `_x0020_`, the usual escape in XML names."""
+    return "".join(letter if _fits_token(letter) else f"_x{ord(letter):04X}_" for letter in name) or "_"
+
+
+@cache
+def _fits_token(letter: str) -> bool:
+    """The parser knows the long list of letters that GraphML's schema allows."""
+    try:
+        return bool(expat.ParserCreate().Parse(f"<a{letter}b></a{letter}b>", True))
+    except (expat.ExpatError, UnicodeEncodeError):
+        return False
 
 
 def _spelled_out(text: str) -> str:

@@ -35,7 +35,7 @@ def variables_sheet(fit: NamedFit) -> Sheet:
         "scale": fit.scale,
         "residual_precision": fit.residual_precision.diagonal(),
         "degree": fit.network.degree,
-        "min_variance_weight": fit.precision.min_variance_weights(),
+        "min_variance_weight": fit.min_variance_weights,
     }
     if fit.lambdas is not None:
         columns["lambda"] = fit.lambdas

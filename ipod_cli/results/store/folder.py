@@ -2,14 +2,17 @@
 
 Files are written to a hidden folder first. Then a journal names the old files and the new, the old summary
 is removed, the files are renamed into place, and the new summary comes last. So a folder with a summary is
-whole, and one without still knows which files are ours.
+whole, and one without still knows which files are ours. Each step is flushed to the device before the next,
+so this holds after a power cut too.
 """
 
+import errno
 import os
 import shutil
 import sys
 import threading
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -19,7 +22,14 @@ from typing import Any, Self, TypeAlias
 
 from ipod_cli.errors import InputError, IpodError
 from ipod_cli.options.running import Format
-from ipod_cli.results.store.summary import JOURNAL, SUMMARY, journal, owned_files, write_summary
+from ipod_cli.results.store.summary import (
+    JOURNAL,
+    SUMMARY,
+    earlier_method,
+    journal,
+    owned_files,
+    write_summary,
+)
 from ipod_cli.runtime.workers import Workers
 
 STAGING = ".ipod-staging"
@@ -27,6 +37,7 @@ STAGING = ".ipod-staging"
 Writer: TypeAlias = Callable[[Path], None]
 """Writes one file at the path it is given."""
 
+_CANNOT_FLUSH = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EBADF}
 _open_folders: list["OutputFolder"] = []
 _renaming = threading.Lock()
 
@@ -49,10 +60,12 @@ class Contents:
         folder.mkdir(exist_ok=True)
         for name, write in self.files.items():
             write(folder / name)
+            _flush(folder / name)
         for name, inner in self.subfolders.items():
             inner.write(folder / name)
         seconds = {**self.summary.get("seconds", {}), "writing": round(time.perf_counter() - start, 4)}
         write_summary(folder / SUMMARY, {**self.summary, "seconds": seconds}, self.names()[:-1])
+        _flush(folder / SUMMARY)
 
 
 class OutputFolder:
@@ -64,10 +77,10 @@ class OutputFolder:
     def __init__(
         self, path: str | os.PathLike[str], *, force: bool = False, inputs: Iterable[str | Path | int] = ()
     ) -> None:
-        self.path = Path(path)
+        self.path = named_folder(path)
         self._force = force
         self._inputs = {_identity(source) for source in inputs} - {None}
-        self._staging = self.path / STAGING
+        self._staging = self.path / STAGING / uuid.uuid4().hex  # Its own, in case there is no lock.
         self._created: list[Path] = []
         self._resources = ExitStack()
 
@@ -78,19 +91,20 @@ class OutputFolder:
         except (FileExistsError, NotADirectoryError):
             raise InputError(f"-o needs a folder, and a file is in the way of {self.path}") from None
         with ExitStack() as resources:
-            self._lock(resources)
+            if self._lock(resources):
+                shutil.rmtree(self.path / STAGING, ignore_errors=True)  # What killed runs left.
             _open_folders.append(self)
             resources.callback(_open_folders.remove, self)
             resources.callback(self._tidy)
-            self._empty_staging()  # Also proves, before any work, that we may write here.
+            self._staging.mkdir(parents=True)  # Also proves, before any work, that we may write here.
             self._resources = resources.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def require_free(self, names: Iterable[str]) -> None:
-        """Refuse if writing these files would overwrite an input, or a file of the user's."""
+    def require_free(self, names: Iterable[str], method: str | None) -> None:
+        """Refuse if these files would replace an input, a file of the user's, or another method's result."""
         owned = owned_files(self.path)
         for name in [*names, SUMMARY]:
             target = self.path / name
@@ -102,23 +116,28 @@ class OutputFolder:
                 raise InputError(f"something of another kind is in the way of {target}: give another -o")
             if os.path.lexists(target) and name not in owned and not self._force:
                 raise InputError(f"{target} is not from an earlier result: give another -o, or --force")
+        if (earlier := earlier_method(self.path)) not in (None, method) and not self._force:
+            command = "simulate" if earlier == "truth" else earlier
+            raise InputError(f"{self.path} holds a result of {command}: give another -o, or --force")
 
     def publish(self, contents: Contents) -> None:
         """Replace the earlier result's files, all of them and no others."""
-        names = contents.names()
-        self.require_free(names)
+        names, method = contents.names(), contents.summary.get("method")
+        self.require_free(names, method)
         try:
-            self._empty_staging()
             contents.write(self._staging)
-            self.require_free(names)  # Writing can take minutes.
+            self.require_free(names, method)  # Writing can take minutes.
             with _renaming:
-                self._rename_into_place(names)
+                self._rename_into_place(names, method)
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno else error
             raise IpodError(f"cannot write to {self.path}: {reason}") from error
 
-    def _lock(self, resources: ExitStack) -> None:
-        """Hold the folder, or fail at once. The lock dies with its process, and leaves no file."""
+    def _lock(self, resources: ExitStack) -> bool:
+        """Hold the folder, or fail at once; False where the file system has no locks.
+
+        The lock dies with its process, and leaves no file.
+        """
         from filelock import lock_descriptor
 
         if sys.platform == "win32":  # Which cannot open a folder, but can delete a file on closing it.
@@ -126,23 +145,38 @@ class OutputFolder:
         else:
             descriptor = os.open(self.path, os.O_RDONLY)
         resources.callback(os.close, descriptor)
-        if not lock_descriptor(descriptor, blocking=False):
-            raise IpodError(f"{self.path} is in use by another run: wait for it, or give another -o")
+        try:
+            if lock_descriptor(descriptor, blocking=False):
+                return True
+        except OSError:
+            return False
+        raise IpodError(f"{self.path} is in use by another run: wait for it, or give another -o")
 
-    def _rename_into_place(self, names: list[str]) -> None:
+    def _rename_into_place(self, names: list[str], method: str | None) -> None:
         earlier = {name for name in owned_files(self.path) if not self._is_input(self.path / name)}
         ours = earlier.union(names)
-        (self._staging / JOURNAL).write_bytes(journal(ours))
-        (self._staging / JOURNAL).replace(self.path / JOURNAL)
-        for name in sorted(ours, key=len):
-            if PurePosixPath(name).name == SUMMARY:
-                (self.path / name).unlink(missing_ok=True)
+        (self._staging / JOURNAL).write_bytes(journal(ours, method))
+        _flush(self._staging / JOURNAL)
+        self._move([JOURNAL])
+        summaries = [name for name in ours if PurePosixPath(name).name == SUMMARY]
+        for name in sorted(summaries, key=len):
+            if (self.path / name).is_file():
+                (self.path / name).unlink()
+                _flush((self.path / name).parent)
         for name in earlier.difference(names):
             self._remove(name)
+        self._move([name for name in names if name not in summaries])
+        self._move([name for name in names if name in summaries and name != SUMMARY])
+        self._move([SUMMARY])
+        (self.path / JOURNAL).unlink()
+        with suppress(PermissionError):  # We may write to a folder that we may not list.
+            _flush(*(folder.parent for folder in self._created))
+
+    def _move(self, names: list[str]) -> None:
         for name in names:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self._staging / name).replace(self.path / name)
-        (self.path / JOURNAL).unlink()
+        _flush(*{self.path / folder for name in names for folder in PurePosixPath(name).parents})
 
     def _remove(self, name: str) -> None:
         if not (self.path / name).is_dir():
@@ -152,13 +186,9 @@ class OutputFolder:
     def _is_input(self, path: Path) -> bool:
         return _identity(path) in self._inputs
 
-    def _empty_staging(self) -> None:
-        shutil.rmtree(self._staging, ignore_errors=True)
-        self._staging.mkdir()
-
     def _tidy(self) -> None:
         shutil.rmtree(self._staging, ignore_errors=True)
-        _remove_if_empty(self._created)
+        _remove_if_empty([self.path / STAGING, *self._created])
 
 
 class Storable(ABC):
@@ -187,6 +217,27 @@ def abandon_open_folders() -> None:
     _renaming.acquire()
     for folder in _open_folders[::-1]:
         folder._tidy()
+
+
+def named_folder(path: str | os.PathLike[str]) -> Path:
+    """An empty name, as an unset variable gives, would otherwise mean the current folder."""
+    if not os.fspath(path).strip():
+        raise InputError("the result folder's name is empty: for the current folder, give a dot")
+    return Path(path)
+
+
+def _flush(*paths: Path) -> None:
+    """Wait until these files, or these folders' lists of names, are on the device."""
+    windows = sys.platform == "win32"  # Which opens no folder, and flushes only what is open for writing.
+    for path in filter(Path.is_file, paths) if windows else paths:
+        descriptor = os.open(path, os.O_RDWR if windows else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in _CANNOT_FLUSH:
+                raise
+        finally:
+            os.close(descriptor)
 
 
 def _identity(source: str | Path | int) -> tuple[int, int] | None:

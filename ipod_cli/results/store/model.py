@@ -15,7 +15,7 @@ from ipod_cli.results.network import NamedFit
 
 MODEL = "model.npz"
 
-_ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas")
+_ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas", "stopped")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
@@ -40,13 +40,22 @@ def write_model(fit: NamedFit, path: Path) -> None:
         np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
 
 
-def read_model(path: Path) -> dict[str, Any]:
-    """The fields of `NamedFit` that the file holds."""
-    try:
-        with path.open("rb") as file:
+def read_model(path: Path, size: int | None) -> dict[str, Any]:
+    """The fields of `NamedFit` that the file holds. It was written with `size` bytes."""
+    if not path.is_file() or size not in (None, path.stat().st_size):
+        raise InputError(f"{path} is missing or damaged")
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                # numpy can stop short of a checksum, and a damaged length hides members in a comment.
+                if archive.testzip() or any(member.comment for member in archive.infolist()):
+                    raise ValueError("its checksums do not match")
+            file.seek(0)
             return _fields(dict(np.load(file, allow_pickle=False)))
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # zipfile and numpy raise a dozen kinds on bad bytes.
+            raise InputError(f"{path} is damaged: {error}") from None
 
 
 def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:

@@ -73,18 +73,21 @@ def write_summary(path: Path, summary: Mapping[str, Any], files: list[str]) -> N
     path.write_bytes(to_json({"format_version": FORMAT_VERSION, **summary, **listing}))
 
 
-def journal(files: set[str]) -> bytes:
-    return to_json({"format_version": FORMAT_VERSION, "files": sorted(files)})
+def journal(files: set[str], method: str | None) -> bytes:
+    return to_json({"format_version": FORMAT_VERSION, "method": method, "files": sorted(files)})
 
 
 def owned_files(folder: Path) -> set[str]:
     """The files that earlier runs left in `folder`, whether or not they finished."""
-    manifest = _read(folder / SUMMARY) or _read(folder / JOURNAL) or {"files": []}
-    return {name for name in manifest["files"] if _lies_within(folder, name)}
+    return {name for name in _earlier(folder)["files"] if _lies_within(folder, name)}
+
+
+def earlier_method(folder: Path) -> str | None:
+    return _earlier(folder).get("method")
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    """The summary of a result whose files are all there, as they were written."""
+    """The summary of a result whose run finished."""
     summary = _read(folder / SUMMARY)
     if summary is None and (folder / JOURNAL).exists():
         raise InputError(f"{folder} holds an incomplete result: its run was stopped or is still writing")
@@ -94,11 +97,11 @@ def read_summary(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{folder} has format version {summary['format_version']}: it needs a newer ipod-cli"
         )
-    for name, size in summary.get("file_bytes", {}).items():
-        path = folder / name
-        if not path.is_file() or path.stat().st_size != size:
-            raise InputError(f"{folder} holds a damaged result: {name} is missing or has changed")
     return summary
+
+
+def _earlier(folder: Path) -> dict[str, Any]:
+    return _read(folder / SUMMARY) or _read(folder / JOURNAL) or {"files": []}
 
 
 def _read(path: Path) -> dict[str, Any] | None:
