@@ -123,3 +123,18 @@ def test_a_fit_does_not_hold_the_input_as_it_was_read():
         prepared = runner.start(tables.pop, None)
     assert raw() is None
     assert np.allclose(prepared.values, np.log(values))
+
+
+@pytest.mark.parametrize("estimate", [ipod_cli.ipod, ipod_cli.tilt])
+def test_a_delisted_name_gets_no_weight(frame, estimate, tmp_path):
+    delisted, frame = ["Farms", "Chips"], frame.copy()
+    frame.loc[frame.index[-60:], delisted] = np.nan
+    with pytest.warns(ipod_cli.DataWarning):
+        result = estimate(frame)
+    result.save(tmp_path)
+    live = ~frame.columns.isin(delisted)
+    sums = np.linalg.solve(np.linalg.inv(result.to_dense())[np.ix_(live, live)], np.ones(live.sum()))
+    written = pd.read_csv(tmp_path / "variables.csv", index_col=0)
+    for variables in (result.variables, ipod_cli.load(tmp_path).variables, written):
+        assert list(variables["min_variance_weight"][delisted]) == [0, 0]
+        assert_allclose(variables["min_variance_weight"][live], sums / sums.sum(), atol=1e-10)

@@ -67,7 +67,7 @@ def simulate(graph: str, options: SimulateOptions, workers: Workers) -> Simulate
 
 def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
     """Put the input's labels and notes on a fit. `run` comes from `describe_run`."""
-    labels, notes = prepared.row_labels, prepared.notes
+    labels, notes, stopped = prepared.row_labels, prepared.notes, set(prepared.stopped)
     if labels is not None:
         labels = np.asarray(labels) if pa.types.is_integer(labels.type) else labels.to_pylist()
     if not fit.positive_definite:
@@ -78,6 +78,7 @@ def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
         row_labels=labels,
         row_label_name=prepared.row_label_name,
         annotations=prepared.annotations,
+        stopped=np.array([name in stopped for name in prepared.names]) if stopped else None,
         notes=notes,
         provenance=describe_input(prepared) | dict(run),
     )
