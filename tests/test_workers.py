@@ -114,7 +114,7 @@ def cluster():
 @pytest.fixture
 def client(cluster):
     with Client(cluster, set_as_default=False) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         yield client
 
 
@@ -198,8 +198,14 @@ def test_lost_workers_change_nothing_after_the_memory_managers_cycle(cluster, cl
 
 
 @pytest.mark.filterwarnings("ignore:.*has no workers")
-def test_a_task_that_kills_its_workers_is_given_up(cluster, client):
-    with Cluster(cluster.scheduler_address) as workers, pytest.raises(ipod_cli.IpodError, match="keep dying"):
+def test_a_task_that_kills_its_workers_is_given_up(monkeypatch):
+    """On a cluster of its own, since Dask does not replace a worker that dies as it starts."""
+    monkeypatch.setattr("ipod_cli.runtime.cluster._ATTEMPTS", 2)
+    with (
+        LocalCluster(n_workers=2, **LOOPBACK) as doomed,
+        Cluster(doomed.scheduler_address) as workers,
+        pytest.raises(ipod_cli.IpodError, match="keep dying"),
+    ):
         workers.distribute(os._exit, [1])
 
 
