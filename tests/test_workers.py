@@ -228,3 +228,15 @@ def test_a_worker_with_another_version_is_refused(cluster, client, change):
     finally:
         client.run(exec, f"from ipod_cli.runtime import cluster; cluster.EDITION = {EDITION!r}", {})
     assert f"{worker} lacks ipod-cli, or has another version" in str(refusal.value)
+
+
+def test_a_lost_scheduler_is_named():
+    with (
+        LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOOPBACK) as brief,
+        Cluster(brief.scheduler_address) as workers,
+    ):
+        brief.close()
+        while workers._client.status == "running":
+            time.sleep(0.05)
+        with pytest.raises(ipod_cli.IpodError, match="lost the Dask scheduler"):
+            workers.distribute(abs, [-1])

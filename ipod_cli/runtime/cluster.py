@@ -69,6 +69,8 @@ class Cluster(Workers):
         packer.dump((task, shared))
         done, failures = 0, 0
         while done < len(items):
+            if self._client.status != "running":
+                raise IpodError(f"lost the Dask scheduler at {self._address}")
             try:
                 for output, error in self._attempt(packer, items[done:]):
                     if error:
@@ -79,8 +81,6 @@ class Cluster(Workers):
                 # Dask cancels the tasks whose data was lost with a worker.
                 self._sent.clear()
                 failures += 1
-                if self._client.status != "running":
-                    raise IpodError(f"lost the Dask scheduler at {self._address}") from None
                 if failures == _ATTEMPTS or isinstance(error, KilledWorker):
                     raise IpodError(
                         f"the cluster's workers keep dying, perhaps for lack of memory: {error}"

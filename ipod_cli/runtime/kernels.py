@@ -23,14 +23,12 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL, and is cached on disk if possible."""
-
-    # numba names its files after the function. Were a name reused, a new index could point to old code.
-    name = f"{function.__qualname__}_{_edition(function)}"
     renamed = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
-    renamed.__qualname__ = name
     try:
+        # numba names its files after the function. Were a name reused, a new index could point to old code.
+        renamed.__qualname__ = f"{function.__qualname__}_{_edition(function)}"
         compiled = numba.njit(cache=True, **_OPTIONS)(renamed)
-        files = _CacheFiles(Path(compiled.stats.cache_path), name)
+        files = _CacheFiles(Path(compiled.stats.cache_path), renamed.__qualname__)
         files.remove_unless_sealed()
     except (RuntimeError, OSError, AttributeError):  # No writable folder, or numba's JIT is switched off.
         return subroutine(function)
