@@ -3,7 +3,8 @@
 Usage: python benchmarks/reading.py [CASE ...]
 
 Each figure comes from a fresh process, the best of three. Memory is the growth of the peak resident size
-over that of the imports, in multiples of the matrix.
+over that of the imports, in multiples of the matrix. The case `clutter` sets a file with a stray cell or a
+wide line against the same file without it, in CPU time and in the peak size of the process.
 """
 
 import resource
@@ -15,6 +16,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas  # noqa: F401  (pyarrow imports it on first use, which is no part of reading)
 import psutil
 import pyarrow as pa
@@ -32,6 +34,11 @@ CASES = {
     "tall.parquet": (1_000_000, 100),
     "wide.parquet": (500, 100_000),
 }
+CLUTTERED = {
+    "A cell at XFD1048576": [("small.xlsx", 40, 4), ("large.xlsx", 5_000, 50)],
+    "A footer of 20,000 commas": [("small.csv", 2_000, 10), ("large.csv", 100_000, 50)],
+    "A title of 20,000 commas": [("small.csv", 2_000, 10), ("large.csv", 100_000, 50)],
+}
 REPEATS = 3
 
 
@@ -45,6 +52,44 @@ def generate(path: Path, n: int, p: int) -> None:
         print(*names, sep=",", file=file)
         for row in columns.T.round(6):
             file.write(",".join(map(str, row.tolist())) + "\n")
+
+
+def generate_pair(clean: Path, cluttered: Path, clutter: str, n: int, p: int) -> None:
+    if clean.suffix == ".csv":
+        generate(clean, n, p)
+        parts = [clean.read_bytes(), b"Returns" + b"," * 20_000 + b"\n"]
+        cluttered.write_bytes(b"".join(parts if "footer" in clutter else parts[::-1]))
+        return
+    book = openpyxl.Workbook()
+    for row in [[f"v{j}" for j in range(p)], *np.random.default_rng(0).standard_normal((n, p)).tolist()]:
+        book.active.append(row)
+    book.save(clean)
+    book.active["XFD1048576"] = "note"
+    book.save(cluttered)
+
+
+def peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def cost(path: Path) -> tuple[float, int]:
+    start = time.process_time()
+    read_table(path)
+    return time.process_time() - start, peak_bytes()
+
+
+def compare_clutter(fresh: ProcessPoolExecutor) -> None:
+    print("\n| Clutter | Rows × columns | Clean, s | Time ratio | Memory ratio |\n|---|---|---|---|---|")
+    for clutter, files in CLUTTERED.items():
+        for name, n, p in files:
+            with tempfile.TemporaryDirectory() as folder:
+                paths = Path(folder, name), Path(folder, f"cluttered-{name}")
+                fresh.submit(generate_pair, *paths, clutter, n, p).result()
+                clean, cluttered = (np.min([*fresh.map(cost, [path] * REPEATS)], axis=0) for path in paths)
+            seconds, memory = cluttered / clean
+            print(
+                f"| {clutter} | {n:,} × {p:,} | {clean[0]:.3f} | {seconds:.2f} | {memory:.2f} |", flush=True
+            )
 
 
 def time_pyarrow(path: Path, p: int, block_size: int) -> float:
@@ -65,15 +110,17 @@ def time_ours(path: Path) -> tuple[float, float, float]:
         read = time.perf_counter()
         prepare(table, workers=workers)
         prepared = time.perf_counter()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return read - start, prepared - read, (peak - before) / table.values.nbytes
+    return read - start, prepared - read, (peak_bytes() - before) / table.values.nbytes
 
 
 def main() -> None:
     print("| File | Rows × columns | MB | pyarrow, s | Read, s | Ratio | Prepare, s | Peak / matrix |")
     print("|---|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for name in sys.argv[1:] or CASES:
+        for name in sys.argv[1:] or [*CASES, "clutter"]:
+            if name == "clutter":
+                compare_clutter(fresh)
+                continue
             with tempfile.TemporaryDirectory() as folder:
                 path, (n, p) = Path(folder, name), CASES[name]
                 fresh.submit(generate, path, n, p).result()

@@ -88,6 +88,25 @@ def test_known_annotations_are_no_samples(options, counts, read, route):
     assert set(table.annotations) == set(about) and table.annotations["Length"][-1] == "539"
 
 
+def test_a_total_and_a_second_header_row_leave_a_gene_table_as_it_is(counts, read):
+    text = counts.assign(Length=900).rename_axis("gene_id").to_csv()
+    np.testing.assert_array_equal(read(text + "Total" + ",5" * 9 + "\n").values, counts.T)
+    table = read("About" + ",liver" * 4 + ",lung" * 4 + ",About\n" + text)
+    assert (table.names, table.row_labels[-1].as_py(), list(table.annotations)) == (
+        GENES,
+        "lung s7",
+        ["Length"],
+    )
+
+
+def test_identifiers_of_genes_further_right_ask(counts, read):
+    text = counts.assign(gene_id=GENES).to_csv(index=False)
+    with pytest.raises(InputError, match="its own gene_id: give --transpose"):
+        read(text)
+    assert read(text, transpose=True).names == GENES
+    assert read(counts.assign(gene_id=["knocked", "spared"] * 20).to_csv()).names == SAMPLES
+
+
 def test_samples_are_picked_before_transposing(counts, read):
     text = counts.assign(purity=0.5, flag=["1"] * 39 + ["?!"]).to_csv()
     assert read(text, samples="s0,s[5-7]").row_labels.to_pylist() == ["s0", "s5", "s6", "s7"]
@@ -195,6 +214,11 @@ def test_equal_repeats_are_merged(panel, read, notes):
     table = read(pd.concat([panel, panel[4:6]]).to_csv(index=False), long="date,PERMNO,RET")
     np.testing.assert_array_equal(table.values, panel.pivot(index="date", columns="PERMNO", values="RET"))
     assert notes(table)["repeated_lines"].items == ("row 5", "row 6")
+
+
+def test_a_total_below_a_long_table_is_left_out(panel, read):
+    text = panel.to_csv(index=False, columns=["date", "PERMNO", "RET"]) + "Total,,3.5\n"
+    assert read(text, long="date,PERMNO,RET").values.shape == (24, 6)
 
 
 def test_a_long_table_carries_its_covariates(panel, prepared):

@@ -11,7 +11,7 @@ from ipod_cli.data.names import is_wanted, matching
 from ipod_cli.data.notes import inform
 from ipod_cli.data.table.dates import looks_like_date
 from ipod_cli.data.table.labelled import Table
-from ipod_cli.data.table.labels import holds_labels
+from ipod_cli.data.table.labels import holds_labels, identifies_rows
 from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
@@ -35,8 +35,11 @@ def is_transposed(frame: Frame, options: InputOptions, guess: bool) -> bool:
         return False
     if labels and known([heading], "variables")[0]:
         return True
+    further = [*compress(frame.text, known([frame.names[other] for other in frame.text], "variables"))]
     if labels and known([heading], "perhaps_variables")[0]:
         sign = f"the rows are headed {heading}"
+    elif further and identifies_rows(frame, further[0]):
+        sign = f"each row has its own {frame.names[further[0]]}"
     elif len(found := {*compress(labels, known(labels, "variable_name"))}) >= max(3, len(labels) / 100):
         sign = f"the rows have names like {min(found)}"
     elif len(found := {*compress(names, known(names, "sample_name"))}) > len(names) / 2:

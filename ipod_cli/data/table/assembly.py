@@ -45,7 +45,7 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
         raise InputError(strays[name])
     table = _blank_out(table, [*frame.missing_codes, *map(as_number, options.na_values)])
     if guess:
-        table = _drop_summary_rows(_drop_blank_rows(table), bool(options.covariance or transposed))
+        table = _drop_summary_rows(_drop_blank_rows(table), options, transposed)
     if options.long:
         table = widen(table, options)
     elif transposed:
@@ -128,16 +128,16 @@ def _drop_blank_rows(table: Table) -> Table:
     return replace(table, rows=replace(table.rows, positions=np.arange(count), in_input=count))
 
 
-def _drop_summary_rows(table: Table, rows_are_variables: bool) -> Table:
-    """Totals and averages at the foot of the table. Among variables, MAX and MIN are more likely names."""
-    count, labels = len(table.values), table.rows.labels
-    if count < 4 or rows_are_variables:
+def _drop_summary_rows(table: Table, options: InputOptions, transposed: bool) -> Table:
+    """Totals and averages at the foot of the table."""
+    count = end = len(table.values)
+    labels = table.text.get(options.long[0]) if options.long else table.rows.labels
+    if count < 4 or options.covariance:
         return table
-    end = count
-    if labels is not None:
-        while end > 1 and known([labels[end - 1].as_py()], "summary")[0]:
-            end -= 1
-    if end == count and _ends_with_totals(table):
+    roles = ["total"] if transposed else ["total", "summary"]
+    while labels is not None and end > 1 and known([labels[end - 1].as_py()], *roles)[0]:
+        end -= 1
+    if end == count and not transposed and _ends_with_totals(table):
         end -= 1
     if end == count:
         return table

@@ -29,12 +29,12 @@ def find_row_labels(frame: Frame, options: InputOptions, guess: bool, transposed
     headed = np.flatnonzero(known(frame.names, *roles)).tolist() if guess else []
     frame = frame.with_text(column for column in headed if holds_labels(frame, column, guess))
     named_genes = transposed and first is not None and frame.names[first]  # These may well repeat.
-    if options.row_labels or named_genes or (first is not None and _identifies_rows(frame, first)):
+    if options.row_labels or named_genes or (first is not None and identifies_rows(frame, first)):
         return replace(frame, label_column=first)
     others = [column for column in sorted(frame.text) if column != first and column not in frame.strays]
     genes = [column for column in others if transposed and column in headed]
     dated = [column for column in others if looks_like_date(frame.text[column][0].as_py())]
-    unique = [column for column in others if _identifies_rows(frame, column)]
+    unique = [column for column in others if identifies_rows(frame, column)]
     return replace(frame, label_column=next(iter(genes + dated + unique), first))
 
 
@@ -64,7 +64,7 @@ def holds_labels(frame: Frame, column: int, guess: bool) -> bool:
     return bool(whole and len(numbers) >= 5 and abs(steps[0]) == 1 and (steps == steps[0]).all())
 
 
-def _identifies_rows(frame: Frame, column: int) -> bool:
+def identifies_rows(frame: Frame, column: int) -> bool:
     """False for a mere counter, and for a category that repeats."""
     labels = frame.text[column]
     if looks_like_date(labels[0].as_py()):
