@@ -70,7 +70,9 @@ def test_samples_in_rows_are_read_as_they_are(heading, counts, read):
 
 
 def test_a_variable_called_protein_and_a_matrix_of_genes_are_not_transposed(noise, counts, read):
-    assert read(noise.rename(columns={"a": "protein"}).to_csv(index=False)).names[0] == "protein"
+    grams = np.random.default_rng(0).permutation(200)
+    for names in (["protein", *noise], [*noise, "protein"]):
+        assert read(noise.assign(protein=grams)[names].to_csv(index=False)).names == names
     for heading in ("gene", "gene_id"):
         assert len(read(counts.T.corr().rename_axis(heading).to_csv()).names) == 40
 
@@ -97,6 +99,11 @@ def test_a_total_and_a_second_header_row_leave_a_gene_table_as_it_is(counts, rea
         "lung s7",
         ["Length"],
     )
+
+
+def test_genes_that_each_have_several_lines_are_not_transposed_unasked(counts, read):
+    with pytest.raises(InputError, match="headed gene_id"):
+        read(pd.concat([counts] * 3).rename_axis("gene_id").to_csv())
 
 
 def test_identifiers_of_genes_further_right_ask(counts, read):
@@ -163,6 +170,7 @@ PANELS = {
     "compact dates": lambda t: t.assign(date=t["date"].str.replace("-", "").astype(int)),
     "tickers": lambda t: t.assign(PERMNO="T" + t["PERMNO"].astype(str)),
     "years": lambda t: t.assign(date=np.tile(range(1990, 2014), 6)).rename(columns={"date": "year"}),
+    "a few lines": lambda t: t[(t["PERMNO"] < 10020) & (t.index % 24 < 6)],
     "many columns": lambda t: t.assign(**{f"x{j}": t["RET"] ** j for j in range(2, 30)}),
     "a repeated line": lambda t: pd.concat([t, t[:1]]),
 }
@@ -175,8 +183,8 @@ def test_one_value_on_each_line_stops_and_each_way_on_works(form, panel, read):
     for source in (lines.to_csv(index=False), lines.to_parquet(index=False)):
         with pytest.raises(InputError, match=f"--long {when},PERMNO,.*--group-by PERMNO.*--exclude PERMNO"):
             read(source)
-        assert read(source, long=f"{when},PERMNO,RET").values.shape[1] == 6
-        assert len(split_groups(read(source, group_by="PERMNO"), "PERMNO")) == 6
+        assert read(source, long=f"{when},PERMNO,RET").names == [*map(str, lines["PERMNO"].unique())]
+        assert len(split_groups(read(source, group_by="PERMNO"), "PERMNO")) == lines["PERMNO"].nunique()
         for options in ({"exclude": "PERMNO"}, {"covariates": "PERMNO"}, {"columns": "RET,PRC"}):
             assert len(read(source, **options).values) == len(lines)
     assert len(read(lines).values) == len(lines)

@@ -213,6 +213,7 @@ def test_a_dataframe_keeps_its_names_and_every_numeric_column(clean, read):
     table = read(dated(clean).assign(kind="x").rename(columns={"alpha": 7}))
     assert (table.names, table.row_labels.to_pylist()) == (["7", "Größe", "gamma"], list(clean.index))
     assert read(pd.DataFrame({"id": range(9), "x": range(9)})).names == ["id", "x"]
+    assert read(pd.DataFrame({"time": pd.arrays.SparseArray(range(9)), "x": range(9)})).names == ["time", "x"]
 
 
 def test_an_array_is_neither_copied_nor_changed(noise, prepared):

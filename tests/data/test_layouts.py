@@ -51,6 +51,7 @@ FORMS = {
     "comments": lambda t: "# made on 2 May, at 9\n" + with_line(t.to_csv(), 9, "# a remark"),
     "empty rows": lambda t: with_line(with_line(t.to_csv(), 9, ""), 1, "  ") + ",,,\n,,,\n",
     "footer": lambda t: t.to_csv() + "\nCopyright 2024, Someone\nRows,30\n",
+    "narrower second table": lambda t: t.to_csv() + "\nAnnual\n" + t[["alpha"]].to_csv(),
     "padded footer": lambda t: t[::-1].to_csv() + ",,,\nSource: someone,,,\n",
     "wide footer": lambda t: t.to_csv() + "End" + "," * 20_000 + "\n",
     "wide footer of words": lambda t: t.to_csv() + "\n" + "word," * 20_000 + "\n",
@@ -99,6 +100,12 @@ def test_the_lines_of_a_footer_are_named_and_its_codes_obeyed(clean, read, route
     table = read(clean.to_csv(na_rep="-999") + "\nMissing values are -999\n")
     assert notes(table)["skipped_lines"].items == ("33",)
     np.testing.assert_array_equal(table.values, clean)
+
+
+def test_many_comments_do_not_hide_the_delimiter(clean, read):
+    np.testing.assert_array_equal(
+        read("# a remark, among many\n" * 300 + clean.to_csv(sep="\t")).values, clean
+    )
 
 
 def test_a_wide_line_costs_only_itself():

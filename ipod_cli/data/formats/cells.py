@@ -63,9 +63,10 @@ class Notation:
             return str(cell.date())
         return str(cell)
 
-    def stray(self, cells: pa.Array, name: str, lines: Indices | None = None) -> str | None:
+    def stray(
+        self, cells: pa.Array, values: Floats, words: Mask, name: str, lines: Indices | None = None
+    ) -> str | None:
         """A sentence on the first cell that keeps a column from being numeric. None for a column of text."""
-        values, words = self.parse(cells)
         numbers = np.count_nonzero(~np.isnan(values))
         meant = numbers + np.count_nonzero(matches(cells.filter(words), _NEARLY_A_NUMBER))
         if 2 * meant < numbers + words.sum():
@@ -73,7 +74,7 @@ class Notation:
         fault = "is not a number. Correct it, give --na-value if it marks a gap"
         if not words.any() and self.doubtful:
             words = matches(cells, self.doubtful)
-            fault = "could have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
+            fault = "could have a decimal mark or a thousands separator. Give --decimal '.' or --decimal ','"
         row = int(words.argmax())
         where = f"row {row + 1}{'' if lines is None else f' (line {lines[row]})'}, column {name}"
         return f"{where}: {cells[row].as_py()[:40]!r} {fault}" if words.any() else None

@@ -188,14 +188,17 @@ def _with_other_columns(
     text, written, strays, parsed = {}, {}, {}, {}
     for column, given in sorted(columns.items()):
         if is_numeric[column]:
-            written[column] = _arrow_array(given)
+            with suppress(pa.ArrowException):  # Arrow has no sparse or extended numbers.
+                written[column] = _arrow_array(given)
             continue
         cells, notation = _spelt(given, options)
         if notation is None:
             text[column] = cells
             continue
         numbers, words = notation.parse(cells)
-        if (words.any() or notation.doubtful) and (sentence := notation.stray(cells, names[column])):
+        if (words.any() or notation.doubtful) and (
+            sentence := notation.stray(cells, numbers, words, names[column])
+        ):
             strays[column] = sentence
         if words.any() or column in strays:
             text[column] = cells

@@ -62,7 +62,8 @@ def _read_clean(
         above = sum(piece.count(b"\n") for piece in content.pieces()) - footer.count(b"\n")
         rows += [(above + line, row) for line, row in _rows(footer.decode(encoding, "replace"), delimiter)]
     grid = Grid.of(rows, options, delimiter)
-    if end < len(head) or not grid.is_number.any():
+    is_stacked = grid.is_number[studied:].any(axis=1).sum() > 2
+    if end < len(head) or is_stacked or not grid.is_number.any():
         return None
     frame, body = extract_table([grid], options)
     if frame.strays or body[-1] >= studied or grid.extents[body[-1] + 1 : studied].any():
@@ -89,7 +90,7 @@ def _footer(tail: list[bytes], delimiter: str, length: int) -> bytes:
 
 def _query_last_number(tail: list[bytes]) -> list[Note]:
     """A file cut inside its last number shows only by a line without an end, and by too few digits."""
-    if len(tail) < 10 or not tail[-1].endswith(tuple(b"%c" % digit for digit in b"0123456789.")):
+    if len(tail) < 10 or tail[-1][-1] not in b"0123456789.":
         return []
     ends = [re.search(rb"[\d.]*(e[-+]?\d+)?$", line.rstrip()[-40:], re.I) for line in tail[-100:]]
     *others, last = [len(end[0]) for end in ends if end and end[0]]
@@ -98,7 +99,7 @@ def _query_last_number(tail: list[bytes]) -> list[Note]:
 
 
 def _read_loose(content: Content, head: bytes, options: InputOptions) -> Frame:
-    remedy = "a file with no footer, stacked table or damaged row needs far less"
+    remedy = "a file with no stacked table or damaged row needs far less"
     require_memory(_TEXT_COPIES * content.size, "searching the whole file for its table", remedy)
     text, encoding = _decode(content.read(), options)
     delimiter = options.delimiter or _find_delimiter(text[: len(head)])
@@ -138,7 +139,7 @@ def _with_encoding_note(frame: Frame, encoding: str) -> Frame:
 
 def _find_delimiter(text: str) -> str:
     """The mark that splits the most records into as many fields as its rows of numbers have."""
-    records = [line for line in _QUOTED.sub("0", text).splitlines()[:200] if not line.startswith("#")]
+    records = [line for line in _QUOTED.sub("0", text).splitlines() if not line.startswith("#")][:200]
     marks = [mark for mark in "\t;|, " if any(mark in record for record in records)]
 
     def agreeing(mark: str) -> int:

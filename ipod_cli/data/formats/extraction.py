@@ -71,7 +71,8 @@ def _columns(grid: Grid, region: Region, options: InputOptions, text_columns: in
     strays = {}
     for column in np.flatnonzero(is_text | doubted)[text_columns:].tolist():
         cells, name = grid.column(body, column), names[column] or str(column + 1)
-        if sentence := grid.notation.stray(cells, name, grid.lines[body]):
+        values, words = grid.numbers[body, column], grid.is_word[body, column]
+        if sentence := grid.notation.stray(cells, values, words, name, grid.lines[body]):
             strays[column], is_text[column] = sentence, True
     keys = possible_keys(names, options) & ~is_text
     notes = []

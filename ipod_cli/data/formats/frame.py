@@ -16,7 +16,8 @@ from ipod_cli.options.data import InputOptions
 
 HEADINGS: dict[str, list[str]] = tomllib.loads(files("ipod_cli.data").joinpath("headings.toml").read_text())
 CODES = "transformation code"
-LABELS = ("label", "variables", "perhaps_variables")
+LABELS = ("label", "variables")
+VARIABLES = ("variables", "perhaps_variables")
 
 
 def known(names: Sequence[str | None], *roles: str) -> Mask:
@@ -28,7 +29,7 @@ def known(names: Sequence[str | None], *roles: str) -> Mask:
 def possible_keys(names: list[str], options: InputOptions) -> Mask:
     """The columns whose numbers may turn out to be labels, names or groups."""
     named = {"", *options.keys, *names[: bool(options.row_labels)]}
-    return known(names, *LABELS) | np.array([name in named for name in names], bool)
+    return known(names, "label", *VARIABLES) | np.array([name in named for name in names], bool)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

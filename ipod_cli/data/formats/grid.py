@@ -46,10 +46,10 @@ class Grid:
         notation: Notation | None = None,
     ) -> Self:
         """`rows` yields each row's line number and cells."""
-        lines, counts, batches = [], [], []
+        starts, counts, batches = [], [], []
         batch: list[str] = []
         for line, row in rows:
-            lines.append(line)
+            starts.append(line)
             counts.append(len(row))
             batch += row
             if len(batch) > _BATCH:
@@ -64,15 +64,13 @@ class Grid:
         width = _widest_table(lengths, _extents(~np.isnan(values), lengths) > 0)
         require_room(len(lengths), width, GRID_BYTES_PER_CELL // 2)
         present = np.arange(width) < lengths[:, None]
-        kept = np.ones(len(cells), bool)
+        kept = np.ones(len(cells), bool)  # False where a row overhangs the table.
         for end, length in zip(lengths.cumsum()[lengths > width], lengths[lengths > width], strict=True):
             kept[end - length + width : end] = False
         numbers, (is_word, is_filled) = np.full(present.shape, np.nan), np.zeros((2, *present.shape), bool)
         numbers[present], is_word[present], is_filled[present] = values[kept], words[kept], filled[kept]
-        extents = _extents(filled, lengths)
-        return cls(
-            cells, lengths, extents, np.array(lines, int), delimiter, notation, numbers, is_word, is_filled
-        )
+        extents, lines = _extents(filled, lengths), np.array(starts, int)
+        return cls(cells, lengths, extents, lines, delimiter, notation, numbers, is_word, is_filled)
 
     @cached_property
     def is_number(self) -> Mask:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.data.formats.frame import LABELS, known
+from ipod_cli.data.formats.frame import LABELS, VARIABLES, known
 from ipod_cli.data.formats.grid import Grid
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
@@ -163,8 +163,8 @@ def join_names(grid: Grid, header: list[int], length: int) -> list[str]:
     levels = [*(_continued(row) for row in upper), lowest]
     names = [" ".join(filter(None, parts)) for parts in zip(*levels, strict=True)]
     names = [name if any(cells) else "" for name, *cells in zip(names, *rows, strict=True)]
-    if known(lowest[:1], "variables", "perhaps_variables").any():  # Its known headings must stay known.
-        names = np.where(known(lowest, *LABELS, "annotation"), lowest, names).tolist()
+    if known(lowest[:1], *VARIABLES).any():  # Its known headings must stay known.
+        names = np.where(known(lowest, *VARIABLES, "annotation"), lowest, names).tolist()
     return [corner if only_labels else names[0], *names[1:]]
 
 

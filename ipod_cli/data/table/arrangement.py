@@ -1,12 +1,13 @@
 """Recognise a table that is not one row for each observation and one column for each variable."""
 
+from functools import cache
 from itertools import compress
 
 import numpy as np
 from scipy.special import pdtr
 
 from ipod_cli.arrays import Indices, Mask
-from ipod_cli.data.formats.frame import HEADINGS, Frame, known
+from ipod_cli.data.formats.frame import HEADINGS, VARIABLES, Frame, known
 from ipod_cli.data.names import is_wanted, matching
 from ipod_cli.data.notes import inform
 from ipod_cli.data.table.dates import looks_like_date
@@ -30,13 +31,15 @@ def is_transposed(frame: Frame, options: InputOptions, guess: bool) -> bool:
     is_counter = frame.names[0] in ("", "Unnamed: 0") and 0 not in frame.text
     column = 1 if is_counter else frame.label_column or 0
     heading, names = frame.names[column], [frame.names[other] for other in frame.numeric_columns[:1000]]
-    labels = frame.cells(column)[:_STUDIED_ROWS].to_pylist() if holds_labels(frame, column, guess) else []
+    is_headed = known([heading], *VARIABLES)[0]
+    is_key = (is_headed or column in frame.text) and holds_labels(frame, column, guess)
+    labels = frame.cells(column)[:_STUDIED_ROWS].to_pylist() if is_key else []
     if labels and labels[0] in names:  # A matrix of the variables against themselves.
         return False
-    if labels and known([heading], "variables")[0]:
+    if len(set(labels)) > len(labels) / 2 and known([heading], "variables")[0]:
         return True
     further = [*compress(frame.text, known([frame.names[other] for other in frame.text], "variables"))]
-    if labels and known([heading], "perhaps_variables")[0]:
+    if labels and is_headed:
         sign = f"the rows are headed {heading}"
     elif further and identifies_rows(frame, further[0]):
         sign = f"each row has its own {frame.names[further[0]]}"
@@ -73,29 +76,33 @@ def drop_survey_metadata(table: Table, options: InputOptions) -> Table:
 def refuse_long_form(table: Table, options: InputOptions) -> None:
     """Stop where dates repeat, and another column tells the lines of each date apart."""
     table = table.take_rows(slice(_STUDIED_ROWS))
-    names = [*table.text, *table.names[:_FEW_COLUMNS]]
+    numbered = [*compress(table.names, np.all(np.modf(table.values[:, :_FEW_COLUMNS])[0] == 0, axis=0))]
+    names = [*table.text, *numbered]
     times = [name for name, cells in table.text.items() if looks_like_date(cells[0].as_py())]
-    # With a single value on each line, any label will do for a date.
-    times += [*compress(names, known(names, "date")), *(names[:1] if len(table.names) <= 2 else ())]
-    if not times or _pairs(when := encode(column_as_text(table, times[0], "--long"))[0]) < len(when) / 4:
-        return
-    others = [*compress(table.names, np.all(np.modf(table.values[:, :_FEW_COLUMNS])[0] == 0, axis=0))]
+    times += compress(names, known(names, "calendar"))
+    if not times and len(table.names) <= 2:  # With a single value on each line, any label will do for a date.
+        times = names[:1]
     # Beside many variables, a column of text does no harm: the rows are those of a panel or a design.
-    others += table.text if len(table.names) <= _FEW_COLUMNS else ()
-    others = [*compress(others, is_wanted(others, options) & ~known(others, "calendar"))]
-    if keys := [name for name in others if _crosses(when, encode(column_as_text(table, name, "--long"))[0])]:
-        raise InputError(
-            f"each {times[0]} has several lines, one for each {keys[0]}: give --long {times[0]},{keys[0]},"
-            f"VALUE to make each {keys[0]} a variable, --group-by {keys[0]} to get a result for each, "
-            f"or --exclude {','.join(keys)} to pool the lines"
-        )
+    others = [name for name in (names if len(table.names) <= _FEW_COLUMNS else numbered) if name not in times]
+    others = [*compress(others, is_wanted(others, options))]
+    codes = cache(lambda name: encode(column_as_text(table, name, "--long"))[0])
+    for time in times:
+        if keys := [name for name in others if _crosses(codes(time), codes(name))]:
+            raise InputError(
+                f"each {time} has several lines, one for each {keys[0]}: give --long {time},{keys[0]},VALUE "
+                f"to make each {keys[0]} a variable, --group-by {keys[0]} to get a result for each, "
+                f"or --exclude {','.join(keys)} to pool the lines"
+            )
 
 
 def _crosses(first: Indices, second: Indices) -> bool:
-    """Whether hardly any rows agree in both codes, where by chance many would."""
-    found = _pairs((first + 1) * (len(second) + 1) + second)
+    """Whether hardly any rows agree in both codes, where by chance many would, or they fill a whole grid."""
     expected = _pairs(first) * _pairs(second) / _pairs(np.zeros_like(first))
-    return bool(found < expected / 10 and pdtr(found, expected) < 1e-3)
+    if expected < 3:
+        return False
+    found = _pairs((first + 1) * (len(second) + 1) + second)
+    is_grid = not found and len(first) == (first.max() + 1) * (second.max() + 1)
+    return bool(is_grid or (found < expected / 10 and pdtr(found, expected) < 1e-3))
 
 
 def _pairs(codes: Indices) -> int:

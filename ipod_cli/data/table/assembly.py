@@ -54,11 +54,9 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
         refuse_long_form(table, options)
     if not options.covariance:
         table = _in_time_order(table, options)
-    return (
-        _apply_codes(table, options)
-        if CODES in frame.annotations and not (options.long or transposed)
-        else table
-    )
+    if CODES in frame.annotations and not (options.long or transposed):
+        table = _apply_codes(table, options)
+    return table
 
 
 def _as_table(frame: Frame, options: InputOptions, transposed: bool) -> tuple[Table, dict[str, str]]:
@@ -182,7 +180,7 @@ _DIFFERENCES = np.array([0, 1, 2, 0, 1, 2, 1])
 
 def _apply_codes(table: Table, options: InputOptions) -> Table:
     """Make each series stationary as its code says. The first rows are lost to the differences."""
-    given = np.array([as_number(code) for code in table.annotations[CODES]], float)
+    given = np.array([as_number(code.replace(",", ".")) for code in table.annotations[CODES]], float)
     codes = np.where(_needs_numbers(table.names, options, transposed=False), given, 1)
     if (unknown := ~np.isin(codes, np.arange(1, 8))).any():
         raise InputError(f"the transformation code of {table.names_of(unknown)[0]} is not one of 1 to 7")

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ipod_cli.data.formats.cells import as_text, matches
-from ipod_cli.data.formats.frame import LABELS, Frame, known
+from ipod_cli.data.formats.frame import LABELS, VARIABLES, Frame, known
 from ipod_cli.data.names import is_wanted
 from ipod_cli.data.table.dates import COMPACT_DATE, looks_like_date
 from ipod_cli.errors import InputError
@@ -25,9 +25,9 @@ def find_row_labels(frame: Frame, options: InputOptions, guess: bool, transposed
     elif guess and 0 not in frame.text and is_wanted(frame.names[:1], options)[0]:
         _refuse_rising_column(frame)
     # Dates and identifiers also stand further right, as they do behind the counter that pandas and R write.
-    roles = ("variables", "perhaps_variables") if transposed else LABELS
+    roles = VARIABLES if transposed else LABELS
     headed = np.flatnonzero(known(frame.names, *roles)).tolist() if guess else []
-    frame = frame.with_text(column for column in headed if holds_labels(frame, column, guess))
+    frame = frame.with_text(column for column in headed if transposed or holds_labels(frame, column, guess))
     named_genes = transposed and first is not None and frame.names[first]  # These may well repeat.
     if options.row_labels or named_genes or (first is not None and identifies_rows(frame, first)):
         return replace(frame, label_column=first)
@@ -52,9 +52,9 @@ def holds_labels(frame: Frame, column: int, guess: bool) -> bool:
         return False
     steps = np.diff(numbers)
     whole, monotone = (numbers == numbers.round()).all(), (steps >= 0).all() or (steps <= 0).all()
-    if whole and (announced or monotone) and matches(as_text(numbers), COMPACT_DATE).all():
-        return True
     if not name or (announced and monotone and steps.any()):
+        return True
+    if whole and (announced or monotone) and matches(as_text(numbers), COMPACT_DATE).all():
         return True
     if announced:
         may_repeat = column == 0 and name.lower().endswith("id")

@@ -41,7 +41,7 @@ def transpose(table: Table, is_sample: Mask) -> Table:
         [f"V{row + 1}" for row in range(count)] if labels is None else labels.to_pylist()
     )
     if others:
-        notes.append(inform("not_samples", "took these columns for no samples (see --samples)", others))
+        notes.append(inform("not_samples", "these columns are not read as samples (see --samples)", others))
     described = [name for name in table.text if labels is None or name != table.row_label_name]
     described += compress(others, known(others, "annotation"))
     annotations = {name: column_as_text(table, name, "").fill_null("").to_pylist() for name in described}
@@ -52,10 +52,7 @@ def transpose(table: Table, is_sample: Mask) -> Table:
         values=table.values.T,
         names=names,
         rows=RowIndex(positions=np.arange(len(samples)), in_input=len(samples), labels=samples),
-        text={
-            name: pa.array([cell or None for cell in cells], pa.string())
-            for name, cells in table.annotations.items()
-        },
+        text={name: pa.array(cells, mask=np.equal(cells, "")) for name, cells in table.annotations.items()},
         annotations=annotations,
     ).noted(inform("transposed", f"each of the {counted(count, 'row')} is read as a variable"), *notes)
 
@@ -89,11 +86,8 @@ def widen(table: Table, options: InputOptions) -> Table:
             f"{keys[row_column][first]} and {names[columns[first]]}: remove one, or give --group-by"
         )
     if (repeats := np.flatnonzero(lines != np.arange(len(rows)))).size:
-        table = table.noted(
-            inform(
-                "repeated_lines", "merged the lines that a later one repeats", table.rows.describe(repeats)
-            )
-        )
+        merged = table.rows.describe(repeats)
+        table = table.noted(inform("repeated_lines", "merged the lines that a later one repeats", merged))
     drivers = _row_covariates(table, options, rows, firsts)
     values = np.append(given, np.nan)[owner]
     values = np.hstack([values, drivers.values]) if drivers.names else values
