@@ -36,6 +36,20 @@ def stock_windows(horizon: int, count: int | None = None) -> list[Split]:
     return [(returns[end - YEAR : end], returns[end : end + horizon]) for end in ends]
 
 
+def daily_windows(first_day: str, count: int) -> list[Floats]:
+    """The year of 20 stocks' log returns that ends on each of `count` days."""
+    returns = np.log(pd.read_csv(FOLDER / "us_prices_1990_2022.csv.gz", index_col=0)).diff()
+    first = returns.index.searchsorted(first_day) + 1
+    return [returns.to_numpy()[end - YEAR : end] for end in range(first, first + count)]
+
+
+def quarters(values: Floats, in_order: bool = False) -> list[Split]:
+    """Hold out each quarter of the rows in turn: random ones, or consecutive ones."""
+    places = np.arange(len(values)) if in_order else np.random.default_rng(0).permutation(len(values))
+    quarter = places * 4 // len(values)
+    return [(values[quarter != held], values[quarter == held]) for held in range(4)]
+
+
 def held_out_splits(repeats: int) -> Iterator[tuple[str, list[Split]]]:
     """Three years of the stocks, each scored on the next; elsewhere, random quarters of the rows."""
     yield "stocks", stock_windows(YEAR, 3)

@@ -209,7 +209,7 @@ def columns(bench: Bench) -> None:
     def rows(p: int) -> Iterator[Row]:
         observations = Observations(draw("neighbours", 500, p, k=3, seed=7).values)
         with Problem.of(observations, IpodOptions(plain=True), bench.workers) as problem:
-            covariance = problem.raw.without_components(3)
+            covariance = problem.sample.without_components(3)
         ours, case = (
             _seconds(lambda: CommonLambda(0.2, True).solve(covariance, bench.workers), 5),
             f"p = {p:,}",

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+import ipod_cli
+from benchmarks import cases
 from ipod_cli.estimators.factors import criteria
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.pipeline import count_factors
-from ipod_cli.evaluation.graphs import weighted
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
@@ -34,7 +35,7 @@ def test_all_criteria_agree_on_strong_factors_over_noise(n, p, k):
 @pytest.mark.parametrize(
     ("scenario", "k"),
     [
-        ({"graph": weighted(lambda *_: (np.zeros(50, int), np.arange(1, 51))), "p": 100}, 0),
+        ({"graph": cases.star, "p": 100}, 0),
         ({"graph": "chain", "p": 20}, 0),
         ({"graph": "chain", "p": 100, "k": 3, "loading_scale": 0.3}, 3),
     ],
@@ -52,3 +53,24 @@ def test_the_ratio_reaches_eight_factors_among_thirty_variables():
 
 def test_max_k_bounds_every_criterion():
     assert max(count(draw("chain", 200, 50, 5).values, max_k=2).criteria.values()) <= 2
+
+
+@pytest.mark.parametrize("n", [100, 300])
+@pytest.mark.parametrize("sizes", [cases.EQUAL_MODULES, cases.MIXED_MODULES], ids=["equal", "mixed"])
+def test_each_module_gets_a_factor_that_reads_as_it(sizes, n):
+    result = ipod_cli.ipod(cases.modules(sizes, n, seed=40))
+    assert result.k == len(sizes) and len(result.edges) < sum(sizes) / 20
+    factor_of = np.abs(result.loadings).argmax(axis=1)
+    assert np.flatnonzero(np.diff(factor_of)).tolist() == (np.cumsum(sizes)[:-1] - 1).tolist()
+
+
+@pytest.mark.parametrize("n", [300, 1000])
+@pytest.mark.parametrize("p", [5, 10, 20])
+@pytest.mark.parametrize("graph", [cases.dense, cases.cliques, "chain", "hub"])
+def test_small_networks_are_left_to_the_edges(graph, p, n):
+    assert count(draw(graph, n, p, seed=40).values).k == 0
+
+
+@pytest.mark.parametrize(("p", "k"), [(20, 1), (20, 2), (30, 1), (30, 3)])
+def test_true_factors_among_few_variables_are_found(p, k):
+    assert count(draw("chain", 500, p, k, seed=40).values).k == k

@@ -1,89 +1,89 @@
+"""Gaps, against the dense conditional distribution and known truth."""
+
 import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 
+from benchmarks.cases import with_gaps
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.ipod import fit_ipod
-from ipod_cli.estimators.sample.gaps import fill_gaps
+from ipod_cli.estimators.sample.gaps import Filler
+from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.evaluation.losses import entropy_loss, recovery
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.runtime.workers import Workers
 
-SEEDS = range(5)
+
+def ipod(values, jobs=1, **options):
+    with Workers(jobs) as workers:
+        return fit_ipod(Observations(values), IpodOptions(**options), workers)
 
 
-@pytest.fixture(autouse=True, scope="module")
-def one_blas_thread():
-    """As in a real run. Small products crawl when BLAS threads wait on a busy machine."""
-    with Workers():
-        yield
+def starting_late(values):
+    """A third of the variables, side by side in the graph, start a third of the way in."""
+    n, p = values.shape
+    return np.where((np.arange(n) < n // 3)[:, None] & (np.arange(p) < p // 3), np.nan, values)
 
 
-def scattered(shape, rng, share=0.1):
-    return rng.random(shape) < share
+@given(st.integers(0, 10**6), st.sampled_from(["chain", "random", "hub"]), st.integers(0, 2))
+def test_means_and_probes_are_the_conditional_distributions(seed, graph, k):
+    truth, gaps = draw(graph, 1, 12, k, seed).truth, np.random.default_rng(seed).permutation(12) < 5
+    row, dense = np.where(gaps, np.nan, np.linspace(-1, 1, 12)), truth.precision.to_dense()
+    covariance = np.linalg.inv(dense[np.ix_(gaps, gaps)])
+    means, probes = Filler(np.zeros(12), truth.precision).expected(
+        Rows.of(np.tile(row, (4000, 1))), np.ones(4000)
+    )
+    assert_allclose(means[0, gaps], -covariance @ dense[np.ix_(gaps, ~gaps)] @ row[~gaps], atol=0.02)
+    assert_allclose(probes[:, gaps].T @ probes[:, gaps] / 4000, covariance, atol=0.1 * covariance.max())
+    assert (means[0, ~gaps] == row[~gaps]).all() and not probes[:, ~gaps].any()
 
 
-def late_starts(shape, rng):
-    n, p = shape
-    return (np.arange(n) < n // 3)[:, None] & (rng.permutation(p) < p // 3)
+@pytest.mark.parametrize("graph", ["chain", "grid"])
+def test_a_tenth_of_wide_data_missing_costs_at_most_half_again(graph):
+    simulation = draw(graph, 200, 300, 3, seed=40)
+    whole, gappy = ipod(simulation.values), ipod(with_gaps(simulation.values, 0.1))
+    assert gappy.k == 3 and gappy.details["gaps_converged"]
+    truth = simulation.truth.precision
+    assert entropy_loss(gappy.precision, truth) <= 1.5 * entropy_loss(whole.precision, truth)
 
 
-def with_gaps(values, share=0.1):
-    return np.where(scattered(values.shape, np.random.default_rng(0), share), np.nan, values)
+@pytest.mark.parametrize("n", [600, 20_000])
+@pytest.mark.parametrize("rows", [{}, {"autocorrelation": 0.6, "tail_df": 5}])
+def test_links_among_late_starters_keep_their_size(n, rows):
+    simulation = draw("chain", n, 60, 2, seed=40, **rows)
+    fit, truth = ipod(starting_late(simulation.values)), simulation.truth.residual_precision
+    assert fit.k == 2 and recovery(fit.residual_precision, truth).f1 > 0.93
+
+    def late_links(precision):
+        return (precision.diagonal(1) / np.sqrt(precision.diagonal()[1:] * precision.diagonal()[:-1]))[
+            :19
+        ].mean()
+
+    assert late_links(fit.residual_precision) == pytest.approx(late_links(truth), abs=0.02)
 
 
-def mean_f1_and_entropy_loss(pattern):
-    scores = []
-    for seed in SEEDS:
-        simulation = draw("chain", 500, 100, k=3, seed=seed)
-        gaps, truth = pattern(simulation.values.shape, np.random.default_rng(seed)), simulation.truth
-        filled = fill_gaps(np.where(gaps, np.nan, simulation.values), seed)
-        fit = fit_ipod(Observations(filled, ~gaps if gaps.any() else None), IpodOptions(), Workers())
-        found = recovery(fit.residual_precision, truth.residual_precision)
-        scores.append((found.f1, entropy_loss(fit.precision, truth.precision)))
-    return np.mean(scores, axis=0)
+def test_the_seed_the_column_order_and_the_units_do_not_matter():
+    rng, values = np.random.default_rng(0), with_gaps(draw("neighbours", 150, 40, 1).values, 0.05)
+    order, units = rng.permutation(40), 10.0 ** rng.uniform(-6, 6, 40) * rng.choice([-1, 1], 40)
+    first, other = ipod(values), ipod(values[:, order] * units, jobs=3, seed=9)
+    assert_allclose(other.precision.scaled(units), first.precision.block(order, order), atol=1e-6)
 
 
-def test_a_tenth_of_the_cells_missing_keeps_the_graph_and_costs_less_than_twice_the_loss():
-    f1, loss = mean_f1_and_entropy_loss(scattered)
-    assert f1 >= 0.9
-    assert loss <= 2 * mean_f1_and_entropy_loss(lambda shape, _: np.zeros(shape, bool))[1]
-
-
-def test_a_third_of_the_variables_starting_late_keeps_the_graph():
-    assert mean_f1_and_entropy_loss(late_starts)[0] >= 0.85
-
-
-@pytest.mark.parametrize(("n", "p"), [(50_000, 4), (500, 40), (100, 100), (80, 120)])
-def test_filled_rows_are_about_as_likely_as_real_ones(n, p):
-    simulation = draw("chain", n, p, k=2)
-    distances = simulation.truth.precision.mahalanobis(fill_gaps(with_gaps(simulation.values)))
-    assert distances.mean() / p == pytest.approx(1, abs=0.02 if n > 1000 else 0.3)
-
-
-def test_observed_cells_stay_and_the_draws_depend_only_on_the_seed():
-    values = with_gaps(draw("chain", 200, 20, k=1).values)
-    filled, units = fill_gaps(values), np.geomspace(1e-8, 1e8, 20)
-    np.testing.assert_array_equal(filled[~np.isnan(values)], values[~np.isnan(values)])
-    with Workers(3) as workers:
-        np.testing.assert_allclose(fill_gaps(values, 0, workers), filled, atol=1e-9)
-    np.testing.assert_allclose(fill_gaps(values * units) / units, filled, atol=1e-6)
-    assert not np.allclose(fill_gaps(values, 1), filled)
-
-
-def test_a_duplicate_column_fills_its_twin():
-    complete = draw("chain", 300, 10, k=1).values
-    values = np.column_stack([with_gaps(complete), complete[:, 0]])
-    assert np.abs(fill_gaps(values)[:, 0] - complete[:, 0]).max() < 0.1 * complete[:, 0].std()
+def test_the_mean_allows_for_what_the_missing_cells_would_have_been():
+    values = draw("chain", 20_000, 10, seed=1).values
+    values[values[:, 4] > 0.5, 5] = np.nan
+    assert np.nanmean(values[:, 5]) < -0.25 and abs(ipod(values).mean[5]) < 0.04
 
 
 def test_wide_data_needs_no_square_array():
-    values = with_gaps(draw("chain", 20, 10_000, k=1).values)
+    values = with_gaps(draw("chain", 30, 5000, k=1).values, 0.05)
     tracemalloc.start()
-    filled = fill_gaps(values)
+    fit = ipod(values)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert np.isfinite(filled).all()
-    assert peak < 20 * values.nbytes
+    assert fit.k == 1 and peak < 5000**2 * 4

@@ -1,6 +1,7 @@
 """The estimator against known truth, a dense version of the paper's method, and its own invariances."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from ipod_cli.errors import InputError, VariableError
+from ipod_cli.estimators import search
+from ipod_cli.estimators.edges import nodewise
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.ipod import fit_ipod
 from ipod_cli.estimators.tilt import fit_tilt
@@ -18,6 +21,7 @@ from ipod_cli.linalg.elimination import Elimination
 from ipod_cli.options.estimation import IpodOptions, TiltOptions
 from ipod_cli.runtime import machine
 from ipod_cli.runtime.workers import Workers
+from ipod_cli.solvers.clime.columns import solve_columns
 
 
 def ipod(values, jobs=1, **options):
@@ -37,7 +41,7 @@ def loss(fit, simulation):
 def assert_definite(fit):
     dense = fit.precision.to_dense()
     scale = dense.diagonal() ** -0.5
-    assert fit.positive_definite and np.linalg.eigvalsh(dense * np.outer(scale, scale))[0] > 0
+    assert np.linalg.eigvalsh(dense * np.outer(scale, scale))[0] > 0
 
 
 @pytest.mark.parametrize(
@@ -108,6 +112,50 @@ def test_tuning_finds_the_valley_beyond_a_hump():
     assert loss(fit, simulation) < 2 * 30 * 31 / 2 / 1000
 
 
+def test_highs_solution_decides_the_edges(monkeypatch):
+    values, solved, candidates = draw("chain", 300, 20).values, [], []
+
+    def recording(*arguments):
+        solved.append(solve_columns(*arguments))
+        return solved[-1]
+
+    def pruning(sets, *others):
+        candidates.append(sets.keys)
+        return prune(sets, *others)
+
+    def emptied(*arguments):
+        columns = solve_columns(*arguments)
+        return replace(columns, primal=0 * columns.primal, dual=0 * columns.dual)
+
+    prune = nodewise._prune
+    monkeypatch.setattr(nodewise, "_prune", pruning)
+    monkeypatch.setattr(nodewise, "solve_columns", recording)
+    assert edge_pattern(ipod(values).residual_precision).nnz >= 19
+    (columns,) = solved
+    nonzero = (columns.primal != 0) | (columns.dual != 0) | columns.sets.is_owner
+    np.testing.assert_array_equal(np.concatenate(candidates), columns.sets.keys[nonzero])
+    monkeypatch.setattr(nodewise, "solve_columns", emptied)
+    assert edge_pattern(ipod(values).residual_precision).nnz == 0
+
+
+def test_an_infeasible_subsample_is_not_taken_for_one_without_edges():
+    values = draw("chain", 40, 60).values
+    assert edge_pattern(ipod(values, plain=True, k=0, lam=0.25).residual_precision).nnz
+    with pytest.raises(InputError, match="infeasible on a subsample"):
+        ipod(values, plain=True, k=0, lam=0.25, stability=3)
+
+
+def test_the_details_tell_a_loop_that_was_cut_short(monkeypatch):
+    values = draw("neighbours", 300, 40, 2).values
+    details = ipod(values).details
+    assert details["refit"] == "likelihood"
+    assert details["edges_converged"] and details["factors_converged"] and details["refit_converged"]
+    monkeypatch.setattr(search, "_ROUNDS", 1)
+    monkeypatch.setattr(search, "_STEP_TOLERANCE", 0)
+    details = ipod(values).details
+    assert not details["edges_converged"] and not details["factors_converged"]
+
+
 def test_a_larger_gamma_keeps_fewer_edges():
     values = draw("random", 200, 60).values
     counts = [edge_pattern(ipod(values, gamma=gamma).residual_precision).nnz for gamma in (0, 1, 5)]
@@ -138,7 +186,7 @@ def test_independent_variables_get_almost_no_edges(n, p, rows):
     fit = ipod(draw("independent", n, p, seed=40, **rows).values)
     assert fit.k == 0 and edge_pattern(fit.residual_precision).nnz < p / 20
     assert fit.details["row_autocorrelation"] == pytest.approx(rows.get("autocorrelation", 0), abs=0.1)
-    assert (fit.details["row_volatility"] > 0) == ("tail_df" in rows)
+    assert (fit.details["row_volatility"] > 0.1) == ("tail_df" in rows)
 
 
 def test_spiky_or_unequally_persistent_variables_get_almost_no_edges():
@@ -156,7 +204,7 @@ def test_spiky_or_unequally_persistent_variables_get_almost_no_edges():
 
 @pytest.mark.parametrize("n", [500, 30_000])
 @pytest.mark.parametrize("rows", [{"autocorrelation": 0.6}, {"tail_df": 4}])
-def test_treated_rows_still_estimate_the_rows_own_covariance(n, rows):
+def test_weighted_rows_still_estimate_the_rows_own_covariance(n, rows):
     simulation = draw("chain", n, 60, 2, **rows)
     fit = ipod(simulation.values)
     assert f1(fit, simulation) > 0.95 and loss(fit, simulation) < 5 * 4 * 60 / n  # Gaussian rows: 4 · 60 / n.
@@ -233,6 +281,7 @@ def test_a_graph_too_dense_to_factorise_is_still_definite_and_accurate(monkeypat
         approximate = ipod(simulation.values)
         assert_definite(ipod(awkward("copies", 30, 150, 0)))
     assert_definite(approximate)
+    assert approximate.details["refit"] == "regressions"
     assert loss(approximate, simulation) < 1.1 * loss(exact, simulation)
 
 

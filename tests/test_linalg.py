@@ -6,11 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, eye_array
 
-from ipod_cli.estimators.factors.choice import sequential_misfit
 from ipod_cli.evaluation.graphs import GRAPHS
 from ipod_cli.linalg import precision as precision_module
 from ipod_cli.linalg.completion import maximum_likelihood
-from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.elimination import Elimination
 from ipod_cli.linalg.lanczos import estimate_log_det
@@ -59,19 +57,9 @@ def test_the_likelihood_recovers_a_matrix_from_its_own_inverse(graph, p, seed):
     rows, columns = truth.tocoo().coords
     target, start = np.linalg.inv(truth.toarray())[rows, columns], truth.copy()
     start.data = 1.0 * (rows == columns)
-    found, log_det = maximum_likelihood(target, start, Elimination.plan(truth, p), 1e-14, 300)
+    found, converged = maximum_likelihood(target, start, Elimination.plan(truth, p), 1e-14, 300)
     np.testing.assert_allclose(found.data, truth.data, rtol=1e-4)
-    assert log_det == pytest.approx(np.linalg.slogdet(found.toarray())[1])
-
-
-@pytest.mark.parametrize("graph", ["chain", "banded", "scale-free", "block"])
-def test_the_sequential_likelihood_is_exact_on_chordal_graphs(graph):
-    truth = sparse_precision(graph, 60)
-    links = abs(truth - eye_array(60) * truth)
-    links.eliminate_zeros()
-    covariance = Covariance.from_root(np.linalg.cholesky(np.linalg.inv(truth.toarray())))
-    expected = -np.linalg.slogdet(truth.toarray())[1]
-    assert sequential_misfit(covariance, links, 10**6, Workers()) == pytest.approx(expected, abs=0.01)
+    assert converged and not maximum_likelihood(target, start, Elimination.plan(truth, p), 1e-14, 1)[1]
 
 
 @given(seeds, st.floats(0, 0.2))

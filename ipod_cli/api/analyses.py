@@ -72,6 +72,10 @@ def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
         labels = np.asarray(labels) if pa.types.is_integer(labels.type) else labels.to_pylist()
     if not fit.positive_definite:
         notes += (warn("indefinite", "the estimate is not positive definite; without --plain it always is"),)
+    if fit.details.get("too_few_rows"):
+        rows, p = fit.details["effective_rows"], len(prepared.names)
+        message = f"no edges are listed: {rows} independent rows can't tell links from chance at p = {p:,}"
+        notes += (warn("too_few_rows", message),)
     return Result(
         **vars(fit),
         names=prepared.names,

@@ -1,10 +1,11 @@
 """What the estimators take and return."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats, Mask
+from ipod_cli.arrays import Floats
 from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.solvers.clime import Certificate
@@ -12,23 +13,18 @@ from ipod_cli.solvers.clime import Certificate
 MIN_ROWS, MIN_VARIABLES = 6, 2
 """Fewer rows leave none to hold out."""
 
+Details: TypeAlias = dict[str, float | int | str | list[int]]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Observations:
-    """A finite n × p matrix in the units of the transformed data, in either memory order. Never modified."""
+    """An n × p matrix in the units of the transformed data, with NaN at the gaps. Never modified."""
 
     values: Floats
-    observed: Mask | None = None
-    """False where a gap was filled."""
     sample_size: int | None = None
     """Set when `values` is a p × p covariance matrix, of this many rows that we don't have."""
     design: Design | None = None
     """The covariates that were regressed out of `values`, which keep their means."""
-
-    @property
-    def covariates(self) -> int:
-        """Degrees of freedom spent on regressing covariates out, beyond the mean's."""
-        return self.design.rank - 1 if self.design else 0
 
     @property
     def n(self) -> int:
@@ -62,7 +58,7 @@ class Fit:
     certificate: Certificate | None = None
     stability: csr_array | None = None
     """Each edge's selection frequency, on the pattern of `residual_precision`."""
-    details: dict[str, float | int | str] = field(default_factory=dict)
+    details: Details = field(default_factory=dict)
     """What else was learnt from the data, such as the tilting threshold or the rows' autocorrelation."""
 
     @property

@@ -1,99 +1,140 @@
-"""The default estimator, around any way of choosing edges: K, graph, refit, blend."""
+"""The default estimator, around any way of choosing edges: K, the graph, then the values."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 from scipy.sparse import csr_array
 
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.edges.penalty import is_too_few
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.edges.stability import selection_frequencies
-from ipod_cli.estimators.factors.choice import search_factors
+from ipod_cli.estimators.factors.loadings import oriented, quartimax
 from ipod_cli.estimators.fit import FactorCount, Fit, Observations
-from ipod_cli.estimators.problem import Problem, oriented
+from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
-from ipod_cli.estimators.search import Search
-from ipod_cli.estimators.values.blend import Blend, averaged, hold_out, to_raw_units
-from ipod_cli.estimators.values.shrinkage import shrunk_precision
+from ipod_cli.estimators.search import Model, Search
+from ipod_cli.estimators.validation import Validation
+from ipod_cli.estimators.values.refit import Refit
+from ipod_cli.estimators.values.shrinkage import Shrinkage
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
 
-_ROUNDS = 8
+_DOUBTFUL_SHARE = 0.3
+"""About the share of the doubtful edges that are real."""
 
 
-def choose_factors(problem: Problem, workers: Workers) -> tuple[int, Search | None]:
-    """K, and any search for edges that choosing it took."""
+@dataclass(frozen=True)
+class Factors:
+    beliefs: dict[int, float]
+    """The chosen K first, then any that fit about as well. Each has this share in the matrix."""
+    validation: Validation | None = None
+    """The folds that chose K, if any did."""
+
+    @property
+    def k(self) -> int:
+        return next(iter(self.beliefs))
+
+
+def choose_factors(problem: Problem) -> tuple[Problem, Factors]:
+    """K, and the problem with its gaps filled under that K."""
     options = problem.options
     criterion = options.criterion or ("ratio" if options.plain else "fit")
-    with workers.stage("choosing the number of factors"):
+    with problem.workers.stage("choosing the number of factors"):
         if options.k is None and criterion == "fit":
-            search = search_by_fit(problem, workers)
-            return search.covariance.k, search
-        return problem.rules(workers)[criterion]() if options.k is None else options.k, None
+            validation = Validation(problem)
+            factors = Factors(validation.choose_k(), validation)
+        else:
+            factors = Factors({problem.rules()[criterion]() if options.k is None else options.k: 1.0})
+    return problem.refilled(factors.k), factors
 
 
-def search_by_fit(problem: Problem, workers: Workers) -> Search:
-    return search_factors(problem.weighted, problem.most_factors, problem.nodewise, workers)
-
-
-def refit_and_blend(
-    method: str,
-    problem: Problem,
-    k: int,
-    search: Search | None,
-    select: Selector,
-    observations: Observations,
-    workers: Workers,
-) -> Fit:
-    options = problem.options
+def fit_default(method: str, problem: Problem, factors: Factors, select: Selector) -> Fit:
+    options, workers = problem.options, problem.workers
     with workers.stage("choosing edges"):
-        search = (search or Search.start(problem.weighted, k, workers)).run(select, _ROUNDS, workers)
+        search = Search.settled(problem.sample, factors.k, select, workers)
     with workers.stage("confirming edges"):
-        search = search.reselected(select, True, workers)
-        lenient = select.lenient() if options.blend else None
-        doubtful = lenient and search.reselected(lenient, False, workers).graph
-    blend = Blend(1.0, from_raw_rows=False)
-    if options.blend or problem.is_weighted:
+        confirmed = search.reselected(select, True, workers)
+    weight = None
+    if options.blend:
         with workers.stage("holding out rows"):
-            blend = hold_out(problem, k, select, workers)
-
+            weight = (factors.validation or Validation(problem)).choose_blend(factors.beliefs, select)
     with workers.stage("refitting"):
-        source = search.moved_to(problem.raw, workers) if blend.from_raw_rows else search
-        model = source.likeliest_model(workers)
-        factors = to_raw_units(model.precision, source.sample, problem.raw)
-        precision = (model if doubtful is None else averaged(model, doubtful, source, workers)).precision
-        if options.blend and blend.weight < 1:
-            rows = problem.raw_rows if blend.from_raw_rows else problem.weighted_rows
-            precision = precision.blended(shrunk_precision(source.sample, rows, workers), blend.weight)
-        fit = problem.fit(method, model, precision, factors, observations, workers)
+        model, details = confirmed.likeliest_model(workers)
+        calibration, matrix = problem.calibration(model.precision), None
+        if weight is not None:
+            averaged = _averaged(model, confirmed, factors, select, workers)
+            shrinkage = Shrinkage.of(problem.sample, problem.rows, averaged, workers)
+            blend = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
+            matrix = calibration.applied(blend, shrinkage)
+        model = model.divided_by(calibration.units)
+        fit = problem.fit(method, model, matrix or model.precision)
 
     stability = None
     if options.stability:
-        stability = selection_frequencies(problem, model.residual, partial(_links, k, select), workers)
-    selection = search.selection
+        stability = selection_frequencies(problem, model.residual, partial(_links, factors.k, select))
+    details |= {
+        "edges_converged": search.is_settled,
+        "factors_converged": search.factors_converged,
+        "too_few_rows": bool(
+            is_too_few(problem.noise.freedom(problem.sample.n, np.array(factors.k)), problem.sample.p)
+        ),
+        "rival_k": list(factors.beliefs)[1:],
+    }
+    selection = confirmed.selection
     assert selection is not None
-    rows_used = {"values_from": "raw rows" if source.sample is problem.raw else "treated rows"}
     return replace(
         fit,
         lambdas=None if selection.lambdas is None else problem.restored(selection.lambdas),
         certificate=selection.certificate,
-        blend_weight=blend.weight if options.blend else None,
+        blend_weight=weight,
         stability=stability,
-        details=fit.details | rows_used,
+        details=fit.details | details,
     )
 
 
+def _averaged(
+    model: Model, search: Search, factors: Factors, select: Selector, workers: Workers
+) -> Precision:
+    """Over the readings that the rows can't rule out, so that no close call moves the matrix much."""
+    models = [_with_doubtful_edges(model, search, select, workers)]
+    for k in list(factors.beliefs)[1:]:
+        rival = Search.settled(search.sample, k, select, workers)
+        models.append(_with_doubtful_edges(rival.definite_model(workers), rival, select, workers))
+    return Precision.mixed([each.precision for each in models], factors.beliefs.values())
+
+
+def _with_doubtful_edges(model: Model, search: Search, select: Selector, workers: Workers) -> Model:
+    """Average with a refit on a larger graph, so that edges too doubtful to list still count a little."""
+    if (lenient := select.lenient()) is None or not _DOUBTFUL_SHARE:
+        return model
+    graph = search.reselected(lenient, False, workers).graph
+    residual = Refit(graph, search.sample.n).by_likelihood(search.covariance, 0, workers)[0]
+    return Model(model.loadings, (1 - _DOUBTFUL_SHARE) * model.residual + _DOUBTFUL_SHARE * residual)
+
+
 def _links(k: int, select: Selector, sample: Sample, workers: Workers) -> csr_array:
-    return Search.start(sample, k, workers).run(select, _ROUNDS, workers).graph
+    return Search.settled(sample, k, select, workers).graph
+
+
+def completed(observations: Observations, workers: Workers) -> Floats:
+    """The observations with their gaps filled, for estimators that can't take gaps."""
+    with Problem.of(observations, Options(), workers) as problem:
+        return problem.completed(with_probes=True)
 
 
 def count_factors(observations: Observations, options: Options, workers: Workers) -> FactorCount:
+    """K by every criterion."""
     with Problem.of(observations, options, workers) as problem:
         with workers.stage("choosing the number of factors"):
-            criteria = {"fit": search_by_fit(problem, workers).covariance.k}
+            criteria = {"fit": Factors(Validation(problem).choose_k()).k}
         with workers.stage("applying the other criteria"):
-            criteria |= {name: rule() for name, rule in problem.rules(workers).items()}
+            criteria |= {name: rule() for name, rule in problem.rules().items()}
         k = criteria[options.criterion or "fit"]
         components = problem.raw.without_components(k)
-        loadings = components.loadings / components.total_variances[:, None] ** 0.5
-        loadings = oriented(problem.restored(loadings))
+        signs = np.sign(problem.standardisation.unit)
+        loadings = components.loadings * (signs / np.sqrt(components.total_variances))[:, None]
+        loadings = oriented(problem.restored(loadings @ quartimax(loadings)))
         return FactorCount(k, criteria, problem.eigenvalues, loadings, problem.most_factors)

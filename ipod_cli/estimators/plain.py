@@ -9,10 +9,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Mask
+from ipod_cli.errors import InputError
 from ipod_cli.estimators.edges.stability import selection_frequencies
-from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.estimators.fit import Fit
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.sample.folds import cross_validate
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model
 from ipod_cli.linalg.covariance import Covariance
@@ -25,38 +25,39 @@ Inverter: TypeAlias = Callable[[Covariance, int, Workers], csr_array | None]
 _FOLDS = 5
 
 
-def plain_fit(
-    method: str,
-    problem: Problem,
-    model: Model,
-    invert: Inverter,
-    observations: Observations,
-    workers: Workers,
-) -> Fit:
+def fit_plain(method: str, problem: Problem, model: Model, invert: Inverter) -> Fit:
     precision = model.precision
-    fit = problem.fit(method, model, precision, 1.0, observations, workers)
+    fit = problem.fit(method, model, precision)
     if problem.options.stability:
         links = partial(_links, model.loadings.shape[1], invert)
-        fit = replace(fit, stability=selection_frequencies(problem, model.residual, links, workers))
+        fit = replace(fit, stability=selection_frequencies(problem, model.residual, links))
     return replace(fit, positive_definite=precision.is_positive_definite())
 
 
 def _links(k: int, invert: Inverter, sample: Sample, workers: Workers) -> csr_array:
-    residual = invert(sample.without_components(k), sample.n, workers)
-    return csr_array((sample.p, sample.p)) if residual is None else residual
+    if (residual := invert(sample.without_components(k), sample.n, workers)) is None:
+        raise InputError(
+            "this λ is infeasible on a subsample of the rows: raise --lambda, or drop --stability"
+        )
+    return residual
 
 
 def held_out_loss(
-    problem: Problem, k: int, score: Callable[[Precision, Floats, int], float], workers: Workers
+    problem: Problem, k: int, score: Callable[[Precision, Floats, int], float]
 ) -> Callable[[Inverter], float | None]:
     """An estimator's total score on five folds, or None if it fails in one. Each fold has its own factors."""
-    rows = problem.weighted_rows
+    rows, workers = problem.rows, problem.workers
 
     def prepare(held_out: Mask) -> tuple[Covariance, int, Floats, int]:
-        sample = problem.weighted.of_some(rows[~held_out], workers)
-        return sample.without_components(k), sample.n, sample.deviations(rows[held_out]), rows[held_out].n
+        sample = problem.sample.of_some(rows[~held_out], workers)
+        return (
+            sample.without_components(k),
+            sample.n,
+            sample.deviations(rows[held_out]),
+            rows[held_out].divisor,
+        )
 
-    folds = cross_validate(prepare, rows.folds(_FOLDS), workers, in_turn=True)
+    folds = workers.map(prepare, rows.folds(_FOLDS))
 
     def loss(invert: Inverter) -> float | None:
         total = 0.0

@@ -8,19 +8,21 @@ from scipy.sparse import csr_array, diags_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.edges.selection import Neighbourhood, Selection, Selector
+from ipod_cli.estimators.factors.loadings import reestimate_factors, rotated_and_shrunk
+from ipod_cli.estimators.fit import Details
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.dense import product
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.workers import Workers
 
 PARTNERS = 20
+_ROUNDS = 8
 _FIRST_ROWS, _FACTOR_STEPS = 150, 25
-FEW_VARIABLES = 1000
-"""Up to this many, an error in the graph moves the factors, and screening is cheap enough to repeat."""
+_STEP_TOLERANCE, _SCREEN_TOLERANCE = 0.02, 0.5
+"""Movements of the residual variances, in units of their sampling variance."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,12 @@ class Search:
     covariance: Covariance
     """S − BB′ for the loadings so far."""
     partners: Sets | None = None
+    screened: Floats | None = None
+    """The residual variances when the partners were found."""
     selection: Selection | None = None
-    settled_by: Selector | None = None
-    """The selector under which the graph stopped changing."""
+    is_settled: bool = False
+    """Whether the last round left the graph about as it was."""
+    factors_converged: bool = True
 
     @classmethod
     def start(cls, sample: Sample, k: int, workers: Workers) -> Self:
@@ -65,17 +70,18 @@ class Search:
         assert self.selection is not None
         return self.selection.graph
 
-    def sketched(self, select: Selector, workers: Workers) -> Self:
-        """Enough rounds to compare this fit with others. Later ones add only weak edges."""
-        return self.run(select, 3 if self.sample.p <= FEW_VARIABLES else 1, workers)
-
-    def run(self, select: Selector, most_rounds: int, workers: Workers) -> Self:
-        search = self if self.selection else self._warmed_up(select, workers)
-        for _ in range(most_rounds):
-            if search.settled_by is select:
+    @classmethod
+    def settled(cls, sample: Sample, k: int, select: Selector, workers: Workers) -> Self:
+        """Go round until the graph settles, or the rounds run out."""
+        search = cls.start(sample, k, workers)
+        for _ in range(_ROUNDS):
+            if (search := search.next_round(select, workers)).is_settled:
                 break
-            search = search.reselected(select, False, workers).with_new_factors(workers)
         return search
+
+    def next_round(self, select: Selector, workers: Workers) -> Self:
+        search = self if self.selection else self._warmed_up(select, workers)
+        return search.reselected(select, False, workers).with_new_factors(workers)
 
     def _warmed_up(self, select: Selector, workers: Workers) -> Self:
         """Rounds that act as if there were fewer rows, four times more each round.
@@ -88,75 +94,72 @@ class Search:
             search = search.reselected(select, False, workers, rows).with_new_factors(workers)
             growth = min(4, self.sample.n / rows)
             search, rows = (
-                replace(search, selection=Selection(growth * search.graph), settled_by=None),
+                replace(search, selection=Selection(growth * search.graph), is_settled=False),
                 4 * rows,
             )
         return search
 
     def reselected(self, select: Selector, final: bool, workers: Workers, rows: int | None = None) -> Self:
-        partners, graph = self.partners, self.selection.graph if self.selection else None
-        if partners is None or (self.covariance.k and self.sample.p <= FEW_VARIABLES):
-            partners = strongest_partners(self.covariance.correlation(), PARTNERS, workers)
-        neighbourhood = Neighbourhood.of(partners, graph)
+        search, graph = self._screened(workers), self.selection.graph if self.selection else None
+        assert search.partners is not None
+        neighbourhood = Neighbourhood.of(search.partners, graph)
         selection = select(self.covariance, rows or self.sample.n, neighbourhood, final, workers)
-        settled = graph is not None and _has_settled(graph, selection.graph)
-        return replace(self, partners=partners, selection=selection, settled_by=select if settled else None)
+        return replace(
+            search, selection=selection, is_settled=graph is not None and _has_settled(graph, selection.graph)
+        )
+
+    def _screened(self, workers: Workers) -> Self:
+        """With each variable's strongest correlations, found again if the factors have moved."""
+        if self.screened is not None and self._movement(self.screened) < _SCREEN_TOLERANCE:
+            return self
+        partners = strongest_partners(self.covariance.correlation(), PARTNERS, workers)
+        return replace(self, partners=partners, screened=self.covariance.variances)
 
     def with_new_factors(self, workers: Workers) -> Self:
         """Alternate between Ωε and B on this graph, until B moves by much less than its standard error."""
-        covariance, n = self.covariance, self.sample.n
-        if covariance.k:
-            refit = Refit(self.graph, n)
-            for _ in range(_FACTOR_STEPS if self.sample.p <= FEW_VARIABLES else 1):
-                before = covariance.variances
-                covariance = reestimate_factors(
-                    covariance, refit.by_regressions(covariance, workers), workers
-                )
-                if n * np.mean(np.log(covariance.variances / before) ** 2) < 0.02:
-                    break
-        return replace(self, covariance=covariance)
+        if not self.covariance.k:
+            return self
+        search, refit = self, Refit(self.graph, self.sample.n)
+        for _ in range(_FACTOR_STEPS):
+            before = search.covariance
+            search = replace(
+                search, covariance=reestimate_factors(before, refit.by_regressions(before, workers), workers)
+            )
+            if search._movement(before.variances) < _STEP_TOLERANCE:
+                return replace(search, factors_converged=True)
+        return replace(search, factors_converged=False)
 
-    def moved_to(self, sample: Sample, workers: Workers) -> Self:
-        """The same graph, with factors from another sample of the same variables."""
-        moved = replace(self.start(sample, self.covariance.k, workers), selection=self.selection)
-        return moved.with_new_factors(workers)
+    def _movement(self, variances: Floats) -> float:
+        return float(self.sample.n * np.mean(np.log(self.covariance.variances / variances) ** 2))
+
+    def moved_to(self, sample: Sample, k: int, workers: Workers) -> Self:
+        """The same graph, with K factors from another sample of the same variables."""
+        covariance = self.start(sample, k, workers).covariance
+        return replace(self, sample=sample, covariance=covariance, is_settled=False).with_new_factors(workers)
 
     def quick_model(self, workers: Workers) -> Model:
         """Good enough to score on held-out rows, though perhaps indefinite."""
         residual = Refit(self.graph, self.sample.n).by_regressions(self.covariance, workers)
-        return Model(self.covariance.loadings, residual)
+        return Model(rotated_and_shrunk(self.covariance, self.sample.n), residual)
 
-    def likeliest_model(self, workers: Workers) -> Model:
+    def definite_model(self, workers: Workers) -> Model:
+        """The same, shrunk until it is positive definite."""
+        residual, _ = Refit(self.graph, self.sample.n).by_likelihood(self.covariance, 0, workers)
+        return Model(rotated_and_shrunk(self.covariance, self.sample.n), residual)
+
+    def likeliest_model(self, workers: Workers) -> tuple[Model, Details]:
         """Alternate between the likeliest Ωε given B and the likeliest B given Ωε."""
         covariance, refit, residual = self.covariance, Refit(self.graph, self.sample.n), None
         # Only an overfitted graph on few rows converges slowly, and stopping that early does it no harm.
         steps = min(max(self.sample.n // 5, 10), 100)
         for _ in range(2):
-            residual, _ = refit.by_likelihood(covariance, steps, workers, residual)
+            residual, details = refit.by_likelihood(covariance, steps, workers, residual)
             covariance = reestimate_factors(covariance, residual, workers)
         assert residual is not None
-        return Model(covariance.loadings, residual)
+        return Model(rotated_and_shrunk(covariance, self.sample.n), residual), details
 
 
 def _has_settled(before: csr_array, after: csr_array) -> bool:
     """Few edges changed or, since on real data weak ones flicker for ever, as many came as went."""
     changes = ((before != 0) != (after != 0)).nnz
     return changes <= 0.02 * after.nnz or abs(after.nnz - before.nnz) <= 0.1 * changes <= 0.02 * after.nnz
-
-
-def reestimate_factors(covariance: Covariance, residual: csr_array, workers: Workers) -> Covariance:
-    """The likeliest loadings given Ωε: B = Wu·√(1 − 1/θ), for the top eigenpairs (θ, u) of W′ΩεW.
-
-    The eigenvectors are one Rayleigh–Ritz step from the present ones. S − BB′ is then the expected residual
-    covariance, and unlike that of principal components it is not singular along B.
-    """
-    k, root = covariance.k, covariance.root
-    if not k:
-        return covariance
-    basis = np.linalg.qr(np.hstack([covariance.directions, root.T @ (residual @ covariance.loadings)]))[0]
-    loadings = product(root, basis, workers)
-    strengths, rotation = np.linalg.eigh(loadings.T @ (residual @ loadings))
-    # A factor that explains nothing keeps a trace, so that its direction is not lost.
-    shares = np.maximum(1 - 1 / strengths[::-1][:k].clip(1), 1e-8)
-    rotation = rotation[:, ::-1][:, :k] * np.sqrt(shares)
-    return covariance.without_factors(basis @ rotation, loadings @ rotation)

@@ -7,8 +7,8 @@ import numpy as np
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.edges.pairwise import Tilted, null_threshold
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.estimators.pipeline import choose_factors, refit_and_blend
-from ipod_cli.estimators.plain import held_out_loss, plain_fit
+from ipod_cli.estimators.pipeline import choose_factors, fit_default
+from ipod_cli.estimators.plain import fit_plain, held_out_loss
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model
 from ipod_cli.linalg.precision import Precision
@@ -21,7 +21,8 @@ _MULTIPLES = (1.0, 0.4, 0.55, 0.7, 0.85, 1.25, 1.6, 2.2, 3.0)
 
 def fit_tilt(observations: Observations, options: TiltOptions, workers: Workers) -> Fit:
     with Problem.of(observations, options, workers) as problem:
-        (k, search), n = choose_factors(problem, workers), problem.raw.n
+        problem, factors = choose_factors(problem)
+        k, n = factors.k, problem.sample.n
         threshold = None if isinstance(options.threshold, str) else options.threshold
         tilted = Tilted(options.type, threshold, options.max_controls, problem.noise)
         if options.threshold == "cv":
@@ -30,17 +31,17 @@ def fit_tilt(observations: Observations, options: TiltOptions, workers: Workers)
             with workers.stage("tilting"):
                 covariance = problem.raw.without_components(k)
                 model = Model(covariance.loadings, tilted.raw(covariance, n, workers))
-            fit = plain_fit("tilt-plain", problem, model, tilted.raw, observations, workers)
+            fit = fit_plain("tilt-plain", problem, model, tilted.raw)
         else:
-            fit = refit_and_blend("tilt", problem, k, search, tilted, observations, workers)
-        used = null_threshold(n, problem.raw.p) if tilted.threshold is None else tilted.threshold
+            fit = fit_default("tilt", problem, factors, tilted)
+        used = null_threshold(n, problem.sample.p) if tilted.threshold is None else tilted.threshold
         return replace(fit, details=fit.details | {"type": options.type, "threshold": used})
 
 
 def _cross_validated(tilted: Tilted, problem: Problem, k: int, workers: Workers) -> Tilted:
     with workers.stage("tuning the threshold"):
-        loss = held_out_loss(problem, k, _quadratic_loss, workers)
-        null, plain = null_threshold(problem.raw.n, problem.raw.p), problem.options.plain
+        loss = held_out_loss(problem, k, _quadratic_loss)
+        null, plain = null_threshold(problem.sample.n, problem.sample.p), problem.options.plain
         candidates = [replace(tilted, threshold=min(multiple * null, 1.0)) for multiple in _MULTIPLES]
         return min(candidates, key=lambda each: loss(each.raw if plain else each.refitted) or 0.0)
 

@@ -75,9 +75,9 @@ def make_fold(
     held, regression = rows.values - training.preparation.means, training.preparation.regression
     if regression and regression.coding.categorical and (covariates := data.unprepared[1]):
         held = _net_of_levels(held, covariates.at(rows.rows.positions), regression)
-    observed = training.observations.observed
-    scale = training.values.std(axis=0, where=True if observed is None else observed)
-    scale /= np.sqrt(1 - training.observations.covariates / training.observations.n)
+    design = training.observations.design
+    spent = design.rank - 1 if design else 0
+    scale = np.nanstd(training.values, axis=0) / np.sqrt(1 - spent / training.observations.n)
     return Fold(training, held[~np.isnan(held).all(axis=1)], scale)
 
 

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from enum import Flag, auto
 from functools import partial
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import diags_array
@@ -26,6 +27,7 @@ from ipod_cli.runtime.workers import Workers
 Fitter: TypeAlias = Callable[[Observations, CompareOptions, Workers], Fit]
 
 _DENSE_MATRICES = 12
+_fillings: WeakKeyDictionary[Observations, Floats] = WeakKeyDictionary()
 
 
 class Trait(Flag):
@@ -91,9 +93,10 @@ def _factor_rival(estimator: Callable[[Floats, int | None], Estimate]) -> Fitter
     """Run a rival on standardised rows, and map its estimate back to the data's units."""
 
     def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
-        mean, scale = data.values.mean(axis=0), data.values.std(axis=0)
+        values = _completed(data, workers)
+        mean, scale = values.mean(axis=0), values.std(axis=0)
         units = scale if options.standardize else np.ones(data.p)
-        rows = data.design.contrasts(data.values) if data.design else data.values - mean
+        rows = data.design.contrasts(values) if data.design else values - mean
         estimate = estimator(rows / units, options.k)
         graph = estimate.graph
         if graph is None:
@@ -108,10 +111,19 @@ def _factor_rival(estimator: Callable[[Floats, int | None], Estimate]) -> Fitter
             mean=mean,
             scale=scale,
             positive_definite=precision.is_positive_definite(),
-            details=estimate.tuning,
+            details=dict(estimate.tuning),
         )
 
     return fit
+
+
+def _completed(data: Observations, workers: Workers) -> Floats:
+    """The rivals can't take gaps. They share one filling, by our model, for as long as the data lives."""
+    from ipod_cli.estimators.pipeline import completed
+
+    if data not in _fillings:
+        _fillings[data] = completed(data, workers) if np.isnan(data.values).any() else data.values
+    return _fillings[data]
 
 
 METHODS = {

@@ -14,12 +14,13 @@ _MEMORY = 12
 
 def maximum_likelihood(
     target: Floats, start: csr_array, elimination: Elimination, tolerance: float, most_steps: int
-) -> tuple[csr_array, float]:
-    """Minimise tr(CΩ) − log det Ω on the pattern of `start`, where C is `target`. Returns Ω and log det Ω.
+) -> tuple[csr_array, bool]:
+    """Minimise tr(CΩ) − log det Ω on the pattern of `start`, where C is `target`.
 
     L-BFGS, whose first guess of the inverse Hessian is G ↦ ΩGΩ: exact when the pattern is full. Library
     versions take no such guess, and cannot step back from an indefinite matrix. `start` and every later
-    iterate are positive definite. It stops when a step promises less than `tolerance` for each variable.
+    iterate are positive definite. It stops when a step promises less than `tolerance` for each variable,
+    and says whether it came to that.
     """
     p, bounds, columns = start.shape[0], start.indptr.astype(np.int64), start.indices.astype(np.int64)
     mirror = np.argsort(columns, kind="stable")
@@ -33,7 +34,7 @@ def maximum_likelihood(
         return (product + product[mirror]) / 2
 
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-    stride = 0.5
+    stride, converged = 0.5, True
     for _ in range(most_steps):
         direction, shares = -gradient, []
         for moved, changed, curvature in reversed(history):
@@ -56,7 +57,9 @@ def maximum_likelihood(
             break
         history.append((direction, changed, curvature))
         stride = curvature / float(changed @ guess(changed))
-    return csr_array((values, start.indices, start.indptr), shape=start.shape), target @ values - loss
+    else:
+        converged = False
+    return csr_array((values, start.indices, start.indptr), shape=start.shape), converged
 
 
 @kernel

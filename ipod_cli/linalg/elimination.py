@@ -90,9 +90,14 @@ class Factor:
         return self.flat[layout.slots]
 
 
-def factorise(matrix: csr_array) -> Factor | None:
-    """A single symmetric matrix with a full diagonal, however far it fills in. None unless it is definite."""
-    layout = Elimination.plan(matrix, largest_core=matrix.shape[0])
+def affordable_core(p: int) -> int:
+    """The dense core's cost, its size cubed, may grow in step with p."""
+    return round(90 * p ** (1 / 3))
+
+
+def factorise(matrix: csr_array, largest_core: int | None = None) -> Factor | None:
+    """A single symmetric matrix with a full diagonal. None if it is indefinite, or fills in too far."""
+    layout = Elimination.plan(matrix, largest_core or matrix.shape[0])
     return layout.factorise(matrix.data) if layout else None
 
 

@@ -1,12 +1,14 @@
 """The one estimate type: a sparse matrix plus a signed low-rank one."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.runtime.workers import blocks
@@ -35,11 +37,25 @@ class Precision:
         return cls(csr_array(matrix), np.empty((matrix.shape[0], 0)), np.empty(0))
 
     @classmethod
+    def identity(cls, p: int) -> Self:
+        return cls.from_matrix(eye_array(p, format="csr"))
+
+    @classmethod
     def from_factors(cls, residual_precision: csr_array, loadings: Floats) -> Self:
-        """Invert BB′ + Ωε⁻¹ by Woodbury: Ω = Ωε − ΩεB(I + B′ΩεB)⁻¹B′Ωε."""
-        weighted = residual_precision @ loadings
+        """The inverse of BB′ + Ωε⁻¹."""
+        return cls(residual_precision, loadings[:, :0], np.empty(0)).with_factors(loadings)
+
+    def with_factors(self, loadings: Floats) -> Self:
+        """The inverse of BB′ + Ω⁻¹, by Woodbury: Ω − ΩB(I + B′ΩB)⁻¹B′Ω."""
+        weighted = self @ loadings
         strengths, rotation = np.linalg.eigh(loadings.T @ weighted)
-        return cls(residual_precision, weighted @ rotation, -1 / (1 + strengths))
+        return self.plus(weighted @ rotation, -1 / (1 + strengths))
+
+    def plus(self, basis: Floats, weights: Floats) -> Self:
+        """Ω + V diag(w) V′."""
+        if not len(weights):
+            return self
+        return type(self)(self.sparse, np.hstack([self.basis, basis]), np.append(self.weights, weights))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -104,12 +120,14 @@ class Precision:
         """DΩD, with D = diag(factors)."""
         return Precision(scale_symmetric(self.sparse, factors), self.basis * factors[:, None], self.weights)
 
-    def blended(self, other: "Precision", weight: float) -> "Precision":
-        """weight · Ω + (1 − weight) · other."""
+    @staticmethod
+    def mixed(parts: Sequence["Precision"], shares: Iterable[float]) -> "Precision":
+        """Σ share · part."""
+        pairs = list(zip(shares, parts, strict=True))
         return Precision(
-            weight * self.sparse + (1 - weight) * other.sparse,
-            np.hstack([self.basis, other.basis]),
-            np.concatenate([weight * self.weights, (1 - weight) * other.weights]),
+            reduce(add, (share * part.sparse for share, part in pairs)),
+            np.hstack([part.basis for part in parts]),
+            np.concatenate([share * part.weights for share, part in pairs]),
         )
 
     def is_positive_definite(self) -> bool:

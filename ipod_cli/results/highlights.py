@@ -1,13 +1,14 @@
 """What a summary for readers points out, such as the variables that lead a factor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 
 CRITERIA = {
-    "fit": "penalised likelihood of the whole model",
+    "fit": "held-out fit of the whole model",
     "ratio": "ratio of adjacent eigenvalues",
     "growth": "growth ratio (Ahn and Horenstein)",
     "ic1": "Bai and Ng's IC1",
@@ -17,8 +18,8 @@ CRITERIA = {
     "parallel": "parallel analysis",
 }
 """Each rule for the number of factors, in words."""
-LOW_BLEND_WEIGHT = 0.5
-"""Below this, factors and edges describe only part of the data."""
+_NOTABLE = 0.05
+"""A change to the rows is worth a line from this share up."""
 _LEADERS = 3
 _HUBS = 5
 
@@ -30,6 +31,25 @@ def leading_variables(loadings: Floats, names: Sequence[str]) -> str:
     along = [names[j] for j in order[:_LEADERS] if oriented[j] > 0]
     against = [names[j] for j in order[::-1][:_LEADERS] if -oriented[j] > oriented.max() / 2]
     return " against ".join(", ".join(side) for side in (along, against) if side) or "no variable"
+
+
+def describe_rows(details: Mapping[str, Any], n: int) -> Iterator[str]:
+    """What was done to the rows before they chose the factors and the edges."""
+    if abs(a := details.get("row_autocorrelation", 0)) >= _NOTABLE:
+        yield f"read as a time series, and prewhitened for an autocorrelation of {a:.2f}"
+    if details.get("row_volatility", 0) >= _NOTABLE:
+        yield "weighted, so that the most volatile count for less"
+    if (effective := details.get("effective_rows", n)) <= (1 - _NOTABLE) * n:
+        yield f"counted as {effective:,} independent ones, allowing for covariates, copies and neighbours"
+
+
+def unconverged(details: Mapping[str, Any]) -> list[str]:
+    """The loops that stopped at their limit."""
+    return [
+        name.removesuffix("_converged")
+        for name, value in details.items()
+        if name.endswith("_converged") and not value
+    ]
 
 
 def hubs(degree: Indices) -> Indices:

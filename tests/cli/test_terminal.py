@@ -83,8 +83,7 @@ def test_a_factor_is_described_by_both_of_its_sides():
     assert leading_variables(np.array([0.5, 0.9, -0.1, 0.2]), names) == "b, a, d"
 
 
-@pytest.mark.parametrize(("weight", "explained"), [(0.2, True), (0.9, False), (None, False)])
-def test_the_summary_names_hubs_and_explains_a_low_blend_weight(capsys, weight, explained):
+def test_the_summary_names_hubs_and_tells_what_happened(capsys):
     star = np.eye(5)
     star[2, :] = star[:, 2] = [-0.1, -0.2, 1, 0.3, -0.4]
     precision = Precision.from_matrix(star)
@@ -96,11 +95,14 @@ def test_the_summary_names_hubs_and_explains_a_low_blend_weight(capsys, weight, 
         mean=np.zeros(5),
         scale=np.ones(5),
         positive_definite=True,
-        blend_weight=weight,
+        details={"row_autocorrelation": 0.4, "effective_rows": 50, "edges_converged": False, "rival_k": [1]},
+        provenance={"n": 100},
         names=list("abcde"),
     )
     show_closing_summary(Terminal(), result, None, [])
     summary = capsys.readouterr().err
-    assert "+0.40  c – e" in summary.splitlines()[2]
+    assert "+0.40  c – e" in summary.splitlines()[4]
     assert "Hubs     c (4 edges)\n" in summary
-    assert ("A low weight" in summary) == explained
+    for words in "autocorrelation of 0.40", "as 50 independent", "0 (1 would fit", "before settling: edges":
+        assert words in summary
+    assert "weighted" not in summary

@@ -68,6 +68,6 @@ def test_a_result_or_an_input_error(tmp_path_factory, rows, delimiter, chosen):
     except InputError:
         return
     values = result.observations.values
-    assert np.isfinite(values).all() and (np.ptp(values, axis=0) > 0).all()
+    assert not np.isinf(values).any() and (np.nanmax(values, axis=0) > np.nanmin(values, axis=0)).all()
     assert len(set(result.names)) == values.shape[1]
     assert result.row_labels is None or len(result.row_labels) == len(values)

@@ -29,8 +29,7 @@ def test_its_own_rows_give_the_matrix_of_the_fit(transform, options, noise, prep
         data["run"] = np.arange(200) % 5
     data.iloc[[60, 170], 1] = np.nan
     fitted = prepared(data, transform=transform, **options)
-    observed = fitted.observations.observed
-    expected = fitted.values if observed is None else np.where(observed, fitted.values, np.nan)
+    expected = fitted.values
     for preparation in (fitted.preparation, stored(fitted.preparation)):
         applied = preparation.apply(read(data.iloc[:, ::-1].assign(other=1.0))).at(fitted.rows.positions)
         assert applied.names == fitted.names

@@ -22,7 +22,7 @@ def test_numeric_and_text_columns_are_regressed_out(noise, prepared):
     result = prepared(noise.assign(batch=BATCH).to_csv(index=False), covariates="f,batch")
     expected = residuals(noise[list("abcde")], noise["f"], BATCH == "x", BATCH == "y")
     np.testing.assert_allclose(result.observations.values, expected)
-    assert (result.names, result.observations.covariates) == (list("abcde"), 3)
+    assert (result.names, result.observations.design.rank) == (list("abcde"), 4)
     assert not any(note.warning for note in result.notes)
 
 
@@ -111,7 +111,7 @@ def test_many_levels_make_no_dense_design(prepared):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert result.observations.covariates == 1999
+    assert result.observations.design.rank == 2000
     assert peak < 20_000 * 2000 / 4  # Even a mask of that shape would take four times as much.
 
 
@@ -172,10 +172,10 @@ def test_prices_as_covariates_stop(transform, noise, prepared, write):
     data = (prices if transform else noise)[list("abc")]
     with pytest.raises(InputError, match=r"price levels.*--numeric level"):
         prepared(data, **options)
-    assert prepared(data, numeric="level", **options).observations.covariates == 3
+    assert prepared(data, numeric="level", **options).observations.design.rank == 4
 
 
 def test_a_trend_or_a_smooth_signal_is_no_price(noise, prepared):
     drift = 1e4 + noise["f"].rolling(10, min_periods=1).mean().cumsum()
     data = noise.assign(time=np.arange(200) + 1, drift=drift)
-    assert prepared(data, covariates="time,drift").observations.covariates == 2
+    assert prepared(data, covariates="time,drift").observations.design.rank == 3

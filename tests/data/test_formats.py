@@ -220,7 +220,9 @@ def test_an_array_is_neither_copied_nor_changed(noise, prepared):
     values = np.array(noise)
     values.flags.writeable = False
     assert np.shares_memory(prepared(values).observations.values, values)
-    assert np.isfinite(prepared(np.ma.masked_greater(values, 2), transform="rank").observations.values).all()
+    assert (
+        np.isnan(prepared(np.ma.masked_greater(values, 2), transform="rank").values) == (values > 2)
+    ).all()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from ipod_cli.runtime.workers import Workers
 
 def test_ordinary_data_passes_unchanged_and_without_a_note(noise, prepared):
     result = prepared(noise * [1e-8, 1, 1e8, 1, 1, 1] + [0, 1e9, 0, 0, 0, 0])
-    assert (result.notes, result.observations.observed) == ((), None)
+    assert result.notes == ()
     np.testing.assert_array_equal(result.observations.values[:, 3:], noise[["d", "e", "f"]])
 
 
@@ -63,15 +63,11 @@ def test_top_ranks_variances_before_unit_norms(prepared):
     assert prepared(counts, top=2, transform="log-entropy").names == ["V2", "V4"]
 
 
-def test_gaps_are_filled_by_seeded_draws(noise, prepared, notes):
+def test_gaps_are_named_and_left_to_the_estimator(noise, prepared, notes):
     noise.iloc[[3, 50], 1] = noise.iloc[7] = np.nan
     result = prepared(noise)
-    values, observed = result.observations.values, result.observations.observed
-    np.testing.assert_array_equal(np.where(observed, values, np.nan), noise.drop(7))
-    assert np.isfinite(values).all()
+    np.testing.assert_array_equal(result.observations.values, noise.drop(7))
     assert (notes(result)["filled_gaps"].items, notes(result)["empty_rows"].items) == (("b (2)",), ("row 8",))
-    np.testing.assert_array_equal(prepared(noise).observations.values, values)
-    assert (prepared(noise, seed=1).observations.values != values).sum() == 2
 
 
 def test_the_alternatives_to_filling(noise, prepared):

@@ -95,7 +95,7 @@ def test_descriptions_follow_their_genes(real_data, prepared):
 def test_diagnoses_are_regressed_out(real_data, prepared, read):
     adjusted = prepared(real_data / "khan.csv", covariates=real_data / "khan_classes.csv").observations
     ewing = np.array(read(real_data / "khan_classes.csv").text["diagnosis"]) == "EWS"
-    assert adjusted.covariates == 4
+    assert adjusted.design.rank == 5
     np.testing.assert_allclose(adjusted.values[ewing].mean(axis=0), adjusted.values.mean(axis=0), atol=1e-9)
 
 

@@ -64,7 +64,7 @@ def saved(page, figure, format):
 
 def test_the_first_questions_are_answered(page):
     expected = ["2 factors, with 50.0% of the variance", "11 edges", "8 positive and 3 negative", "+0.45"]
-    for answer in [*expected, "30% this model", "only part of this data", "dropped: v0"]:
+    for answer in [*expected, "30% this model", "dropped: v0"]:
         expect(page.locator("#answers")).to_contain_text(answer)
     expect(page.locator("#notes li").first).to_contain_text("v29")
     assert "/private" not in page.content()

@@ -20,7 +20,9 @@ def make_result():
         shrunk = Precision(csr_array(diags_array(np.ones(p))), rng.normal(size=(p, 5)), rng.random(5))
         fields = {
             "method": "ipod",
-            "precision": Precision.from_factors(residual, loadings).blended(shrunk, 0.7),
+            "precision": Precision.mixed(
+                [Precision.from_factors(residual, loadings), shrunk], [0.7, 1 - 0.7]
+            ),
             "residual_precision": residual,
             "loadings": loadings,
             "mean": rng.normal(size=p) * 1e9,

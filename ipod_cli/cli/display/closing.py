@@ -8,7 +8,7 @@ import numpy as np
 from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.data.notes import counted
 from ipod_cli.options.running import DENSE_LIMIT
-from ipod_cli.results.highlights import LOW_BLEND_WEIGHT, hubs, leading_variables
+from ipod_cli.results.highlights import describe_rows, hubs, leading_variables, unconverged
 from ipod_cli.results.result import Result
 
 _SHOWN = 5
@@ -22,10 +22,12 @@ def show_closing_summary(
     terminal: Terminal, result: Result, folder: Path | None, files: Sequence[str]
 ) -> None:
     sections = {
+        "Rows": describe_rows(result.details, result.summary["n"] or 0),
         "Factors": _factors(result),
         "Edges": _edges(result),
         "Hubs": _hubs(result),
         "Blend": _blend(result.blend_weight),
+        "Loops": _loops(result),
         "Files": _files(folder, files),
     }
     for title, lines in sections.items():
@@ -34,10 +36,12 @@ def show_closing_summary(
 
 
 def _factors(result: Result) -> Iterator[str]:
+    rivals = " or ".join(map(str, result.summary["details"].get("rival_k", [])))
+    count = f"{result.k} ({rivals} would fit about as well)" if rivals else str(result.k)
     if result.k == 0:
-        yield "0"
+        yield count
         return
-    yield f"{result.k}, led by" if result.k <= _SHOWN else f"{result.k}, the first {_SHOWN} led by"
+    yield f"{count}, led by" if result.k <= _SHOWN else f"{count}, the first {_SHOWN} led by"
     for number, loadings in enumerate(result.loadings.T[:_SHOWN], 1):
         yield f"  {number}  {leading_variables(loadings / result.scale, result.names)}"
 
@@ -61,9 +65,11 @@ def _blend(weight: float | None) -> Iterator[str]:
     if weight is None:
         return
     yield f"{weight:.0%} factors and edges, {1 - weight:.0%} shrinkage estimate"
-    if weight < LOW_BLEND_WEIGHT:
-        yield "A low weight: a few factors and sparse links describe only part of this data."
-        yield "The matrix allows for that. Read the edges as the strongest links, not as all."
+
+
+def _loops(result: Result) -> Iterator[str]:
+    if loops := unconverged(result.details):
+        yield f"stopped at their limits, before settling: {', '.join(loops)}"
 
 
 def _files(folder: Path | None, files: Sequence[str]) -> Iterator[str]:

@@ -28,9 +28,7 @@ from ipod_cli.data.preparation.variables import keep_top, screen_columns, select
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Observations
-from ipod_cli.estimators.sample.gaps import fill_gaps
 from ipod_cli.options.data import InputOptions
-from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
 
@@ -121,15 +119,9 @@ def learn(
         means=by_columns(mean, table.values, workers) if ranges.has_gaps.any() else table.values.mean(axis=0),
     )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
-    observed = None
-    if ranges.has_gaps.any():
-        require_memory(
-            4 * values.nbytes, "filling the gaps", "try --top, --missing drop-rows or drop-columns"
-        )
-        observed, values = ~np.isnan(values), fill_gaps(values, options.seed, workers)
     return Prepared(
         **vars(replace(table, values=values)),
-        observations=Observations(values, observed, design=design),
+        observations=Observations(values, design=design),
         preparation=preparation,
         stopped=stopped,
         unprepared=(given, covariates),

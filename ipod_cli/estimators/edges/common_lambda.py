@@ -52,7 +52,7 @@ class CommonLambda:
         """The likeliest Ωε on that estimate's graph."""
         if (estimate := self.traced(covariance, n, workers)) is None:
             return None
-        return Refit(_graph(estimate), n).roughly(covariance, workers)[0]
+        return Refit(_graph(estimate), n).by_likelihood(covariance, min(n // 20, 30), workers)[0]
 
     def __call__(
         self, covariance: Covariance, n: int, neighbourhood: Neighbourhood, final: bool, workers: Workers

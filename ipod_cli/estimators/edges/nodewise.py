@@ -47,13 +47,13 @@ class Nodewise:
         )
         freedom = self.noise.freedom(n, covariance.k + np.maximum(degrees - 1, 0))
         scorer = _Scorer(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
-        support = support.clip(1, max(2, (n - covariance.k - self.noise.covariates) // 3))
+        support = support.clip(1, max(2, (n - covariance.k) // 3))
         followed = workers.distribute(_follow, tasks(working), correlation, support, scorer)
         choices, lambdas = [choice for choice, _ in followed], np.concatenate([lam for _, lam in followed])
         certificate = None
         if final:
             columns = solve_columns(correlation, working, lambdas, workers, support)
-            choices = workers.distribute(_prune, tasks(columns.sets), correlation, scorer)
+            choices = workers.distribute(_prune, tasks(columns.support), correlation, scorer)
             lambdas, certificate = columns.lambdas, columns.certificate
         chosen, evidence = zip(*choices, strict=True)
         return Selection(joined_by_or(join(chosen).to_sparse(np.concatenate(evidence))), lambdas, certificate)

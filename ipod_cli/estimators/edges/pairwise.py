@@ -49,8 +49,10 @@ class Tilted:
         dense = correlation.to_dense()
         owners, members = np.nonzero((abs(dense) > self._threshold(n, p)) & ~np.eye(p, dtype=bool))
         controls = Controls.of(p, owners, members, abs(dense[owners, members]))
+        # Removing K components leaves rank p − K, which a pair and its controls must not exceed.
+        most = max(0, min(self._most(n), p - covariance.k - 2))
         tasks = blocks(p - 1, max(1, 4 * _PAIRS_PER_TASK // p))
-        pieces = workers.distribute(_invert_blocks, tasks, dense, controls, self.kind, self._most(n))
+        pieces = workers.distribute(_invert_blocks, tasks, dense, controls, self.kind, most)
         estimate, upper = np.zeros((p, p)), np.tri(p, k=-1, dtype=bool).T
         estimate[upper] = np.concatenate([entries for entries, _ in pieces])
         estimate += estimate.T

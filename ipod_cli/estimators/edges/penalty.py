@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.edges.selection import Neighbourhood
 
 START_GAMMA = 0.75
@@ -72,24 +73,30 @@ _MOST_SHARE = 0.98
 """A link that explains this share of a variable's variance is always evidence enough."""
 
 
+def is_too_few(freedom: Floats, p: int) -> Mask:
+    """Whether, among so many pairs, chance alone would give links that are always evidence enough."""
+    return -freedom * np.log1p(-_MOST_SHARE) < 2 * np.log(p * (p - 1) / 2)
+
+
 @dataclass(frozen=True)
 class Noise:
-    """A value for each variable, and the degrees of freedom that covariates took."""
+    """A value for each variable."""
 
     kurtosis: Floats
     """In excess of the normal's."""
     autocorrelation: Floats
     coverage: Floats
     """The share of the cells that were observed."""
-    covariates: int
+    filling_graph: csr_array | None = None
+    """The edges of the model that filled the other cells."""
 
     @classmethod
-    def gaussian(cls, p: int, covariates: int = 0) -> Self:
-        return cls(np.zeros(p), np.zeros(p), np.ones(p), covariates)
+    def gaussian(cls, p: int) -> Self:
+        return cls(np.zeros(p), np.zeros(p), np.ones(p))
 
     def freedom(self, n: int, regressors: Indices) -> Floats:
         """The multiple of ln(RSS₀/RSS₁) that is χ²₁ by chance, given the other regressors (Bartlett)."""
-        return np.maximum(n - self.covariates - regressors - 2.5, (n - self.covariates) / 3)
+        return np.maximum(n - regressors - 2.5, n / 3)
 
     def least_gain(self, threshold: Floats, i: Indices, j: Indices, freedom: Floats) -> Floats:
         """The ln(RSS₀/RSS₁) that chance gives pair (i, j) as seldom as a χ²₁ passes the `threshold`.
@@ -98,11 +105,24 @@ class Noise:
         products, each of s = √(κᵢκⱼ/n) standard deviations, exceeds z about as often as a χ²₁ exceeds
         2h(zs)/s², with Bennett's h(u) = (1 + u) ln(1 + u) − u.
         """
-        persistence = (self.autocorrelation[i] * self.autocorrelation[j]).clip(0, 0.95)
-        threshold = threshold * (1 + persistence) / (1 - persistence) / (self.coverage[i] * self.coverage[j])
+        threshold = threshold * self._persistence(i, j) * self._filling(i, j)
         level = np.maximum(threshold * self.kurtosis[i] * self.kurtosis[j] / (2 * freedom), 1e-8)
         u = np.sqrt(2 * level) + level / 3
         for _ in range(3):  # Newton's method on h(u) = level.
             u = (level + u) / np.log1p(u) - 1
         share = -np.expm1(-threshold / freedom) * u * u / (2 * level)
-        return -np.log1p(-np.minimum(share, _MOST_SHARE))
+        least = -np.log1p(-np.minimum(share, _MOST_SHARE))
+        return np.where(is_too_few(freedom, len(self.coverage)), np.inf, least)
+
+    def _persistence(self, i: Indices, j: Indices) -> Floats:
+        """Bartlett's inflation, beyond the typical pair's, for which the number of rows already allows."""
+        own = (self.autocorrelation[i] * self.autocorrelation[j]).clip(0, 0.95)
+        typical = min(self.autocorrelation.mean() ** 2, 0.95)
+        return np.maximum((1 + own) / (1 - own) * (1 - typical) / (1 + typical), 1)
+
+    def _filling(self, i: Indices, j: Indices) -> Floats | float:
+        """Filled cells repeat the model: they add to an edge's evidence, and dilute a new pair's."""
+        if self.filling_graph is None or not len(i):
+            return 1.0
+        together = self.coverage[i] * self.coverage[j]
+        return np.where(self.filling_graph[i, j] != 0, 1 / together, together)

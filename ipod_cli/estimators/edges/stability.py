@@ -1,6 +1,7 @@
 """How often each edge is chosen again from part of the rows."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,19 +9,24 @@ from scipy.sparse import csr_array
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
+from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.runtime.workers import Workers
+
+Links: TypeAlias = Callable[[Sample, Workers], csr_array]
+"""Nonzero at the edges chosen from a sample."""
 
 _SHARE = 2 / 3
 """Half the rows, the usual choice, lose too many true edges."""
 
 
-def selection_frequencies(
-    problem: Problem, residual: csr_array, links: Callable[[Sample, Workers], csr_array], workers: Workers
-) -> csr_array:
-    """On the pattern of `residual`. `links` is nonzero at the edges chosen from a sample."""
+def selection_frequencies(problem: Problem, residual: csr_array, links: Links) -> csr_array:
+    """On the pattern of `residual`."""
+    workers = problem.workers
     seeds = np.random.SeedSequence(problem.options.seed).spawn(problem.options.stability)
     with workers.stage("refitting on subsamples"):
-        chosen = workers.distribute(_chosen_again, seeds, problem, residual, links, workers)
+        chosen = workers.distribute(
+            _chosen_again, seeds, problem.sample, problem.rows, residual, links, workers
+        )
     frequencies = csr_array(
         (np.mean(chosen, axis=0), residual.indices, residual.indptr), shape=residual.shape
     )
@@ -30,14 +36,13 @@ def selection_frequencies(
 
 def _chosen_again(
     seed: np.random.SeedSequence,
-    problem: Problem,
+    sample: Sample,
+    rows: Rows,
     residual: csr_array,
-    links: Callable[[Sample, Workers], csr_array],
+    links: Links,
     workers: Workers,
 ) -> Floats:
-    rows = problem.weighted_rows
-    units = rows.units()
-    count = units.max() + 1
+    clusters = rows.numbered_clusters()
+    count = clusters.max() + 1
     kept = np.random.default_rng(seed).permutation(count) < round(_SHARE * count)
-    found = links(problem.weighted.of_some(rows[kept[units]], workers), workers)
-    return found[residual.tocoo().coords] != 0
+    return links(sample.of_some(rows[kept[clusters]], workers), workers)[residual.tocoo().coords] != 0

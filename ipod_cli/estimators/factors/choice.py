@@ -1,115 +1,101 @@
-"""The number of factors, by how well the whole model fits.
+"""The number of factors: of the models that predict held-out rows about as well as any, the plainest.
 
-Eigenvalues can't tell a hub from a factor, and they miss weak factors. So their ratio only proposes.
+Eigenvalues can't tell a hub or a clique from a factor, and they miss weak factors. So they only propose.
 """
 
-from heapq import heappop, heappush
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Indices
-from ipod_cli.estimators.edges.penalty import START_GAMMA, extended_bic
-from ipod_cli.estimators.edges.selection import Selector, regressors, ridge
-from ipod_cli.estimators.factors.criteria import ratio
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.factors.criteria import proposals
 from ipod_cli.estimators.sample.moments import Sample
-from ipod_cli.estimators.search import FEW_VARIABLES, Search
-from ipod_cli.estimators.values.refit import Refit
-from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.regression import regress_on_all
-from ipod_cli.runtime.workers import Workers
 
-_MANY_VARIABLES = 60
-"""With fewer, a short chain can pass for a factor that loads on everything."""
-
-
-def search_factors(sample: Sample, most: int, select: Selector, workers: Workers) -> Search:
-    """Walk from the proposal, or from 0 if that fits better, for as long as the criterion improves."""
-    searches: dict[int, Search] = {}
-    scores: dict[int, float] = {}
-
-    def search(k: int) -> Search:
-        if k not in searches:
-            searches[k] = Search.start(sample, k, workers).sketched(select, workers)
-        return searches[k]
-
-    def improves(k: int) -> bool:
-        for candidate in {k, best} - scores.keys():
-            scores[candidate] = information_criterion(search(candidate), workers)
-        return scores[k] < scores[best]
-
-    best = proposal = ratio(sample.eigenvalues, most)
-    doubtful = proposal > 0 and not _is_pervasive(sample, proposal)
-    if doubtful and improves(0):
-        best = 0
-    # Too many factors cost little, so the steps lengthen as K grows.
-    while best < most and _may_pay(sample, best + 1) and improves(k := min(best + max(1, best // 3), most)):
-        best = k
-    while doubtful and 0 < best <= proposal and improves(best - 1):
-        best -= 1
-    return search(best)
+_STANDARD_ERRORS = 4.0
+_RIVALRY = 2.0
+"""A K within this many standard errors of the favourite has a share in the matrix."""
+_LEAST_LOADING, _LEAST_MOVED = 0.2, 9
+"""A factor that moves fewer variables can't be told from a clique, and is left to the edges."""
+_DOUBTFUL_STRENGTH = 8.5
+"""A factor whose signal-to-noise ratios sum to this must win by one standard error."""
+_PERVASIVE_CREDIT = 4.0
+"""A factor that moves all variables alike, as a market does, may lose by this many standard errors."""
 
 
-def information_criterion(search: Search, workers: Workers) -> float:
-    """n(tr SΩ − log det Ω), plus ln n for each free loading, plus ln n + 2γ ln(p/h) for each edge.
+@dataclass(frozen=True)
+class Trial:
+    """One K in one fold."""
 
-    h is how many times the mean degree an edge's busier end has. A hub's neighbours must be cheap to name, or
-    a factor would mimic the hub.
+    losses: Floats
+    """Of each cluster of held-out rows."""
+    loadings: Floats
+    """Rotated, and of the standardised variables."""
+    n: int
+    """The number of training rows."""
+
+    @property
+    def moved(self) -> Floats:
+        """How many variables each factor moves."""
+        return (abs(self.loadings) > _LEAST_LOADING).sum(axis=0)
+
+    @property
+    def price(self) -> float:
+        """In standard errors. A few edges can mimic a weak factor or a hub, but not a pervasive factor."""
+        squares, p = self.loadings**2, len(self.loadings)
+        ratios = squares / (1 - squares.sum(axis=1, keepdims=True)).clip(0.05)  # Of signal to noise.
+        strengths = (ratios.sum(axis=0) - p / self.n).clip(1)  # Chance alone gives p/n.
+        evenness = ratios.mean(axis=0) ** 2 / ((ratios**2).mean(axis=0) + 1e-100)
+        return float(np.sum((_DOUBTFUL_STRENGTH / strengths) ** 4 - _PERVASIVE_CREDIT * evenness**2))
+
+
+def choose_k(
+    sample: Sample, most: int, folds: int, run: Callable[[int, list[int]], list[Trial]]
+) -> dict[int, float]:
+    """The favourite K and then its close rivals, with shares of belief that sum to 1.
+
+    `run` tries some K in one fold. A K that plainly loses is not tried in the next fold. Then the gaps beside
+    the favourite are halved, and the newcomers take their turn.
     """
-    n, (p, k), degrees = search.sample.n, search.covariance.loadings.shape, np.diff(search.graph.indptr)
-    # The expected residual covariance makes the misfit that of the residuals, plus ln θ for each factor.
-    log_strengths = -np.log1p(-(search.covariance.directions**2).sum(axis=0).clip(0, 1 - 1e-12))
-    misfit = sequential_misfit(search.covariance, search.graph, n, workers)
-    if p <= FEW_VARIABLES:  # Then a factor's penalty is small enough for the graph's loops to tip the scales.
-        residual, log_det = Refit(search.graph, n).roughly(search.covariance, workers)
-        misfit = min(misfit, search.covariance.trace(residual) - log_det - p)
-    busier = np.maximum(*(degrees[end] for end in search.graph.tocoo().coords))
-    edges = extended_bic(n, p / (busier / max(degrees.mean(), 1)).clip(1), START_GAMMA).sum() / 2
-    return n * (misfit + log_strengths.sum()) + np.log(n) * (p * k - k * (k - 1) / 2) + edges
+    trials: dict[int, list[Trial]] = {}
+    ranking: dict[int, float] = {}
+    newcomers = sorted({0, min(1, most), *proposals(sample, most)})
+    while newcomers:
+        trials |= {k: [] for k in newcomers}
+        finalists = ranking
+        for fold in range(folds):
+            for k, trial in zip(newcomers, run(fold, newcomers), strict=True):
+                trials[k].append(trial)
+            ranking = _ranked({k: trials[k][: fold + 1] for k in (*finalists, *newcomers)})
+            newcomers = [k for k in newcomers if k in ranking]
+        newcomers = _midpoints(trials, next(iter(ranking)))
+    least = min(ranking.values())
+    beliefs = {k: 1 - (score - least) / _RIVALRY for k, score in ranking.items() if score - least < _RIVALRY}
+    return {k: belief / sum(beliefs.values()) for k, belief in beliefs.items()}
 
 
-def _is_pervasive(sample: Sample, k: int) -> bool:
-    """Whether component k stands well clear of the next, and plainly moves most of many variables."""
-    residual = sample.without_components(k)
-    moved = residual.loadings[:, -1] ** 2 > max(9 / sample.n, 0.01) * residual.variances
-    clear = sample.eigenvalues[k - 1] > 3 * sample.eigenvalues[k]
-    hidden = (residual.variances > 0.01 * residual.total_variances).all()  # Else it may be a hub.
-    return bool(sample.p >= _MANY_VARIABLES and clear and hidden and moved.mean() > 0.7)
+def _ranked(trials: Mapping[int, Sequence[Trial]]) -> dict[int, float]:
+    """Without those that are narrow, or plainly worse than the best by the same rows' paired differences."""
+    broad = [
+        k
+        for k, each in trials.items()
+        if np.mean([t.moved.min(initial=_LEAST_MOVED) for t in each]) >= _LEAST_MOVED
+    ]
+    broad = broad or list(trials)  # A factor at the limit can outrun its rivals, and then turn out narrow.
+    losses = {k: np.concatenate([trial.losses for trial in trials[k]]) for k in broad}
+    best = min(losses.values(), key=np.sum)
+    excess = {k: _in_standard_errors(losses[k] - best) for k in broad}
+    close = [k for k in broad if excess[k] <= _STANDARD_ERRORS]
+    scores = {k: excess[k] + float(np.median([trial.price for trial in trials[k]])) for k in close}
+    return dict(sorted(scores.items(), key=lambda item: item[1]))
 
 
-def _may_pay(sample: Sample, k: int) -> bool:
-    """Whether component k would earn most of its penalty if no edge competed with it."""
-    variances = sample.without_components(k - 1).variances
-    strength = (sample.covariance.root[:, k - 1] ** 2 / variances).sum()
-    return bool(sample.n * (strength - 1 - np.log(strength)) > 0.7 * np.log(sample.n) * (sample.p - k))
+def _in_standard_errors(differences: Floats) -> float:
+    return float(differences.mean() / (differences.std() + 1e-100) * np.sqrt(len(differences) - 1))
 
 
-def sequential_misfit(covariance: Covariance, graph: csr_array, n: int, workers: Workers) -> float:
-    """tr(CΩ) − log det Ω − p, which is the sum of the regressions' ln RSS."""
-    ranks, (rows, columns), earlier = _ranks(graph), graph.tocoo().coords, graph.copy()
-    earlier.data *= ranks[columns] < ranks[rows]
-    earlier.eliminate_zeros()
-    sets, correlation = regressors(earlier, n), covariance.correlation(ridge(n))
-    precisions = regress_on_all(correlation, sets, workers)[0, sets.is_owner]
-    return float(np.log(correlation.variances / precisions).sum())
-
-
-def _ranks(graph: csr_array) -> Indices:
-    """Maximum cardinality search: next comes the variable with the most neighbours placed, then in all."""
-    bounds, neighbours, degrees = (
-        graph.indptr.tolist(),
-        graph.indices.tolist(),
-        np.diff(graph.indptr).tolist(),
-    )
-    ranks, placed, count = [-1] * len(degrees), [0] * len(degrees), 0
-    for first in np.argsort(np.negative(degrees), kind="stable").tolist():
-        queue = [(0, 0, first)]
-        while queue:
-            *_, variable = heappop(queue)
-            if ranks[variable] < 0:
-                ranks[variable], count = count, count + 1
-                for other in neighbours[bounds[variable] : bounds[variable + 1]]:
-                    if ranks[other] < 0:
-                        placed[other] += 1
-                        heappush(queue, (-placed[other], -degrees[other], other))
-    return np.array(ranks)
+def _midpoints(tried: Iterable[int], favourite: int) -> list[int]:
+    """Of the gaps beside the favourite. Among large K a step matters less, so wider gaps are let be."""
+    gaps = [gap for gap in pairwise(sorted(tried)) if favourite in gap]
+    return [(low + high) // 2 for low, high in gaps if high - low > max(1, low // 5)]

@@ -39,7 +39,7 @@ def bai_ng(variant: int, sample: Sample, most: int) -> int:
     """argmin ln V(j) + j·g, for the penalties g of IC1, IC2 and IC3 (Bai and Ng 2002)."""
     c, m = 1 / sample.n + 1 / sample.p, min(sample.n - 1, sample.p)
     penalty = (-c * np.log(c), c * np.log(m), np.log(m) / m)[variant - 1]
-    return int((np.log(_tail_sums(sample.eigenvalues)[: most + 1]) + penalty * np.arange(most + 1)).argmin())
+    return int((np.log(_tail_sums(sample.spectrum)[: most + 1]) + penalty * np.arange(most + 1)).argmin())
 
 
 def onatski(eigenvalues: Floats, most: int) -> int:
@@ -59,28 +59,38 @@ def parallel_analysis(sample: Sample, rows: Rows, most: int, seed: int, workers:
     scaled = replace(rows, values=sample.deviations(rows).T.copy().T)
     sizes = np.sqrt(sample.covariance.total_variances)
     chance = np.max(workers.map(_shuffled_eigenvalues, seeds, scaled, sizes), axis=0)
-    return int(np.append(sample.eigenvalues[:most] > chance[:most], False).argmin())
+    return int(np.append(sample.spectrum[:most] > chance[:most], False).argmin())
 
 
 def _shuffled_eigenvalues(seed: np.random.SeedSequence, rows: Rows, sizes: Floats) -> Floats:
     rng = np.random.default_rng(seed)
-    if rows.cells is None:
+    if not rows.is_reduced:
         shuffled = rng.permuted(rows.values, axis=0)
     else:  # Reduced rows can't be shuffled, but with so many the result would be a Gaussian one.
-        noise = Rows.gaussian(rows.n, len(sizes), rng).values
-        shuffled = noise * sizes * np.sqrt(rows.n) / np.linalg.norm(noise, axis=0)
+        noise = Rows.gaussian(rows.divisor, len(sizes), rng).values
+        shuffled = noise * sizes * np.sqrt(rows.divisor) / np.linalg.norm(noise, axis=0)
     tall = shuffled if len(shuffled) > len(sizes) else shuffled.T
-    return np.linalg.eigvalsh(gram(tall, Workers()))[::-1] / rows.n
+    return np.linalg.eigvalsh(gram(tall, Workers()))[::-1] / rows.divisor
 
 
 def rules(sample: Sample, rows: Rows, most: int, seed: int, workers: Workers) -> dict[str, Callable[[], int]]:
     """Every criterion by name, each to be computed when called."""
+    return _formulas(sample, most) | {
+        "parallel": partial(parallel_analysis, sample, rows, most, seed, workers)
+    }
+
+
+def proposals(sample: Sample, most: int) -> list[int]:
+    """The answers of the criteria that need no random draws."""
+    return [rule() for rule in _formulas(sample, most).values()]
+
+
+def _formulas(sample: Sample, most: int) -> dict[str, Callable[[], int]]:
     return {
-        "ratio": partial(ratio, sample.eigenvalues, most),
-        "growth": partial(growth, sample.eigenvalues, most),
+        "ratio": partial(ratio, sample.spectrum, most),
+        "growth": partial(growth, sample.spectrum, most),
         **{f"ic{variant}": partial(bai_ng, variant, sample, most) for variant in (1, 2, 3)},
-        "onatski": partial(onatski, sample.eigenvalues, most),
-        "parallel": partial(parallel_analysis, sample, rows, most, seed, workers),
+        "onatski": partial(onatski, sample.spectrum, most),
     }
 
 

@@ -1,14 +1,8 @@
-"""Deal rows into folds, and cross-validate on them."""
-
-from collections.abc import Callable
-from typing import Any, TypeVar
+"""Deal rows into folds. Every cross-validation runs over the masks of `held_out_rows`."""
 
 import numpy as np
 
-from ipod_cli.arrays import Indices
-from ipod_cli.runtime.workers import Workers
-
-Output = TypeVar("Output")
+from ipod_cli.arrays import Indices, Mask
 
 
 def deal_folds(n: int, count: int, run_length: float | None = None) -> Indices:
@@ -17,9 +11,6 @@ def deal_folds(n: int, count: int, run_length: float | None = None) -> Indices:
     return np.arange(n) * min(runs, n) // n % count
 
 
-def cross_validate(
-    task: Callable[..., Output], folds: Indices, workers: Workers, *shared: Any, in_turn: bool = False
-) -> list[Output]:
-    """task(held_out, *shared) for each fold's mask of rows. Folds `in_turn` hold less memory at once."""
-    masks = [folds == fold for fold in np.unique(folds)]
-    return [task(mask, *shared) for mask in masks] if in_turn else workers.distribute(task, masks, *shared)
+def held_out_rows(folds: Indices) -> list[Mask]:
+    """For each fold, the rows that it holds out."""
+    return [folds == fold for fold in np.unique(folds)]

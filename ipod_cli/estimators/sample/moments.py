@@ -10,7 +10,6 @@ from ipod_cli.errors import VariableError
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import principal_root
-from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 _LEAST_SPREAD = 0.3
@@ -26,6 +25,7 @@ class Sample:
     mean: Floats
     scale: Floats
     n: int
+    """The number of independent rows that would hold as much."""
     units: Floats | None
     """The variables' own units, where they were not standardised."""
 
@@ -34,10 +34,12 @@ class Sample:
         """Standardise the rows or, given the `units` that they were divided by, restore these."""
         mean = rows.mean
         deviations = rows.centred(mean)
-        spread = np.maximum(np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / rows.n), least_spread)
+        spread = np.maximum(
+            np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / rows.divisor), least_spread
+        )
         if not spread.all():
             raise VariableError(int(spread.argmin()), "is constant")
-        deviations /= spread * np.sqrt(rows.n)
+        deviations /= spread * np.sqrt(rows.divisor)
         eigenvalues, root = principal_root(deviations, workers)
         sizes = np.ones(len(root))
         if units is not None:
@@ -58,6 +60,11 @@ class Sample:
         return self.scale * np.sqrt(self.covariance.total_variances)
 
     @property
+    def spectrum(self) -> Floats:
+        """The eigenvalues that n independent rows can support. Copies and probes add tiny ones."""
+        return self.eigenvalues[: self.n - 1]
+
+    @property
     def p(self) -> int:
         return self.covariance.p
 
@@ -72,9 +79,3 @@ class Sample:
         rank = len(self.eigenvalues)
         k = max(0, min(k, rank - 1))
         return self.covariance.without_factors(np.eye(rank, k), self.covariance.root[:, :k].copy())
-
-    def trace(self, precision: Precision) -> float:
-        """tr(SΩ)."""
-        return self.covariance.trace(precision.sparse) + float(
-            ((self.covariance.root.T @ precision.basis) ** 2).sum(axis=0) @ precision.weights
-        )

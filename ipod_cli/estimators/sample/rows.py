@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.sample.folds import deal_folds
+from ipod_cli.estimators.sample.folds import deal_folds, held_out_rows
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.runtime.workers import Workers
 
@@ -28,27 +28,31 @@ class Rows:
     values: Floats
     intercept: Floats
     counts: Floats
-    """How many observations each row stands for."""
-    cells: Indices | None = None
-    """Each row's cell, once they are reduced."""
-    observed: Mask | None = None
+    """How many observations each row stands for. Their sum is the covariance's divisor."""
+    clusters: Indices
+    """Rows with the same label are never separated."""
+    independence: float = 1.0
+    """What each observation is worth, as a share of an independent one."""
+    memory: float = 1.0
+    """The factor by which serial dependence lengthens the runs of rows that make up a fold."""
+    is_reduced: bool = False
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        return cls(values, np.ones(len(values)), np.ones(len(values)))
+        return cls(values, np.ones(len(values)), np.ones(len(values)), np.arange(len(values)))
 
     @classmethod
-    def reduced(cls, read: Callable[[slice], tuple[Floats, Floats]], n: int, workers: Workers) -> Self:
-        """Reduce n rows in one pass. `read` gives a run's values, centred roughly, and its intercept."""
-        cells = deal_folds(n, _CELLS)
-        cuts = [0, *(np.flatnonzero(np.diff(cells)) + 1), n]
+    def reduced(cls, read: Callable[[slice], "Rows"], places: Indices, workers: Workers) -> Self:
+        """In one pass. `read` gives a run of rows, centred roughly. `places` is their order of dealing."""
+        cells = deal_folds(len(places), _CELLS)[places]
+        cuts = [0, *(np.flatnonzero(np.diff(cells)) + 1), len(cells)]
         runs = [slice(*ends) for ends in pairwise(cuts)]
 
         def reduce(cell: int) -> tuple[Floats, Floats]:
             gram = total = mass = np.zeros(())
-            for values, intercept in map(read, runs[cell::_CELLS]):
-                gram, total = gram + values.T @ values, total + intercept @ values
-                mass = mass + intercept @ intercept
+            for rows in map(read, (run for run in runs if cells[run.start] == cell)):
+                gram, total = gram + rows.values.T @ rows.values, total + rows.intercept @ rows.values
+                mass = mass + rows.intercept @ rows.intercept
             first = total / np.sqrt(mass)
             spreads, axes = np.linalg.eigh(gram - np.outer(first, first))
             return np.vstack([first, (axes * np.sqrt(spreads.clip(0))).T]), np.sqrt(mass)
@@ -72,11 +76,18 @@ class Rows:
         """The first row of each cell carries its mean and its count."""
         first = np.eye(1, values.shape[1])[0]
         cells = np.arange(_CELLS).repeat(len(first))
-        return cls(np.vstack(list(values)), np.kron(leads, first), np.kron(counts, first), cells)
+        return cls(
+            np.vstack(list(values)), np.kron(leads, first), np.kron(counts, first), cells, is_reduced=True
+        )
+
+    @property
+    def divisor(self) -> int:
+        return round(self.counts.sum())
 
     @property
     def n(self) -> int:
-        return round(self.counts.sum())
+        """The number of independent rows that would hold as much."""
+        return max(round(self.divisor * self.independence), min(self.divisor, 3))
 
     @property
     def mean(self) -> Floats:
@@ -93,17 +104,27 @@ class Rows:
         noise = self.centred(self.mean)
         spreads, axes = principal_root(noise, Workers())
         whitening = (axes / spreads**1.5) @ axes.T
-        return replace(self, values=noise @ whitening @ root.T * np.sqrt(self.n))
+        return replace(self, values=noise @ whitening @ root.T * np.sqrt(self.divisor))
 
-    def folds(self, count: int) -> Indices:
-        """Each row's fold, of three or five. Runs of ∛n rows, as in a block bootstrap, outlast memory."""
-        n = len(self.values)
-        return deal_folds(n, count, n ** (1 / 3)) if self.cells is None else self.cells % count
+    def numbered_clusters(self) -> Indices:
+        """Each row's cluster, numbered from 0 without a break."""
+        return np.unique(self.clusters, return_inverse=True)[1]
 
-    def units(self) -> Indices:
-        """A label for each set of rows that can't be separated."""
-        return np.arange(len(self.values)) if self.cells is None else self.cells
+    def folds(self, count: int, run_length: float | None = None) -> list[Mask]:
+        """The rows that each of three or five folds holds out: runs of ∛n, as in a block bootstrap."""
+        clusters = self.numbered_clusters()
+        n = clusters.max() + 1
+        return held_out_rows(
+            deal_folds(n, count, 1 if self.is_reduced else self.memory * (run_length or n ** (1 / 3)))[
+                clusters
+            ]
+        )
 
-    def __getitem__(self, keep: Mask) -> "Rows":
-        cells, observed = (None if part is None else part[keep] for part in (self.cells, self.observed))
-        return Rows(self.values[keep], self.intercept[keep], self.counts[keep], cells, observed)  # type: ignore[arg-type]
+    def __getitem__(self, keep: Mask) -> Self:
+        return replace(
+            self,
+            values=self.values[keep],
+            intercept=self.intercept[keep],
+            counts=self.counts[keep],
+            clusters=self.clusters[keep],
+        )

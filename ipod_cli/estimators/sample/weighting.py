@@ -1,26 +1,32 @@
 """Make rows that are serially correlated or unequally volatile more like independent Gaussian ones.
 
 Either flaw floods a graph with false edges. Both are judged on residuals, since factors that are persistent
-or heavy-tailed do no such harm, and each remedy is used only on clear evidence.
+or heavy-tailed do no such harm. Each remedy grows smoothly from nothing with the evidence for it.
 """
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import polygamma
 
 from ipod_cli.arrays import Floats
+from ipod_cli.estimators.sample.dependence import lag_one_coefficient, lagged_cosines, serial_inflation
 
 _MOST_COLUMNS = 1000
 _MOST_FACTORS = 10
-_LEAST_AUTOCORRELATION, _LEAST_RELIABILITY = 0.05, 0.2
 _LEAST_VOLATILITY = 0.25
 """As a share of the median row's variance. It keeps near-empty rows, such as holidays, from dominating."""
+_NEGLIGIBLE_INFLATION = 0.02
+_MARGIN = 3.0
 
 
 @dataclass(frozen=True)
 class Weighting:
-    """Replace each row xₜ by (xₜ − a·xₜ₋₁) / σₜ, where σₜ² follows the squared norm of its residuals."""
+    """Replace each row xₜ by (xₜ − a·xₜ₋₁) / σₜ, where σₜ² follows the squared norm of its residuals.
+
+    These are the weights of a multivariate t. Rows may have gaps, and a gap spreads to the row after it.
+    """
 
     stride: int
     """Residuals are those of every `stride`-th variable."""
@@ -31,71 +37,97 @@ class Weighting:
     reliability: float = 0.0
     """The share of the variation in the rows' norms that Gaussian noise does not explain."""
     median_norm: float = 1.0
+    inflation: float = 1.0
+    """The factor by which a covariance would be noisier without these remedies."""
 
     @classmethod
     def fit(cls, rows: Floats) -> Self:
         """Learn from some consecutive, standardised rows."""
-        n, stride = len(rows), -(-rows.shape[1] // _MOST_COLUMNS)
-        rows = rows[:, ::stride]
-        weighting = cls(1, *_leading_axes(rows / np.sqrt(_norms(rows) + np.median(_norms(rows)))[:, None]))
-        cosines = _cosines(weighting._residuals(rows), lag=1)
-        # Centring alone makes neighbours correlate at −1/n.
-        a = float(cosines.mean()) + 1 / n
-        if abs(a) > max(_LEAST_AUTOCORRELATION, 4 * cosines.std() / np.sqrt(n)):
-            weighting = replace(weighting, autocorrelation=min(max(a, -0.99), 0.99))
-            rows = weighting.apply(rows, None)[0]
+        stride = -(-rows.shape[1] // _MOST_COLUMNS)
+        some = np.nan_to_num(rows[:, ::stride])
+        tamed = some / np.sqrt(_norms(some) + np.median(_norms(some)))[:, None]
+        return cls(stride, *_leading_axes(tamed))._with_autocorrelation(rows)._with_volatility(rows)
 
+    def _with_autocorrelation(self, rows: Floats) -> Self:
+        """Rows are a time series to the extent that prewhitening cures their dependence. Blocks resist it."""
+        directions = self.directions(rows)
+        if (before := serial_inflation(directions)) == 1:
+            return self
+        a = lag_one_coefficient(directions)
+        after = serial_inflation(self.directions(replace(self, autocorrelation=a).prewhitened(rows)))
+        cured = (before - after) / (before - 1 + _NEGLIGIBLE_INFLATION)
+        return replace(self, autocorrelation=a * float(np.interp(cured, (0.5, 0.8), (0, 1))))
+
+    def _with_volatility(self, rows: Floats) -> Self:
         # Gaussian residuals of effective dimension d have cosines of variance 1/d, and log squared norms of
-        # variance ψ′(d/2) ≈ 2/d + 2/d² + 4/(3d³). Whatever is beyond that is volatility.
-        residuals = weighting._residuals(rows)
-        share = np.mean([(_cosines(residuals, lag) ** 2).mean() for lag in range(n // 2, 0, -n // 8 or -1)])
-        norms = _norms(residuals)
+        # variance ψ′(d/2). Whatever is beyond that, and beyond its sampling error, is volatility.
+        n, rows = len(rows), self.prewhitened(rows)
+        directions, norms = self.directions(rows), self._mean_squares(rows)
+        lags = range(n // 2, 0, -n // 8 or -1)
+        dimension = 1 / (np.mean([(lagged_cosines(directions, lag) ** 2).mean() for lag in lags]) + 1e-12)
+        observed = np.mean(np.isfinite(rows[:, :: self.stride]))
+        expected = polygamma(1, dimension * observed / 2) * (1 + _MARGIN * np.sqrt(3 / n))
         median = float(np.median(norms))
-        variance = np.log(norms + 1e-3 * median).var() + 1e-12
-        reliability = 1 - 2 * share * (1 + share + 2 * share**2 / 3) / variance
-        if reliability > max(_LEAST_RELIABILITY, 1 - 1 / (1 + 4 * np.sqrt(3 / n))):
-            weighting = replace(weighting, reliability=float(reliability), median_norm=median)
-        return replace(weighting, stride=stride)
+        reliability = 1 - expected / (np.log(norms + 1e-3 * median).var() + 1e-12)
+        weighting = replace(self, reliability=max(float(reliability), 0.0), median_norm=median)
+        # The median variable's, so that a few splits don't count.
+        some, a = np.nan_to_num(rows[:, :: self.stride]), self.autocorrelation
+        tails = np.median(
+            (_kurtosis(some) - 1) / (_kurtosis(some / weighting.volatilities(rows)[:, None]) - 1 + 1e-9)
+        )
+        return replace(weighting, inflation=max(float(tails), 1.0) * (1 + a * a) / (1 - a * a))
 
     @property
     def is_needed(self) -> bool:
         return bool(self.autocorrelation or self.reliability)
 
-    def apply(self, rows: Floats, before: Floats | None) -> tuple[Floats, Floats]:
-        """A run of rows, given the row `before` it, and what becomes of a column of ones."""
-        intercept = np.ones(len(rows))
-        if a := self.autocorrelation:
-            previous = np.vstack([rows[0] if before is None else before, rows[:-1]])
-            shares = np.full(len(rows), a)
-            if before is None:  # The first row has no past, and is scaled to an innovation's variance.
-                shares[0] = 1 - np.sqrt(1 - a * a)
-            rows, intercept = rows - shares[:, None] * previous, 1 - shares
-        if self.reliability:
-            norms = _norms(self._residuals(rows[:, :: self.stride])) / self.median_norm
-            weights = np.maximum(1 + self.reliability * (norms - 1), _LEAST_VOLATILITY) ** -0.5
-            rows, intercept = rows * weights[:, None], intercept * weights
-        return rows, intercept
+    def prewhitened(self, rows: Floats, before: Floats | None = None) -> Floats:
+        """Without a row `before` them, the first has no past, and is scaled to an innovation's variance."""
+        if not (a := self.autocorrelation):
+            return rows
+        first = rows[0] * np.sqrt(1 - a * a) if before is None else rows[0] - a * before
+        return np.vstack([first, rows[1:] - a * rows[:-1]])
 
-    def noise(self, rows: Floats) -> tuple[Floats, Floats]:
+    def volatilities(self, prewhitened: Floats) -> Floats:
+        if not self.reliability:
+            return np.ones(len(prewhitened))
+        excess = self._mean_squares(prewhitened) / self.median_norm - 1
+        return np.sqrt(np.maximum(1 + self.reliability * excess, _LEAST_VOLATILITY))
+
+    def directions(self, rows: Floats) -> Floats:
+        """The rows' residuals, centred and of unit length."""
+        residuals = self._residuals(rows)
+        return residuals / np.sqrt(_norms(residuals))[:, None]
+
+    def column_noise(self, rows: Floats) -> tuple[Floats, Floats]:
         """Each variable's excess kurtosis and lag-1 autocorrelation, in the weighted rows' residuals."""
-        rows, intercept = self.apply(rows, None)
-        rows = rows - np.outer(intercept, intercept @ rows / (intercept @ intercept))
+        rows = self.prewhitened(rows)
+        intercept = 1 / self.volatilities(rows)
+        observed, rows = np.isfinite(rows), np.nan_to_num(rows) * intercept[:, None]
+        rows -= np.outer(intercept, intercept @ rows / (intercept @ intercept))
         axes, damping = _leading_axes(rows[:, :: self.stride])
         factors = rows[:, :: self.stride] @ axes
         rows -= (factors * damping / _norms(factors.T)) @ (factors.T @ rows)
-        squares = rows * rows
-        total = squares.sum(axis=0) + 1e-100
-        kurtosis = len(rows) * np.einsum("ij,ij->j", squares, squares) / total**2 - 3
-        return kurtosis.clip(0), np.einsum("ij,ij->j", rows[1:], rows[:-1]) / total
+        rows *= observed
+        kurtosis = _kurtosis(rows) * observed.mean(axis=0) - 3
+        return kurtosis.clip(0), np.einsum("ij,ij->j", rows[1:], rows[:-1]) / _norms(rows.T)
 
     def _residuals(self, rows: Floats) -> Floats:
-        return rows - (rows @ self.axes * self.damping) @ self.axes.T
+        """Zero at the gaps."""
+        rows = rows[:, :: self.stride]
+        gaps = np.isnan(rows)
+        residuals = np.where(gaps, 0, rows)
+        residuals -= (residuals @ self.axes * self.damping) @ self.axes.T
+        residuals[gaps] = 0
+        return residuals
+
+    def _mean_squares(self, rows: Floats) -> Floats:
+        return _norms(self._residuals(rows)) / np.isfinite(rows[:, :: self.stride]).sum(axis=1).clip(1)
 
 
 def _leading_axes(rows: Floats) -> tuple[Floats, Floats]:
     """The leading right singular vectors, roughly, and the shares that cut each to the size of the last."""
     n, p = rows.shape
-    # A random start among the rows, not the columns, leaves the result blind to the columns' signs.
     scores = np.random.default_rng(0).standard_normal((n, min(_MOST_FACTORS, p // 3, n // 10) + 1))
     for _ in range(3):
         axes = np.linalg.qr(rows.T @ scores)[0]
@@ -105,10 +137,10 @@ def _leading_axes(rows: Floats) -> tuple[Floats, Floats]:
     return axes @ rotation, 1 - np.sqrt(spreads[0] / spreads)
 
 
+def _kurtosis(rows: Floats) -> Floats:
+    squares = rows * rows
+    return len(rows) * (_norms(squares.T) / _norms(rows.T)) / _norms(rows.T)
+
+
 def _norms(rows: Floats) -> Floats:
     return np.einsum("ij,ij->i", rows, rows) + 1e-100
-
-
-def _cosines(rows: Floats, lag: int) -> Floats:
-    lengths = np.sqrt(_norms(rows))
-    return np.einsum("ij,ij->i", rows[lag:], rows[:-lag]) / (lengths[lag:] * lengths[:-lag])

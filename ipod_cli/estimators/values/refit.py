@@ -7,9 +7,10 @@ from scipy.sparse import csr_array, eye_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.edges.selection import regressors, ridge
+from ipod_cli.estimators.fit import Details
 from ipod_cli.linalg.completion import maximum_likelihood
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.elimination import Elimination
+from ipod_cli.linalg.elimination import Elimination, affordable_core
 from ipod_cli.linalg.lanczos import estimate_log_det
 from ipod_cli.linalg.precision import scale_symmetric
 from ipod_cli.linalg.regression import regress_on_all
@@ -41,8 +42,8 @@ class Refit:
 
     def by_likelihood(
         self, covariance: Covariance, most_steps: int, workers: Workers, start: csr_array | None = None
-    ) -> tuple[csr_array, float]:
-        """A positive definite Ωε and its log determinant, from a definite `start` if one is given.
+    ) -> tuple[csr_array, Details]:
+        """A positive definite Ωε, from a definite `start` if one is given, and how it came about.
 
         With no steps, or where the Cholesky factor would fill in beyond reach, it is the regressions'
         estimate, shrunk as far as the likelihood likes.
@@ -53,31 +54,28 @@ class Refit:
         # A fitted variance is too small by the share of the rows that fitting used up.
         target[self._on_diagonal] += (1 / unbiasing - 1) / local[self._on_diagonal]
         if start is None or not (most_steps and self._elimination):
-            precision, log_det = self._shrunk(local, unbiasing[self._rows] * self._on_diagonal, target)
+            precision = self._shrunk(local, unbiasing[self._rows] * self._on_diagonal, target)
         else:
             precision = scale_symmetric(start, 1 / correlation.scale)
+        details: Details = {"refit": "regressions"}
         if most_steps and self._elimination:
-            tolerance = _TOLERANCE / self._n
-            precision, log_det = maximum_likelihood(
-                target, precision, self._elimination, tolerance, most_steps
+            precision, converged = maximum_likelihood(
+                target, precision, self._elimination, _TOLERANCE / self._n, most_steps
             )
-        return scale_symmetric(precision, correlation.scale), log_det + 2 * np.log(correlation.scale).sum()
+            details = {"refit": "likelihood", "refit_converged": converged}
+        return scale_symmetric(precision, correlation.scale), details
 
-    def roughly(self, covariance: Covariance, workers: Workers) -> tuple[csr_array, float]:
-        """The same after few steps, which is enough to compare graphs by."""
-        return self.by_likelihood(covariance, min(self._n // 20, 30), workers)
-
-    def _shrunk(self, local: Floats, unlinked: Floats, target: Floats) -> tuple[csr_array, float]:
+    def _shrunk(self, local: Floats, unlinked: Floats, target: Floats) -> csr_array:
         """Move towards the estimate without edges, which is definite, until the likelihood stops rising."""
-        tried: list[tuple[float, Floats, float]] = []
+        tried: list[tuple[float, Floats]] = []
         for share in _SHARES:
             values = share * local + (1 - share) * unlinked
             if (log_det := self._log_det(values)) is not None:
                 loss = float(target @ values) - log_det
                 if tried and loss >= tried[-1][0]:
                     break
-                tried.append((loss, values, log_det))
-        return self._matrix(tried[-1][1]), tried[-1][2]
+                tried.append((loss, values))
+        return self._matrix(tried[-1][1])
 
     def _log_det(self, values: Floats) -> float | None:
         if self._elimination is None:
@@ -87,8 +85,7 @@ class Refit:
 
     @cached_property
     def _elimination(self) -> Elimination | None:
-        # The dense core's cost, its size cubed, may grow in step with p.
-        return Elimination.plan(self._pattern, round(90 * len(self._degrees) ** (1 / 3)))
+        return Elimination.plan(self._pattern, affordable_core(len(self._degrees)))
 
     def _unbiasing(self, covariance: Covariance) -> Floats:
         return np.maximum(1 - (self._degrees + covariance.k + 3) / self._n, 0.5)

@@ -1,13 +1,13 @@
 """Nonlinear shrinkage: the sample's eigenvectors, with the variances that held-out rows have along them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.sparse import eye_array
+from scipy.sparse import diags_array
 
 from ipod_cli.arrays import Floats, Mask
-from ipod_cli.estimators.sample.folds import cross_validate
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.dense import principal_root
@@ -15,25 +15,49 @@ from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 5
+_MOST_INFLATION = 100
+"""Of a variable's variance over its residual's, as far as the units follow it."""
 _LEAST_VARIANCE = 1e-4
 """As a share of the mean. Exact collinearity would otherwise give an infinite precision."""
 
 
-def shrunk_precision(sample: Sample, rows: Rows, workers: Workers) -> Precision:
-    """For the sample of these rows, in its units. Closed forms are quicker, but fail where p is near n."""
-    root, eigenvalues, p = sample.covariance.root, sample.eigenvalues, sample.p
-    rank, deviations = len(eigenvalues), sample.deviations(rows)
-    # In the components' coordinates, the folds cost nothing that grows with p.
-    scores = replace(rows, values=deviations @ root / np.sqrt(eigenvalues) if rank < p else deviations)
-    folds = np.unique(rows.units(), return_inverse=True)[1] % _FOLDS
-    totals = np.sum(cross_validate(_held_out_squares, folds, workers, scores, p), axis=0) / rows.n
-    # The directions outside the sample, if there are any, share the last variance.
-    variances = isotonic_regression(
-        totals[:p], weights=np.append(np.ones(rank), p - rank)[:p], increasing=False
-    ).x
-    precisions = 1 / variances.clip(_LEAST_VARIANCE * sample.covariance.total_variances.mean())
-    identity = eye_array(p, format="csr")
-    return Precision(precisions[-1] * identity, root, (precisions[:rank] - precisions[-1]) / eigenvalues)
+@dataclass(frozen=True)
+class Shrinkage:
+    sizes: Floats
+    """The components are those of the sample's variables multiplied by these."""
+    eigenvalues: Floats
+    portfolios: Floats
+    """The eigenvectors, as weights on the sample's own variables."""
+    variances: Floats
+    """Along each component and last, where the components are fewer than p, along any other direction."""
+
+    @classmethod
+    def of(cls, sample: Sample, rows: Rows, model: Precision, workers: Workers) -> Self:
+        """For the sample of these rows. Closed forms are quicker, but fail where p is near n.
+
+        Shrinkage pulls towards equal variances. That suits the variables less than their residuals, which
+        only the `model` knows, and roughly. So the units lie halfway between the two.
+        """
+        p, variances = sample.p, sample.covariance.total_variances
+        sizes = (model.diagonal() * variances).clip(1, _MOST_INFLATION) ** 0.25
+        deviations = sample.deviations(rows)
+        deviations *= sizes
+        eigenvalues, axes = principal_root(sample.covariance.root.T * sizes, workers)
+        axes /= np.sqrt(eigenvalues)
+        rank = len(eigenvalues)
+        # In the components' coordinates, the folds cost nothing that grows with p.
+        scores = replace(rows, values=deviations @ axes if rank < p else deviations)
+        squares = np.sum(workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p), axis=0)
+        directions = np.append(np.ones(rank), p - rank)[:p]
+        shrunk = isotonic_regression(squares[:p] / rows.divisor, weights=directions, increasing=False).x
+        axes *= sizes[:, None]
+        return cls(sizes, eigenvalues, axes, shrunk.clip(_LEAST_VARIANCE * variances.mean()))
+
+    @property
+    def precision(self) -> Precision:
+        precisions = 1 / self.variances
+        level = diags_array(precisions[-1] * self.sizes**2, format="csr")
+        return Precision(level, self.portfolios, precisions[: len(self.eigenvalues)] - precisions[-1])
 
 
 def _held_out_squares(held_out: Mask, scores: Rows, p: int) -> Floats:

@@ -10,8 +10,7 @@ from scipy.linalg import cholesky, lapack
 
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.errors import IpodError
-from ipod_cli.estimators.sample.folds import cross_validate, deal_folds
-from ipod_cli.runtime.workers import Workers
+from ipod_cli.estimators.sample.folds import deal_folds, held_out_rows
 
 _FOLDS = 3
 
@@ -28,7 +27,7 @@ def held_out_losses(losses: Callable[[Floats, Floats], Sequence[float]], rows: F
         centred = (rows - training.mean(axis=0))[:, np.ptp(training, axis=0) > 0]
         return losses(centred[~held_out], centred[held_out])
 
-    return np.sum(cross_validate(of_fold, deal_folds(len(rows), _FOLDS), Workers()), axis=0)
+    return np.sum([of_fold(held_out) for held_out in held_out_rows(deal_folds(len(rows), _FOLDS))], axis=0)
 
 
 def tune(candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats) -> tuple[Floats, Setting]:

@@ -12,7 +12,7 @@ from ipod_cli.data.notes import Note, counted, first_few
 from ipod_cli.errors import MissingExtraError
 from ipod_cli.results.comparison import Comparison
 from ipod_cli.results.factor_result import FactorResult
-from ipod_cli.results.highlights import CRITERIA, LOW_BLEND_WEIGHT
+from ipod_cli.results.highlights import CRITERIA
 from ipod_cli.results.report.factors import view_factors
 from ipod_cli.results.report.graph import view_graph
 from ipod_cli.results.report.heat_map import view_heat_map
@@ -37,7 +37,6 @@ def write_fit_report(
         factors=view_factors(result.loadings / result.scale[:, None], result.eigenvalues, result.names),
         graph=view_graph(result.network, result.names, groups or {}),
         heat_map=view_heat_map(result.network, result.precision),
-        low_blend_weight=LOW_BLEND_WEIGHT,
     )
 
 

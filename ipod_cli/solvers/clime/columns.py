@@ -38,6 +38,11 @@ class Columns:
     lambdas: Floats
     certificate: Certificate | None = None
 
+    @property
+    def support(self) -> Sets:
+        """The nonzeros of each solution and of its dual."""
+        return self.sets.where((self.primal != 0) | (self.dual != 0))
+
     def symmetric(self) -> csr_array:
         """The CLIME estimate: of entries (i, j) and (j, i), the one of smaller magnitude."""
         matrix = self.sets.to_sparse(self.primal)

@@ -1,0 +1,67 @@
+"""How far rows depend on each other, read from the cosines between their residuals (Efron 2009).
+
+Where rows s and t correlate at rₛₜ, every sample covariance is as noisy as if row t counted for 1/Σₛ rₛₜ² of
+a row. That one rule covers time series, blocks and copies. All functions take rows of unit length.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from ipod_cli.arrays import Floats, Indices
+
+LAGS = 12
+_PROBE_ROWS = 256
+
+
+def lagged_cosines(directions: Floats, lag: int) -> Floats:
+    return np.einsum("ij,ij->i", directions[lag:], directions[:-lag])
+
+
+def lag_moments(directions: Floats) -> tuple[Floats, Floats]:
+    """The mean cosine and the mean squared cosine at the near lags 1, 2, …, and at as many far ones."""
+    lags = min(max(len(directions) // 6, 1), LAGS)
+    cosines = [lagged_cosines(directions, lag) for lag in range(1, 2 * lags + 1)]
+    means, squares = np.transpose([(each.mean(), each @ each / len(each)) for each in cosines])
+    return means.reshape(2, lags), squares.reshape(2, lags)
+
+
+def serial_inflation(directions: Floats) -> float:
+    """Σₛ rₛₜ² over a typical row's neighbours in the file, less what chance gives.
+
+    Near lags are measured against far ones, so the long plateau of a file sorted by condition counts for
+    nothing. Mean cosines see a common correlation best. Squared ones also see blocks, whose last rows are
+    unrelated to the next.
+    """
+    (near, far), (near_squares, far_squares) = lag_moments(directions)
+    chance, lags = max(far_squares.mean() - far.mean() ** 2, 0), len(near)
+    error = chance * np.sqrt(4 * lags / len(directions))
+    common = ((near - far.mean()) ** 2).sum() - 2 * lags * chance / len(directions)
+    uneven = ((near_squares - far_squares.mean()).sum() - 3 * error) / max(1 - far_squares.mean(), 0.1)
+    return 1 + 2 * float(max(common, uneven, 0))
+
+
+def lag_one_coefficient(directions: Floats) -> float:
+    """The a of an AR(1), from correlations c + (1 − c)aᵏ at lags 1 and 2, whatever the plateau c ≥ 0."""
+    first, second = (lagged_cosines(directions, lag).mean() for lag in (1, 2))
+    most = first + 2 / len(directions)  # Centring lowers every correlation.
+    return float(np.clip(min((first - second) / (1 - first + 1e-12), most), -0.99, 0.99))
+
+
+def copies(directions: Floats, shuffled: Floats, positions: Indices) -> tuple[Indices, float]:
+    """Each row's first copy or near copy, and what the mean row counts for, given its copies at far lags.
+
+    Two rows are copies when their cosine is nearer to 1 than to the greatest among the `shuffled` rows, whose
+    columns were permuted apart. So rows that agree by chance, as the answers to a short survey do, are not.
+    """
+    rows, shuffled_rows = directions.astype(np.float32), shuffled.astype(np.float32)
+    chance = np.triu(shuffled_rows[:_PROBE_ROWS] @ shuffled_rows.T, 1).max()
+    cosines = rows @ rows.T
+    first, second = np.nonzero(cosines > (1 + chance) / 2 + 1e-3)
+    far, n = abs(positions[first] - positions[second]) > LAGS, len(rows)
+    inflations = 1 + np.bincount(first, far * cosines[first, second] ** 2, n)
+    labels = connected_components(csr_array((np.ones(len(first)), (first, second)), shape=(n, n)))[1]
+    # A smooth series links all its rows in a chain, which no fold could hold.
+    held_together = np.bincount(labels)[labels] <= max(2, n // 6)
+    leaders = np.where(held_together, np.unique(labels, return_index=True)[1][labels], np.arange(n))
+    return positions[leaders], float(np.mean(1 / inflations))

@@ -1,0 +1,175 @@
+"""Read the observations as rows: standardised, in a canonical order, weighted, completed and reduced."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.sample.dependence import copies, serial_inflation
+from ipod_cli.estimators.sample.gaps import Filler
+from ipod_cli.estimators.sample.rows import Rows, is_tall
+from ipod_cli.estimators.sample.weighting import Weighting
+from ipod_cli.runtime.workers import Workers
+
+_EXAMINED_CELLS, _EXAMINED_RUNS = 1_000_000, 10
+_COMPARED_ROWS = 1024
+_MEMORY = 3.5
+
+
+@dataclass(frozen=True)
+class Standardisation:
+    """Variable j is (x − centre[j]) / unit[j], for variable order[j] of the observations.
+
+    The order and the units' signs come from the values alone, so that ties are broken alike however the
+    columns arrive.
+    """
+
+    order: Indices
+    centre: Floats
+    unit: Floats
+
+    @classmethod
+    def of(cls, rows: Floats) -> Self:
+        counts = np.isfinite(rows).sum(axis=0).clip(1)
+        centre = np.nansum(rows, axis=0) / counts
+        deviations = np.nan_to_num(rows - centre, copy=False)
+        spreads = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / counts)
+        # A variable can stand still in the rows examined.
+        spreads = np.where(np.fmax.reduce(rows) > np.fmin.reduce(rows), spreads, 1.0)
+        fingerprints = np.random.default_rng(0).standard_normal(len(rows)) @ deviations / spreads
+        order = _canonical_order(fingerprints)
+        return cls(order, centre[order], np.copysign(spreads, fingerprints)[order])
+
+    def apply(self, rows: Floats) -> Floats:
+        rows = rows.take(self.order, axis=1)
+        rows -= self.centre
+        rows /= self.unit
+        return rows
+
+
+@dataclass(frozen=True)
+class Source:
+    values: Floats
+    """The observations or, given covariates, the independent contrasts that these leave."""
+    standardisation: Standardisation
+    weighting: Weighting | None
+    places: Indices
+    """Each row's place when rows are dealt into folds."""
+    leaders: Indices
+    """The first of each row's copies."""
+    serial_inflation: float = 1.0
+    """Of the weighted rows."""
+    share_not_copied: float = 1.0
+
+    @classmethod
+    def of(cls, observations: Observations, plain: bool) -> Self:
+        """`plain` takes the rows for independent and alike."""
+        design = observations.design
+        values = observations.values if design is None else design.contrasts(observations.values)
+        examined, positions = _some_runs(values), np.arange(len(values))
+        standardisation = Standardisation.of(examined)
+        if plain:
+            return cls(values, standardisation, None, positions, positions)
+        weighting = Weighting.fit(examined := standardisation.apply(examined))
+        inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
+        compared = _alike_rows(values, standardisation)
+        rows = standardisation.apply(values[compared])
+        if weighting.autocorrelation:
+            rows -= weighting.autocorrelation * standardisation.apply(values[compared - 1])
+        leaders, shuffled = positions.copy(), np.random.default_rng(0).permuted(rows, axis=0)
+        leaders[compared], share = copies(
+            weighting.directions(rows), weighting.directions(shuffled), compared
+        )
+        # Dealing starts at the largest row, so that the folds stay put while a window slides.
+        anchor = np.nansum(examined**2, axis=1).argmax() if len(examined) == len(values) else 0
+        return cls(values, standardisation, weighting, np.roll(positions, anchor), leaders, inflation, share)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weighting is not None and self.weighting.is_needed
+
+    @cached_property
+    def coverage(self) -> Floats:
+        """The share of each variable's cells that are known, once a gap has spread to the next row."""
+        known = np.isfinite(self.values)
+        if self.weighting and self.weighting.autocorrelation:
+            known[1:] &= known[:-1].copy()
+        return known.mean(axis=0)[self.standardisation.order].clip(1 / len(known))
+
+    def column_noise(self) -> tuple[Floats, Floats]:
+        """Each variable's excess kurtosis and lag-1 autocorrelation."""
+        if self.weighting is None:
+            return np.zeros(self.values.shape[1]), np.zeros(self.values.shape[1])
+        return self.weighting.column_noise(self.standardisation.apply(_some_runs(self.values)))
+
+    def rows(self, weighted: bool, filler: Filler | None, workers: Workers) -> Rows:
+        """A `filler` is a model of the weighted rows."""
+
+        def read(run: slice) -> Rows:
+            rows, volatilities = self.read(run, weighted, filler is not None)
+            return filler.completed(rows, volatilities) if filler else rows
+
+        n, p = self.values.shape
+        if is_tall(n, p):
+            rows = Rows.reduced(read, self.places, workers)
+        else:
+            rows = read(slice(0, n))
+            rows = replace(rows, clusters=self.places[self.leaders[rows.clusters]])
+        memory = 2.0 ** np.floor(_MEMORY * np.log2(self.serial_inflation))
+        return replace(rows, independence=self.share_not_copied / self.serial_inflation, memory=memory)
+
+    def read(self, run: slice, weighted: bool, gaps: bool) -> tuple[Rows, Floats]:
+        """A run of rows with its gaps, and each one's size beside a weighted row's where `gaps` need that."""
+        rows = replace(Rows.of(self.standardisation.apply(self.values[run])), clusters=np.r_[run])
+        weighting, ones = self.weighting, rows.counts
+        if weighting is None or not weighting.is_needed or not (weighted or gaps):
+            return rows, ones
+        before = self.standardisation.apply(self.values[run.start - 1, None])[0] if run.start else None
+        innovations = weighting.prewhitened(rows.values, before)
+        volatilities = weighting.volatilities(innovations)
+        if not weighted:
+            return rows, volatilities / np.sqrt(1 - weighting.autocorrelation**2)
+        intercept = weighting.prewhitened(ones[:, None], ones[:1] if run.start else None)[:, 0]
+        return replace(
+            rows, values=innovations / volatilities[:, None], intercept=intercept / volatilities
+        ), ones
+
+
+def rows_of_covariance(covariance: Floats, n: int, seed: int) -> tuple[Standardisation, Rows]:
+    """Draw Gaussian rows that have exactly this covariance: given it, real ones would look the same."""
+    unit = np.sqrt(covariance.diagonal())
+    correlation = covariance / np.outer(unit, unit)
+    order = _canonical_order((correlation**4).sum(axis=0))
+    eigenvalues, axes = np.linalg.eigh(correlation[np.ix_(order, order)])
+    kept = eigenvalues > 1e-12 * eigenvalues[-1]
+    root = axes[:, kept] * np.sqrt(eigenvalues[kept]) * np.copysign(1, axes[0, kept])
+    # A matrix that was shrunk or rounded can have a higher rank than its sample size allows.
+    count = max(n, root.shape[1] + 1)
+    rows = Rows.gaussian(count, root.shape[1], np.random.default_rng(seed))
+    rows = replace(rows, counts=rows.counts * n / count).recoloured(root)
+    return Standardisation(order, np.zeros(len(order)), unit[order]), rows
+
+
+def _some_runs(values: Floats) -> Floats:
+    """All the rows or, of a great many, some evenly spaced runs."""
+    n, p = values.shape
+    length = max(200, _EXAMINED_CELLS // p // _EXAMINED_RUNS)
+    if n <= 2 * length * _EXAMINED_RUNS:
+        return values
+    starts = np.linspace(0, n - length, _EXAMINED_RUNS, dtype=int)
+    return np.vstack([values[start:][:length] for start in starts])
+
+
+def _alike_rows(values: Floats, standardisation: Standardisation) -> Indices:
+    """The rows to search for copies: all or, of very many, a slab that a row's copies would lie in too."""
+    (n, p), few = values.shape, slice(8)
+    count = min(n, max(_COMPARED_ROWS, min(2 * p, 8 * _COMPARED_ROWS)))
+    heights = np.nansum(values[:, standardisation.order[few]] / standardisation.unit[few], axis=1)
+    return np.sort(np.argsort(heights)[(n - count) // 2 :][:count])
+
+
+def _canonical_order(fingerprints: Floats) -> Indices:
+    return np.argsort(abs(fingerprints).round(9), kind="stable")

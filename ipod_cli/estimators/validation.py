@@ -1,0 +1,74 @@
+"""Hold out rows: one set of folds chooses both K and the blend's weight.
+
+The score is the pseudo-likelihood, Σⱼ (Ωx)ⱼ²/Ωⱼⱼ − ln Ωⱼⱼ: how well each cell is predicted from the rest of
+its row. It chooses as well as the likelihood, and needs no determinant.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ipod_cli.arrays import Floats, Mask
+from ipod_cli.estimators.edges.selection import Selector
+from ipod_cli.estimators.factors.choice import Trial, choose_k
+from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.search import Model, Search
+from ipod_cli.estimators.values.blend import Predictions, blend_weight, score_blends
+from ipod_cli.estimators.values.shrinkage import Shrinkage
+from ipod_cli.linalg.precision import Precision
+
+_FOLDS = 3
+
+
+class Validation:
+    """Each fold is prepared once, and each of its models fitted once, when they are first needed."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._folds = [_Fold(problem, held_out) for held_out in problem.rows.folds(_FOLDS)]
+
+    def choose_k(self) -> dict[int, float]:
+        problem = self._problem
+
+        def run(fold: int, counts: list[int]) -> list[Trial]:
+            return problem.workers.map(self._folds[fold].trial, counts)
+
+        return choose_k(problem.sample, problem.most_factors, len(self._folds), run)
+
+    def choose_blend(self, beliefs: Mapping[int, float], select: Selector) -> float:
+        return blend_weight(np.sum([fold.score_blends(beliefs, select) for fold in self._folds], axis=0))
+
+
+class _Fold:
+    def __init__(self, problem: Problem, held_out: Mask) -> None:
+        self._problem, self._held_out = problem, held_out
+        self._sample = problem.sample.of_some(problem.rows[~held_out], problem.workers)
+        self._models: dict[tuple[int, int], Model] = {}
+
+    def trial(self, k: int) -> Trial:
+        rows, model = self._problem.rows[self._held_out], self._model(k, self._problem.nodewise)
+        losses = Predictions.of(model.precision, self._sample.deviations(rows)).losses(rows.counts)
+        sizes = np.sqrt(self._sample.covariance.total_variances)[:, None]
+        return Trial(
+            np.bincount(rows.numbered_clusters(), losses).astype(float),
+            model.loadings / sizes,
+            self._sample.n,
+        )
+
+    def score_blends(self, beliefs: Mapping[int, float], select: Selector) -> Floats:
+        rows, sample = self._problem.rows[self._held_out], self._sample
+        model = Precision.mixed([self._model(k, select).precision for k in beliefs], beliefs.values())
+        shrunk = Shrinkage.of(
+            sample, self._problem.rows[~self._held_out], model, self._problem.workers
+        ).precision
+        deviations = sample.deviations(rows)
+        return score_blends(
+            Predictions.of(model, deviations), Predictions.of(shrunk, deviations), rows.divisor
+        )
+
+    def _model(self, k: int, select: Selector) -> Model:
+        if (key := (k, id(select))) not in self._models:
+            workers = self._problem.workers
+            search = Search.settled(self._sample, k, select, workers)
+            self._models[key] = search.quick_model(workers)
+        return self._models[key]
