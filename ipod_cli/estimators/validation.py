@@ -10,7 +10,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.edges.selection import Selector
-from ipod_cli.estimators.factors.choice import Trial, choose_k
+from ipod_cli.estimators.factors.choice import Profile, Trial, choose_k
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.values.blend import Predictions, blend_weight, score_blends
@@ -48,12 +48,8 @@ class _Fold:
     def trial(self, k: int) -> Trial:
         rows, model = self._problem.rows[self._held_out], self._model(k, self._problem.nodewise)
         losses = Predictions.of(model.precision, self._sample.deviations(rows)).losses(rows.counts)
-        sizes = np.sqrt(self._sample.covariance.total_variances)[:, None]
-        return Trial(
-            np.bincount(rows.numbered_clusters(), losses).astype(float),
-            model.loadings / sizes,
-            self._sample.n,
-        )
+        by_cluster = np.bincount(rows.numbered_clusters(), losses).astype(float)
+        return Trial(by_cluster, Profile.of(model.loadings, self._sample))
 
     def score_blends(self, beliefs: Mapping[int, float], select: Selector) -> Floats:
         rows, sample = self._problem.rows[self._held_out], self._sample

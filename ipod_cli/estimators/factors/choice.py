@@ -6,11 +6,13 @@ Eigenvalues can't tell a hub or a clique from a factor, and they miss weak facto
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
-from ipod_cli.estimators.factors.criteria import proposals
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.factors.criteria import proposals, ratio
+from ipod_cli.estimators.factors.loadings import rotated_and_shrunk
 from ipod_cli.estimators.sample.moments import Sample
 
 _STANDARD_ERRORS = 4.0
@@ -22,6 +24,45 @@ _DOUBTFUL_STRENGTH = 8.5
 """A factor whose signal-to-noise ratios sum to this must win by one standard error."""
 _PERVASIVE_CREDIT = 4.0
 """A factor that moves all variables alike, as a market does, may lose by this many standard errors."""
+_CLEAR = 3
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What some factors look like, one value for each."""
+
+    moved: Indices
+    """The number of variables with a notable loading."""
+    strengths: Floats
+    """The sum of the variables' signal-to-noise ratios, beyond chance's."""
+    evenness: Floats
+    """Of those ratios: 1 if they are all alike, and near 0 if one variable has the signal, as a hub does."""
+
+    @classmethod
+    def of(cls, loadings: Floats, sample: Sample) -> Self:
+        squares = loadings**2 / sample.covariance.total_variances[:, None]
+        ratios = squares / (1 - squares.sum(axis=1, keepdims=True)).clip(0.05)
+        return cls(
+            (squares > _LEAST_LOADING**2).sum(axis=0),
+            (ratios.sum(axis=0) - sample.p / sample.n).clip(1),
+            ratios.mean(axis=0) ** 2 / ((ratios**2).mean(axis=0) + 1e-100),
+        )
+
+    @classmethod
+    def of_components(cls, k: int, sample: Sample) -> Self:
+        return cls.of(rotated_and_shrunk(sample.without_components(k), sample.n), sample)
+
+    @property
+    def breadth(self) -> int:
+        """The narrowest factor's."""
+        return int(self.moved.min(initial=np.iinfo(np.int32).max))
+
+    @property
+    def price(self) -> float:
+        """In standard errors. A few edges can mimic a weak factor or a hub, but not a pervasive factor."""
+        return float(
+            np.sum((_DOUBTFUL_STRENGTH / self.strengths) ** 4 - _PERVASIVE_CREDIT * self.evenness**2)
+        )
 
 
 @dataclass(frozen=True)
@@ -30,24 +71,7 @@ class Trial:
 
     losses: Floats
     """Of each cluster of held-out rows."""
-    loadings: Floats
-    """Rotated, and of the standardised variables."""
-    n: int
-    """The number of training rows."""
-
-    @property
-    def moved(self) -> Floats:
-        """How many variables each factor moves."""
-        return (abs(self.loadings) > _LEAST_LOADING).sum(axis=0)
-
-    @property
-    def price(self) -> float:
-        """In standard errors. A few edges can mimic a weak factor or a hub, but not a pervasive factor."""
-        squares, p = self.loadings**2, len(self.loadings)
-        ratios = squares / (1 - squares.sum(axis=1, keepdims=True)).clip(0.05)  # Of signal to noise.
-        strengths = (ratios.sum(axis=0) - p / self.n).clip(1)  # Chance alone gives p/n.
-        evenness = ratios.mean(axis=0) ** 2 / ((ratios**2).mean(axis=0) + 1e-100)
-        return float(np.sum((_DOUBTFUL_STRENGTH / strengths) ** 4 - _PERVASIVE_CREDIT * evenness**2))
+    profile: Profile
 
 
 def choose_k(
@@ -58,36 +82,46 @@ def choose_k(
     `run` tries some K in one fold. A K that plainly loses is not tried in the next fold. Then the gaps beside
     the favourite are halved, and the newcomers take their turn.
     """
+    least = _beyond_doubt(sample, most)
     trials: dict[int, list[Trial]] = {}
-    ranking: dict[int, float] = {}
-    newcomers = sorted({0, min(1, most), *proposals(sample, most)})
-    while newcomers:
-        trials |= {k: [] for k in newcomers}
-        finalists = ranking
+    scores: dict[int, float] = {}
+    proposed = sorted({max(k, least) for k in (0, min(1, most), *proposals(sample, most))})
+    while proposed:
+        trials |= {k: [] for k in proposed}
+        running = [k for k in proposed if Profile.of_components(k, sample).breadth >= _LEAST_MOVED]
+        finalists = list(scores)
         for fold in range(folds):
-            for k, trial in zip(newcomers, run(fold, newcomers), strict=True):
+            for k, trial in zip(running, run(fold, running), strict=True):
                 trials[k].append(trial)
-            ranking = _ranked({k: trials[k][: fold + 1] for k in (*finalists, *newcomers)})
-            newcomers = [k for k in newcomers if k in ranking]
-        newcomers = _midpoints(trials, next(iter(ranking)))
-    least = min(ranking.values())
-    beliefs = {k: 1 - (score - least) / _RIVALRY for k, score in ranking.items() if score - least < _RIVALRY}
+            scores = _scores({k: trials[k][: fold + 1] for k in (*finalists, *running)})
+            running = [k for k in running if k in scores]
+        proposed = _midpoints(trials, next(iter(scores)))
+    beliefs = {k: min(scores.values()) + _RIVALRY - score for k, score in scores.items()}
+    beliefs = {k: belief for k, belief in beliefs.items() if belief > 0}
     return {k: belief / sum(beliefs.values()) for k, belief in beliefs.items()}
 
 
-def _ranked(trials: Mapping[int, Sequence[Trial]]) -> dict[int, float]:
-    """Without those that are narrow, or plainly worse than the best by the same rows' paired differences."""
-    broad = [
-        k
-        for k, each in trials.items()
-        if np.mean([t.moved.min(initial=_LEAST_MOVED) for t in each]) >= _LEAST_MOVED
-    ]
+def _beyond_doubt(sample: Sample, most: int) -> int:
+    """The factors that no graph could replace. Fits without them would be the slowest of all, and lose."""
+    k = ratio(sample.spectrum, most)
+    if not k or sample.spectrum[k - 1] < _CLEAR * sample.spectrum[k]:
+        return 0
+    profile = Profile.of_components(k, sample)
+    carriers = np.minimum(profile.moved, sample.p * profile.evenness)
+    return k if carriers.min() >= _CLEAR * _LEAST_MOVED else 0
+
+
+def _scores(trials: Mapping[int, Sequence[Trial]]) -> dict[int, float]:
+    """Excess loss plus price, least first, of the K that are neither narrow nor plainly worse than the best."""
+    broad = [k for k, each in trials.items() if np.mean([t.profile.breadth for t in each]) >= _LEAST_MOVED]
     broad = broad or list(trials)  # A factor at the limit can outrun its rivals, and then turn out narrow.
     losses = {k: np.concatenate([trial.losses for trial in trials[k]]) for k in broad}
     best = min(losses.values(), key=np.sum)
-    excess = {k: _in_standard_errors(losses[k] - best) for k in broad}
-    close = [k for k in broad if excess[k] <= _STANDARD_ERRORS]
-    scores = {k: excess[k] + float(np.median([trial.price for trial in trials[k]])) for k in close}
+    scores = {
+        k: excess + float(np.median([trial.profile.price for trial in trials[k]]))
+        for k in broad
+        if (excess := _in_standard_errors(losses[k] - best)) <= _STANDARD_ERRORS
+    }
     return dict(sorted(scores.items(), key=lambda item: item[1]))
 
 

@@ -9,7 +9,7 @@ from ipod_cli.linalg.dense import product
 from ipod_cli.runtime.workers import Workers
 
 _PRIOR_STEPS = 20
-_MOST_TURNS, _TOLERANCE = 500, 1e-10
+_MOST_TURNS, _TOLERANCE = 200, 1e-8
 
 
 def reestimate_factors(covariance: Covariance, residual: csr_array, workers: Workers) -> Covariance:
