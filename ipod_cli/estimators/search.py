@@ -52,6 +52,8 @@ class Search:
     screened: Floats | None = None
     """The residual variances when the partners were found."""
     selection: Selection | None = None
+    earlier: csr_array | None = None
+    """The graph before that one."""
     is_settled: bool = False
     """Whether the last round left the graph about as it was."""
     factors_converged: bool = True
@@ -102,10 +104,13 @@ class Search:
     def reselected(self, select: Selector, final: bool, workers: Workers, rows: int | None = None) -> Self:
         search, graph = self._screened(workers), self.selection.graph if self.selection else None
         assert search.partners is not None
-        neighbourhood = Neighbourhood.of(search.partners, graph)
+        neighbourhood = Neighbourhood.of(search.partners, graph, self.earlier)
         selection = select(self.covariance, rows or self.sample.n, neighbourhood, final, workers)
         return replace(
-            search, selection=selection, is_settled=graph is not None and _has_settled(graph, selection.graph)
+            search,
+            selection=selection,
+            earlier=graph,
+            is_settled=graph is not None and _has_settled(graph, selection.graph),
         )
 
     def _screened(self, workers: Workers) -> Self:
@@ -162,4 +167,4 @@ class Search:
 def _has_settled(before: csr_array, after: csr_array) -> bool:
     """Few edges changed or, since on real data weak ones flicker for ever, as many came as went."""
     changes = ((before != 0) != (after != 0)).nnz
-    return changes <= 0.02 * after.nnz or abs(after.nnz - before.nnz) <= 0.1 * changes <= 0.02 * after.nnz
+    return changes <= 0.02 * after.nnz or abs(after.nnz - before.nnz) <= 0.1 * changes

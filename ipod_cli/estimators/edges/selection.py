@@ -47,10 +47,11 @@ class Neighbourhood:
     """The variables that share a neighbour with each, through the strongest edges."""
 
     @classmethod
-    def of(cls, partners: Sets, graph: csr_array | None) -> Self:
+    def of(cls, partners: Sets, graph: csr_array | None, earlier: csr_array | None = None) -> Self:
+        """With the graph of the round before too, two sides of a triangle can't take turns for ever."""
         p = partners.p
         edges = csr_array((p, p)) if graph is None else graph
-        branches = strongest_neighbours(edges, _BRANCHES)
+        branches = strongest_neighbours(edges if earlier is None else edges.maximum(earlier), _BRANCHES)
         step = branches.to_sparse(np.where(branches.is_owner, 0.0, 1.0))
         near = Sets.of(p, np.arange(p), *(step @ step).nonzero())
         return cls(partners, graph, strongest_neighbours(edges, _MOST_NEIGHBOURS), near)

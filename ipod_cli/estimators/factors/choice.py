@@ -25,6 +25,7 @@ _DOUBTFUL_STRENGTH = 8.5
 _PERVASIVE_CREDIT = 4.0
 """A factor that moves all variables alike, as a market does, may lose by this many standard errors."""
 _CLEAR = 3
+"""Factors are beyond doubt at this multiple of the next eigenvalue, and of the least breadth."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _beyond_doubt(sample: Sample, most: int) -> int:
 
 
 def _scores(trials: Mapping[int, Sequence[Trial]]) -> dict[int, float]:
-    """Excess loss plus price, least first, of the K that are neither narrow nor plainly worse than the best."""
+    """Excess loss plus price, least first, of each K that is neither narrow nor plainly beaten."""
     broad = [k for k, each in trials.items() if np.mean([t.profile.breadth for t in each]) >= _LEAST_MOVED]
     broad = broad or list(trials)  # A factor at the limit can outrun its rivals, and then turn out narrow.
     losses = {k: np.concatenate([trial.losses for trial in trials[k]]) for k in broad}
