@@ -20,7 +20,7 @@ from ipod_cli.runtime.workers import Workers
 
 PARTNERS = 20
 _ROUNDS = 8
-_FIRST_ROWS, _FACTOR_STEPS = 150, 25
+_FIRST_ROWS, _FACTOR_STEPS, _REFIT_STEPS = 150, 25, 60
 _STEP_TOLERANCE, _SCREEN_TOLERANCE = 0.02, 0.5
 """Movements of the residual variances, in units of their sampling variance."""
 
@@ -155,10 +155,8 @@ class Search:
     def likeliest_model(self, workers: Workers) -> tuple[Model, Details]:
         """Alternate between the likeliest Ωε given B and the likeliest B given Ωε."""
         covariance, refit, residual = self.covariance, Refit(self.graph, self.sample.n), None
-        # Only an overfitted graph on few rows converges slowly, and stopping that early does it no harm.
-        steps = min(max(self.sample.n // 5, 10), 100)
         for _ in range(2):
-            residual, details = refit.by_likelihood(covariance, steps, workers, residual)
+            residual, details = refit.by_likelihood(covariance, _REFIT_STEPS, workers, residual)
             covariance = reestimate_factors(covariance, residual, workers)
         assert residual is not None
         return Model(rotated_and_shrunk(covariance, self.sample.n), residual), details

@@ -17,7 +17,7 @@ from ipod_cli.linalg.regression import regress_on_all
 from ipod_cli.runtime.workers import Workers
 
 _SHARES = (1.0, 0.95, 0.87, 0.77, 0.65, 0.5, 0.3, 0.0)
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-4
 """As a share of the sampling error, which costs each variable about 1/n in likelihood."""
 
 
