@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.random import Generator
 from scipy.signal import butter, filtfilt
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from ipod_cli.arrays import Floats
-from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.evaluation import graphs
 from ipod_cli.linalg.design import Design
+from ipod_cli.linalg.precision import Precision
 
 EQUAL_MODULES = (30,) * 10
 MIXED_MODULES = (15, 20, 25, 30, 40, 50, 60, 60)
@@ -32,12 +33,29 @@ def cliques(p: int, rng: Generator) -> csr_array:
     return csr_array(np.where(np.eye(p, dtype=bool), 1, -0.225 * (clique[:, None] == clique)))
 
 
-def modules(sizes: Sequence[int], n: int, seed: int) -> Floats:
+def modules_truth(sizes: Sequence[int], seed: int) -> Fit:
     """Each module follows a hidden driver of its own, with loadings from 0.5 to 0.9. There is no edge."""
-    rng, module = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
-    loadings = rng.uniform(0.5, 0.9, len(module))
-    noise = rng.standard_normal((n, len(module))) * np.sqrt(1 - loadings**2)
-    return rng.standard_normal((n, len(sizes)))[:, module] * loadings + noise
+    module = np.repeat(np.arange(len(sizes)), sizes)
+    p, own = len(module), np.random.default_rng(seed).uniform(0.5, 0.9, len(module))
+    loadings, residual = (
+        np.eye(len(sizes))[module] * own[:, None],
+        diags_array(1 / (1 - own**2), format="csr"),
+    )
+    return Fit(
+        method="truth",
+        precision=Precision.from_factors(residual, loadings),
+        residual_precision=residual,
+        loadings=loadings,
+        mean=np.zeros(p),
+        scale=np.ones(p),
+        positive_definite=True,
+    )
+
+
+def modules(sizes: Sequence[int], n: int, seed: int) -> Floats:
+    truth, rng = modules_truth(sizes, seed), np.random.default_rng([seed, n])
+    noise = rng.standard_normal((n, sum(sizes))) / np.sqrt(truth.residual_precision.diagonal())
+    return rng.standard_normal((n, len(sizes))) @ truth.loadings.T + noise
 
 
 def with_gaps(values: Floats, share: float, seed: int = 0) -> Floats:

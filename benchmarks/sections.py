@@ -14,6 +14,7 @@ from ipod_cli.runtime.machine import usable_cores
 from ipod_cli.runtime.workers import Workers
 
 PAPER_GRAPHS = ("chain", "neighbours", "scale-free")
+FAMILIES = (*PAPER_GRAPHS, "banded", "hub", "random", "grid")
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,11 @@ class Bench:
         repeats = range(self.seeds or seeds)
         return [draw(family, seed=seed, **scenario) for family in families for seed in repeats]
 
-    def ipod(self, values: Floats, **options: Any) -> Fit:
+    def ipod(self, data: Floats | Observations, **options: Any) -> Fit:
         from ipod_cli.estimators.ipod import fit_ipod
 
-        return fit_ipod(Observations(values), IpodOptions(**options), self.workers)
+        observations = data if isinstance(data, Observations) else Observations(data)
+        return fit_ipod(observations, IpodOptions(**options), self.workers)
 
     def tilt(self, values: Floats, **options: Any) -> Fit:
         from ipod_cli.estimators.tilt import fit_tilt
