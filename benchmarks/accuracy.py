@@ -15,14 +15,16 @@ from joblib import Memory
 from scipy.sparse import csr_array
 from scipy.stats import gmean
 
-from benchmarks import datasets, peers
+from benchmarks import answers, cases, datasets, peers
 from benchmarks.markdown import print_table
-from benchmarks.sections import PAPER_GRAPHS, Bench, run_sections
+from benchmarks.sections import FAMILIES, PAPER_GRAPHS, Bench, run_sections
 from ipod_cli.arrays import Floats
 from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.data.reading import read_table
-from ipod_cli.estimators.fit import Fit
-from ipod_cli.evaluation import graphs
+from ipod_cli.estimators.edges.selection import Selection
+from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.search import Search
 from ipod_cli.evaluation.held_out import RowScores, score_rows
 from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
 from ipod_cli.evaluation.rivals import Estimate
@@ -30,8 +32,8 @@ from ipod_cli.evaluation.rivals.spectral import factor_counts
 from ipod_cli.evaluation.scenarios import Simulation
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.data import InputOptions
+from ipod_cli.options.estimation import Options
 
-FAMILIES = (*PAPER_GRAPHS, "banded", "hub", "random", "grid")
 LASSO = "Factor graphical lasso"
 
 _HERE = Path(__file__).parent
@@ -66,71 +68,116 @@ def peer_figures(name: str, simulations: list[Simulation]) -> Floats:
     return np.transpose([losses(e.precision, e.graph, truth) if e else (np.nan,) * 2 for e, truth in pairs])
 
 
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"
+@Memory(_HERE.parent / "out" / "peers", verbose=0).cache
+def network_estimates(name: str, values: Floats, code: bytes = _PEER_CODE) -> Floats:
+    return peers.network_estimates(name, values)
+
+
+def on_true_graph(simulation: Simulation, bench: Bench) -> Fit:
+    """The refit that a perfect choice of K and of edges would give."""
+    with Problem.of(Observations(simulation.values), Options(), bench.workers) as problem:
+        order, upper = problem.standardisation.order, edge_pattern(simulation.truth.residual_precision)
+        graph = (1.0 * (upper + upper.T))[order][:, order].sorted_indices()
+        search = replace(
+            Search.start(problem.sample, simulation.truth.k, bench.workers), selection=Selection(graph)
+        )
+        model = search.with_new_factors(bench.workers).likeliest_model(bench.workers)[0]
+        model = model.divided_by(problem.calibration(model.precision).units)
+        return problem.fit("true graph", model, model.precision)
+
+
+def true_graph_loss(simulations: list[Simulation], bench: Bench) -> float:
+    return gmean(
+        [entropy_loss(on_true_graph(each, bench).precision, each.truth.precision) for each in simulations]
+    )
+
+
+def nearest(bench: Bench) -> None:
+    """The peers that choose graphs best. They have no model of factors."""
+    names = [name for name in peers.R_NETWORKS if peers.has_r_package(name)]
+
+    def peer_losses(name: str, simulation: Simulation) -> tuple[float, float]:
+        """With the penalty that is best in hindsight, where there is a choice."""
+        estimates = map(Precision.from_matrix, network_estimates(name, simulation.values))
+        return min(losses(each, each.sparse, simulation.truth) for each in estimates)
+
+    def cell(loss: float, f1: float) -> str:
+        return f"{loss:.2f} / {f1:.2f}" if np.isfinite(loss) else f"F1 {f1:.2f}"
+
+    def rows() -> Iterator[Sequence[object]]:
+        for n, p in (500, 100), (200, 300):
+            simulations = bench.draws(FAMILIES, 1, n=n, p=p)
+            theirs = [
+                "needs n > p"
+                if name == "qgraph" and n <= p
+                else cell(*gmean([peer_losses(name, s) for s in simulations]))
+                for name in names
+            ]
+            ours = cell(*gmean(figures(bench.ipod, simulations)[:2], axis=1))
+            yield f"{n}, {p}", ours, f"{true_graph_loss(simulations, bench):.2f}", *theirs
+
+    title = "All families without factors: entropy loss / edge F1, geometric means"
+    print_table(title, ["n, p", "ipod", "True graph", *names], rows())
 
 
 def paper(bench: Bench) -> None:
     def rows() -> Iterator[Sequence[object]]:
-        for n, most_loss, least_f1 in (500, 1.7, 0.93), (1000, 0.7, 0.97), (5000, np.inf, 0.98):
+        for n in 500, 1000, 5000:
             loss, f1, right = figures(bench.ipod, bench.draws(PAPER_GRAPHS, 20, n=n, p=100, k=3)).mean(axis=1)
-            target = f"loss ≤ {most_loss}, " * (n < 5000) + f"F1 ≥ {least_f1}, K right ≥ 95%"
-            met = loss <= most_loss and f1 >= least_f1 and right >= 0.95
-            yield f"{n:,}", f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}", verdict(target, met)
+            yield f"{n:,}", f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}"
 
     title = "The paper's three graphs, p = 100, K = 3: means"
-    print_table(title, ["n", "Entropy loss", "Edge F1", "K right", "Target"], rows())
+    print_table(title, ["n", "Entropy loss", "Edge F1", "K right"], rows())
 
 
 def hard(bench: Bench) -> None:
-    star = graphs.weighted(lambda p, rng: (np.zeros(50, dtype=int), np.arange(1, 51)))
-    cases = {
-        "A hub of degree 50, p = 100, no factor": (star, {"p": 100}),
+    scenarios = {
+        "A hub of degree 50, p = 100, no factor": (cases.star, {"p": 100}),
         "Chain, p = 20, no factor": ("chain", {"p": 20}),
         "Chain, p = 100, three factors with loadings × 0.3": (
             "chain",
             {"p": 100, "k": 3, "loading_scale": 0.3},
         ),
+        **{f"Chain, p = {p}, K = {k}": ("chain", {"p": p, "k": k}) for p in (20, 30) for k in (1, 3)},
     }
 
     def rows() -> Iterator[Sequence[object]]:
-        for name, (graph, scenario) in cases.items():
+        for name, (graph, scenario) in scenarios.items():
             loss, f1, right = figures(bench.ipod, bench.draws([graph], 20, n=500, **scenario)).mean(axis=1)
-            yield name, f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}", verdict("K right ≥ 95%", right >= 0.95)
+            yield name, f"{loss:.2f}", f"{f1:.3f}", f"{right:.0%}"
 
     title = "Where eigenvalues mislead about K, n = 500: means"
-    print_table(title, ["Case", "Entropy loss", "Edge F1", "K right", "Target"], rows())
+    print_table(title, ["Case", "Entropy loss", "Edge F1", "K right"], rows())
 
 
-def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench, target: float = 0) -> None:
-    """Geometric means for each block of simulations. With a target, a last row covers them all."""
+def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench) -> None:
+    """Geometric means for each block of simulations."""
     names = list(peers.installed_peers())
 
-    def cells(ours: Floats, *theirs: Floats) -> list[str]:
-        pairs = [gmean(each[:2], axis=1) for each in (ours, *theirs)]
-        texts = [f"{loss:.2f}" + ("" if np.isnan(f1) else f" / {f1:.2f}") for loss, f1 in pairs]
-        gain = f"{pairs[1 + names.index(LASSO)][0] / pairs[0][0]:.2f}" if LASSO in names else ""
-        return [f"{ours[2].mean():.0%}", *texts, gain]
-
     def rows() -> Iterator[Sequence[object]]:
-        measured = []
         for label, simulations in blocks.items():
-            measured.append(
-                [figures(bench.ipod, simulations), *(peer_figures(name, simulations) for name in names)]
+            ours = figures(bench.ipod, simulations)
+            pairs = [
+                gmean(each[:2], axis=1)
+                for each in (ours, *(peer_figures(name, simulations) for name in names))
+            ]
+            texts = [f"{loss:.2f}" + ("" if np.isnan(f1) else f" / {f1:.2f}") for loss, f1 in pairs]
+            yield (
+                label,
+                f"{ours[2].mean():.0%}",
+                texts[0],
+                f"{true_graph_loss(simulations, bench):.2f}",
+                *texts[1:],
             )
-            yield label, *cells(*measured[-1])
-        if target:
-            *overall, gain = cells(*map(np.hstack, zip(*measured, strict=True)))
-            yield "**All**", *overall, gain and f"{gain} ({verdict(f'≥ {target}', float(gain) >= target)})"
 
-    header = ["Scenario", "K right", "ipod", *names, "Gain over the lasso"]
+    header = ["Scenario", "K right", "ipod", "True graph", *names]
     print_table(f"{title}: entropy loss / edge F1, geometric means", header, rows())
 
 
 def families(bench: Bench) -> None:
-    for n, p, target in (500, 100, 3), (1000, 100, 5), (200, 300, 2):
-        blocks = {family: bench.draws([family], 3, n=n, p=p, k=3) for family in FAMILIES}
-        _beside_peers(f"n = {n:,}, p = {p}, K = 3", blocks, bench, target)
+    sizes = (500, 100), (1000, 100), (200, 300)
+    blocks = {f"n = {n:,}, p = {p}": bench.draws(FAMILIES, 3, n=n, p=p, k=3) for n, p in sizes}
+    _beside_peers("All families, K = 3", blocks, bench)
 
 
 def conditions(bench: Bench) -> None:
@@ -156,9 +203,9 @@ def null(bench: Bench) -> None:
             for kind in kinds.values():
                 fits = [bench.ipod(s.values) for s in bench.draws(["independent"], 5, n=n, p=p, **kind)]
                 rates.append(np.mean([edge_pattern(fit.residual_precision).nnz for fit in fits]) * 20 / p)
-            yield f"{n:,}, {p}", *(f"{rate:.2f}" for rate in rates), verdict("< 1", max(rates) < 1)
+            yield f"{n:,}, {p}", *(f"{rate:.2f}" for rate in rates)
 
-    print_table("False edges for every 20 independent variables", ["n, p", *kinds, "Target"], rows())
+    print_table("False edges for every 20 independent variables", ["n, p", *kinds], rows())
 
 
 def stability(bench: Bench) -> None:
@@ -175,23 +222,21 @@ def stability(bench: Bench) -> None:
                     [(r.true_positives, r.false_positives, r.false_negatives) for r in found], axis=0
                 )
                 false_share, held = false / max(1, hits + false), hits / (hits + missed)
-                target = "false ≤ 2%" + ", held ≥ 75%" * (n == 500)
-                result = verdict(target, false_share <= 0.02 and (held >= 0.75 or n != 500))
-                yield f"{n}, {p}", level, f"{false_share:.2%}", f"{held:.0%}", result if level == 0.8 else ""
+                yield f"{n}, {p}", level, f"{false_share:.2%}", f"{held:.0%}"
 
-    header = ["n, p", "Stability at least", "False among them", "True edges held", "Target"]
+    header = ["n, p", "Stability at least", "False among them", "True edges held"]
     print_table("Stable edges over all families, K = 3, 20 subsamples", header, rows())
 
 
 def tilt(bench: Bench) -> None:
     def rows() -> Iterator[Sequence[object]]:
-        for k, least_f1 in (0, 0.93), (3, 0.9):
+        for k in 0, 3:
             for graph in "chain", "neighbours":
                 simulations = bench.draws([graph], 5, n=500, p=100, k=k)
                 loss, f1, _ = figures(bench.tilt, simulations).mean(axis=1)
-                yield graph, k, f"{loss:.2f}", f"{f1:.3f}", verdict(f"F1 ≥ {least_f1}", f1 >= least_f1)
+                yield graph, k, f"{loss:.2f}", f"{f1:.3f}"
 
-    print_table("tilt, n = 500, p = 100: means", ["Graph", "K", "Entropy loss", "Edge F1", "Target"], rows())
+    print_table("tilt, n = 500, p = 100: means", ["Graph", "K", "Entropy loss", "Edge F1"], rows())
 
 
 def _held_out(precision: Precision, split: datasets.Split) -> RowScores:
@@ -220,15 +265,14 @@ def real(bench: Bench) -> None:
         for name, splits in datasets.held_out_splits(bench.seeds or 2):
             fits = [bench.ipod(training) for training, _ in splits]
             ours = loss([_held_out(fit.precision, split) for fit, split in zip(fits, splits, strict=True)])
-            pure = loss([_held_out(bench.ipod(split[0], blend=False).precision, split) for split in splits])
             theirs = [loss(_peer_held_out(peer, splits)) for peer in peers.installed_peers()]
             gap = ours - np.nanmin(theirs)
             yield (
                 name,
                 ", ".join(str(fit.k) for fit in fits),
                 ", ".join(f"{fit.blend_weight or 0:.2f}" for fit in fits),
-                *(f"{figure:.3f}" for figure in (pure, ours, *theirs)),
-                f"{gap:+.4f} ({verdict('≤ 0.005', gap <= 0.005)})",
+                *(f"{figure:.3f}" for figure in (ours, *theirs)),
+                f"{gap:+.3f}",
             )
 
     if datasets.available():
@@ -236,7 +280,6 @@ def real(bench: Bench) -> None:
             "Data",
             "K",
             "Blend weight",
-            "No blend",
             "ipod",
             *peers.installed_peers(),
             "From the best peer",
@@ -275,4 +318,20 @@ def sectors(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [paper, hard, families, conditions, null, stability, tilt, real, risk, sectors])
+    run_sections(
+        __doc__,
+        [
+            nearest,
+            paper,
+            hard,
+            families,
+            conditions,
+            null,
+            stability,
+            tilt,
+            real,
+            risk,
+            sectors,
+            *answers.SECTIONS,
+        ],
+    )

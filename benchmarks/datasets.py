@@ -65,6 +65,9 @@ def held_out_splits(repeats: int) -> Iterator[tuple[str, list[Split]]]:
     }
     for name, frame in frames.items():
         yield name, [_hold_out_quarter(frame.to_numpy(float), seed) for seed in range(repeats)]
+    # These rows follow each other, so a random quarter has close kin among the training rows.
+    for name in "isoprenoid", "fMRI":
+        yield f"{name}, consecutive quarters", quarters(frames[name].to_numpy(float), in_order=True)
 
 
 def _hold_out_quarter(values: Floats, seed: int) -> Split:

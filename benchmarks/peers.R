@@ -26,7 +26,31 @@ tuned_glasso <- function(n, patience, grid) {
   writeBin(as.vector(best$precision), file)
 }
 
+# One estimate for each pair of penalties. Any rows with the right products will do.
+l0_path <- function(n) {
+  spectrum <- eigen(correlation, symmetric = TRUE)
+  rows <- t(spectrum$vectors) * sqrt(pmax(spectrum$values, 0))
+  grid <- expand.grid(l0 = c(8, 12, 17, 24, 34) / n, l2 = c(0, 10) / n)
+  fit <- function(l0, l2) gL0Learn::gL0Learn.gfit(rows, l0 = l0, l2 = l2)$theta
+  writeBin(as.vector(suppressWarnings(mapply(fit, grid$l0, grid$l2))), file)
+}
+
+# The edges of posterior probability above a half, under a prior of four neighbours for each variable.
+bayesian_graph <- function(n) {
+  fit <- BDgraph::bdgraph.mpl(n * correlation, n, iter = 100 * p, g.prior = 4 / p, cores = 1, verbose = FALSE)
+  writeBin(as.vector(1 * (fit$p_links + t(fit$p_links) > 0.5)), file)
+}
+
+ebic_glasso <- function(n) {
+  fit <- suppressWarnings(qgraph::EBICglasso(correlation, n, returnAllResults = TRUE, verbose = FALSE))
+  writeBin(as.vector(fit$optwi), file)
+}
+
+set.seed(0)
 run <- switch(task,
+  gL0Learn = function() l0_path(numbers),
+  BDgraph = function() bayesian_graph(numbers),
+  qgraph = function() ebic_glasso(numbers),
   tuned = function() tuned_glasso(numbers[1], numbers[2], numbers[-(1:2)]),
   glassoFast = function() glassoFast::glassoFast(correlation, numbers),
   huge = function() huge::huge(correlation, numbers, method = "glasso", verbose = FALSE),

@@ -1,7 +1,7 @@
 """Other people's estimators, for the benchmarks. Each is used where it is installed.
 
-R peers need `Rscript` on the PATH, with the packages glassoFast, huge, fastclime or flare. Nonlinear
-shrinkage needs the PyPI package non-linear-shrinkage.
+R peers need `Rscript` on the PATH, with the packages glassoFast, huge, fastclime, flare, gL0Learn, BDgraph
+or qgraph. Nonlinear shrinkage needs the PyPI package non-linear-shrinkage.
 """
 
 import shutil
@@ -24,6 +24,7 @@ from ipod_cli.evaluation.rivals.likelihood import penalty_grid
 from ipod_cli.evaluation.rivals.spectral import principal_loadings, residual_correlation
 from ipod_cli.linalg.precision import Precision
 
+R_NETWORKS = ("gL0Learn", "BDgraph", "qgraph")
 R_SOLVERS = ("glassoFast", "huge", "fastclime", "flare")
 
 Peer: TypeAlias = Callable[[Floats, int], Estimate]
@@ -59,7 +60,7 @@ def factor_graphical_lasso(rows: Floats, k: int, patience: int = 2) -> Estimate:
     """Principal components, glassoFast on the residual correlations at up to ten λ, BIC, and Woodbury."""
     n, loadings = len(rows), principal_loadings(rows, k)
     correlation, deviations = residual_correlation(rows, loadings)
-    precision = _run_r("tuned", correlation, [n, patience, *penalty_grid(correlation, n)])[1]
+    precision = _run_r("tuned", correlation, [n, patience, *penalty_grid(correlation, n)])[1][0]
     graph = csr_array((precision + precision.T) / 2 / np.outer(deviations, deviations))
     return Estimate.from_graph(graph, loadings)
 
@@ -79,6 +80,12 @@ def ledoit_wolf(rows: Floats, k: int) -> Estimate:
     return Estimate(Precision.from_matrix((precision + precision.T) / 2))
 
 
+def network_estimates(name: str, values: Floats) -> Floats:
+    """From one of `R_NETWORKS`, in the units of `values`: a path, a pattern, or one matrix."""
+    scale, estimates = values.std(axis=0), _run_r(name, np.corrcoef(values.T), [len(values)])[1]
+    return (estimates + estimates.mT) / 2 / np.outer(scale, scale)
+
+
 @cache
 def installed_peers() -> dict[str, Peer]:
     peers: dict[str, Peer] = {}
@@ -94,7 +101,7 @@ def installed_peers() -> dict[str, Peer]:
 def _run_r(
     task: str, correlation: Floats, numbers: list[float], timeout: float | None = None
 ) -> tuple[float, Floats]:
-    """The task's seconds, and the matrix that it leaves behind."""
+    """The task's seconds, and the matrices that it leaves behind."""
     with tempfile.TemporaryDirectory() as folder:
         file, script = Path(folder, "matrix"), Path(__file__).with_suffix(".R")
         # The peers tell a covariance matrix from data by its symmetry.
@@ -103,4 +110,4 @@ def _run_r(
         finished = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
         if finished.returncode:
             raise RuntimeError(f"{task} failed in R: {finished.stderr.strip()}")
-        return float(finished.stdout.split()[-1]), np.fromfile(file).reshape(correlation.shape)
+        return float(finished.stdout.split()[-1]), np.fromfile(file).reshape(-1, *correlation.shape)
