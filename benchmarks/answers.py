@@ -1,4 +1,4 @@
-"""Sections of the accuracy benchmark that check the number a user would quote, rather than an average loss."""
+"""Sections of the accuracy benchmark that check the number a user would quote, not an average loss."""
 
 import warnings
 from collections.abc import Iterator, Sequence
