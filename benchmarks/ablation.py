@@ -36,7 +36,7 @@ def _penalty_with(change: Callable[[Penalty], dict[str, float]]) -> Callable[...
 
 
 ABLATIONS: dict[str, dict[str, object]] = {
-    "standard-errors": {"factors.choice._STANDARD_ERRORS": np.inf},
+    "standard-errors": {"factors.choice._STANDARD_ERRORS": 1e9},
     "narrow": {"factors.choice._LEAST_MOVED": 0},
     "strength": {"factors.choice._DOUBTFUL_STRENGTH": 0},
     "credit": {"factors.choice._PERVASIVE_CREDIT": 0},
@@ -46,7 +46,6 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "factor-steps": {"search._FACTOR_STEPS": 1},
     "rescreening": {"search._SCREEN_TOLERANCE": np.inf},
     "penalty-margin": {"edges.penalty._MARGIN": 0},
-    "least-threshold": {"edges.penalty._LEAST_THRESHOLD": 1.5},
     "prior-pairs": {"edges.penalty._PRIOR_PAIRS": 1},
     "hub-odds": {"edges.penalty.Penalty.learn": _penalty_with(lambda _: {"evenness": 1e12})},
     "near-odds": {
@@ -58,7 +57,6 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "persistence": {"edges.penalty.Noise._persistence": lambda *_: 1.0},
     "filling": {"edges.penalty.Noise._filling": lambda *_: 1.0},
     "volatility-margin": {"sample.weighting._MARGIN": 0},
-    "least-volatility": {"sample.weighting._LEAST_VOLATILITY": 1e-6},
     "long-runs": {"sample.source._MEMORY": 0},
     "unbiasing": {"values.refit.Refit._unbiasing": lambda _, covariance: np.ones(covariance.p)},
     "doubtful-edges": {"pipeline._DOUBTFUL_SHARE": 0},
@@ -98,8 +96,12 @@ def simulated_families() -> dict[str, list[Case]]:
         "n < p": _drawn(("neighbours", "hub", "random"), 100, 200, 3),
         "n ≫ p": _drawn(("chain", "grid"), 5000, 40, 3),
         "small networks": _drawn((cases.dense, cases.dense, cases.cliques, "hub", "chain"), 300, 20),
+        "hubs": _drawn(("hub", "hub", cases.star), 200, 100),
         "few variables": _drawn(("chain", "grid", "neighbours"), 500, 30, 3),
-        "weak factors": _drawn(("chain", "scale-free"), 500, 100, 3, loading_scale=0.3),
+        "weak factors": [
+            *_drawn(("chain", "scale-free"), 500, 100, 3, loading_scale=0.3),
+            *_drawn(("chain",), 3000, 30, 1, loading_scale=0.3),
+        ],
         "modules": [(modules, cases.modules_truth(cases.MIXED_MODULES, 500))],
         "heavy tails": [*_drawn(("chain", "grid"), 500, 100, 3, tail_df=4), (holidays, truth)],
         "persistent rows": [*_drawn(("grid",), 500, 100, 3, autocorrelation=0.5), _noise(persistent)],
@@ -114,7 +116,7 @@ def simulated_families() -> dict[str, list[Case]]:
 
 def measure(bench: Bench, families: dict[str, list[Case]]) -> dict[str, dict[str, float]]:
     """Each kind of figure on each family, as a logarithm: a difference is then a relative change."""
-    figures: dict[str, dict[str, float]] = {"loss": {}, "edges": {}, "real": {}, "windows": {}}
+    figures: dict[str, dict[str, float]] = {"loss": {}, "edges": {}, "real": {}, "steadiness": {}}
     for name, family in families.items():
         pairs = [(bench.ipod(data), truth) for data, truth in family]
         found = [recovery(fit.residual_precision, truth.residual_precision) for fit, truth in pairs]
@@ -130,11 +132,14 @@ def measure(bench: Bench, families: dict[str, list[Case]]) -> dict[str, dict[str
                 figures["real"][name] = loss / training.shape[1]
         windows = datasets.daily_windows("2020-04-01", 14)
         weights = [bench.ipod(window).precision.min_variance_weights() for window in windows]
-        figures["windows"]["turnover"] = np.log(abs(np.diff(weights, axis=0)).sum())
+        figures["steadiness"]["turnover"] = np.log(abs(np.diff(weights, axis=0)).sum())
         windows[0] = windows[0] + np.log(0.5) * np.eye(datasets.YEAR, 20) * (np.arange(20) < 2)
         for name, window in ("risk", windows[-1]), ("risk with splits", windows[0]):
             risk = np.sqrt(np.linalg.inv(bench.ipod(window).precision).mean())
-            figures["windows"][name] = abs(np.log(risk / window.mean(axis=1).std()))
+            figures["steadiness"][name] = abs(np.log(risk / window.mean(axis=1).std()))
+        answers = datasets.read("bfi.csv").to_numpy()
+        halves = [bench.ipod(answers[start::2], blend=False).residual_precision for start in (0, 1)]
+        figures["steadiness"]["bfi halves"] = np.log(abs(halves[0] - halves[1]).sum())
     return figures
 
 
@@ -158,7 +163,7 @@ def rows(bench: Bench, names: list[str]) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     with Workers() as workers:
-        header = ["Without", "Entropy loss", "Wrong edges", "Held-out loss", "Daily windows"]
+        header = ["Without", "Entropy loss", "Wrong edges", "Held-out loss", "Steadiness"]
         print_table(
             "The change over all families; and on the worst",
             header,

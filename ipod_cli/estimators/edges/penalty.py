@@ -17,7 +17,6 @@ from ipod_cli.estimators.edges.selection import Neighbourhood
 
 START_GAMMA = 0.75
 _MARGIN = 1.5
-_LEAST_THRESHOLD = 4.0
 _PRIOR_PAIRS = 30
 """The odds start at this many to one, which matters only where there are few pairs."""
 
@@ -55,8 +54,7 @@ class Penalty:
         own = (neighbours.has(i, j) | neighbours.has(j, i)) & (self.degrees[i] > 0)
         rates = ((self.evenness + self.degrees[[i, j]] - own) / (self.evenness + self.degrees.mean())).prod(0)
         far = self.far_threshold - 2 * np.log(rates)
-        thresholds = np.where(self.neighbourhood.near.has(i, j), self.near_threshold, far)
-        return thresholds.clip(min(_LEAST_THRESHOLD, self.far_threshold))
+        return np.where(self.neighbourhood.near.has(i, j), self.near_threshold, far)
 
 
 def _threshold(ordered_pairs: int, evidence: Floats) -> float:
@@ -64,7 +62,7 @@ def _threshold(ordered_pairs: int, evidence: Floats) -> float:
     unlinked = (ordered_pairs - len(evidence)) / 2 + _PRIOR_PAIRS
     weak_edges = len(evidence) / 2
     for _ in range(5):
-        threshold = max(2 * np.log(unlinked / (1 + weak_edges)) + _MARGIN, _LEAST_THRESHOLD)
+        threshold = 2 * np.log(max(unlinked / (1 + weak_edges), 1)) + _MARGIN
         weak_edges = (np.minimum(threshold / evidence, 1) ** 2).sum() / 2
     return float(threshold)
 

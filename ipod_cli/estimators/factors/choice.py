@@ -16,6 +16,7 @@ from ipod_cli.estimators.factors.loadings import rotated_and_shrunk
 from ipod_cli.estimators.sample.moments import Sample
 
 _STANDARD_ERRORS = 4.0
+"""A lead that settles the matter: no factor must win by more, and a K so far behind is out."""
 _RIVALRY = 2.0
 """A K within this many standard errors of the favourite has a share in the matrix."""
 _LEAST_LOADING, _LEAST_MOVED = 0.2, 9
@@ -61,9 +62,8 @@ class Profile:
     @property
     def price(self) -> float:
         """In standard errors. A few edges can mimic a weak factor or a hub, but not a pervasive factor."""
-        return float(
-            np.sum((_DOUBTFUL_STRENGTH / self.strengths) ** 4 - _PERVASIVE_CREDIT * self.evenness**2)
-        )
+        prices = (_DOUBTFUL_STRENGTH / self.strengths) ** 4 - _PERVASIVE_CREDIT * self.evenness**2
+        return float(np.minimum(prices, _STANDARD_ERRORS).sum())
 
 
 @dataclass(frozen=True)
@@ -119,11 +119,11 @@ def _scores(trials: Mapping[int, Sequence[Trial]]) -> dict[int, float]:
     losses = {k: np.concatenate([trial.losses for trial in trials[k]]) for k in broad}
     best = min(losses.values(), key=np.sum)
     scores = {
-        k: excess + float(np.median([trial.profile.price for trial in trials[k]]))
+        k: _in_standard_errors(losses[k] - best) + float(np.median([t.profile.price for t in trials[k]]))
         for k in broad
-        if (excess := _in_standard_errors(losses[k] - best)) <= _STANDARD_ERRORS
     }
-    return dict(sorted(scores.items(), key=lambda item: item[1]))
+    ranked = sorted(scores, key=scores.__getitem__)
+    return {k: scores[k] for k in ranked if scores[k] <= scores[ranked[0]] + _STANDARD_ERRORS}
 
 
 def _in_standard_errors(differences: Floats) -> float:

@@ -15,8 +15,6 @@ from ipod_cli.estimators.sample.dependence import lag_one_coefficient, lagged_co
 
 _MOST_COLUMNS = 1000
 _MOST_FACTORS = 10
-_LEAST_VOLATILITY = 0.25
-"""As a share of the median row's variance. It keeps near-empty rows, such as holidays, from dominating."""
 _NEGLIGIBLE_INFLATION = 0.02
 _MARGIN = 3.0
 
@@ -92,7 +90,7 @@ class Weighting:
         if not self.reliability:
             return np.ones(len(prewhitened))
         excess = self._mean_squares(prewhitened) / self.median_norm - 1
-        return np.sqrt(np.maximum(1 + self.reliability * excess, _LEAST_VOLATILITY))
+        return np.sqrt(1 + self.reliability * excess)
 
     def directions(self, rows: Floats) -> Floats:
         """The rows' residuals, centred and of unit length."""
