@@ -38,11 +38,12 @@ def test_all_criteria_agree_on_strong_factors_over_noise(n, p, k):
         ({"graph": cases.star, "p": 100}, 0),
         ({"graph": "chain", "p": 20}, 0),
         ({"graph": "chain", "p": 100, "k": 3, "loading_scale": 0.3}, 3),
+        ({"graph": "chain", "n": 3000, "p": 30, "k": 1, "loading_scale": 0.3}, 1),
     ],
-    ids=["hub", "short chain", "weak factors"],
+    ids=["hub", "short chain", "weak factors", "a weak factor that many rows prove"],
 )
 def test_the_fit_is_right_where_eigenvalues_mislead(scenario, k):
-    found = [count(draw(n=500, seed=seed, **scenario).values) for seed in (40, 41, 42)]
+    found = [count(draw(seed=seed, **{"n": 500} | scenario).values) for seed in (40, 41, 42)]
     assert [each.k for each in found] == [k] * 3
     assert any(each.criteria["ratio"] != k for each in found)
 
