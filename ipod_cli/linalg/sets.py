@@ -78,6 +78,11 @@ class Sets:
     def has(self, owners: Indices, members: Indices) -> Mask:
         return self.find(owners, members) >= 0
 
+    def pairs(self) -> tuple[Indices, Indices]:
+        """Each pair of an owner and another member once, the lesser variable first."""
+        ends = np.sort([self.owners, self.members], axis=0)[:, ~self.is_owner]
+        return np.divmod(_distinct(ends[0] * self.p + ends[1]), self.p)
+
     def spread(self, per_set: np.ndarray) -> np.ndarray:
         """Repeat each set's value for all its entries."""
         return np.repeat(per_set, self.sizes)

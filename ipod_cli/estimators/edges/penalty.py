@@ -56,6 +56,17 @@ class Penalty:
         far = self.far_threshold - 2 * np.log(rates)
         return np.where(self.neighbourhood.near.has(i, j), self.near_threshold, far)
 
+    def odds(self, i: Indices, j: Indices) -> Floats:
+        """Proportional to the prior odds of an edge."""
+        return np.exp(-self.thresholds(i, j) / 2)
+
+    def total_odds(self) -> float:
+        """Over all pairs. Those of far, unlinked pairs are a product, so their sum needs no list."""
+        rates = (self.evenness + self.degrees) / (self.evenness + self.degrees.mean())
+        listed = self.neighbourhood.near | self.neighbourhood.neighbours
+        far = rates.sum() ** 2 - rates[listed.owners] @ rates[listed.members]
+        return float(far / 2 * np.exp(-self.far_threshold / 2) + self.odds(*listed.pairs()).sum())
+
 
 def _threshold(ordered_pairs: int, evidence: Floats) -> float:
     """For a class of pairs, from the evidence of its edges. Both count each pair twice."""
@@ -111,6 +122,14 @@ class Noise:
         share = -np.expm1(-threshold / freedom) * u * u / (2 * level)
         least = -np.log1p(-np.minimum(share, _MOST_SHARE))
         return np.where(is_too_few(freedom, len(self.coverage)), np.inf, least)
+
+    def evidence(self, gain: Floats, i: Indices, j: Indices, freedom: Floats) -> Floats:
+        """The threshold that this gain just reaches: very nearly the inverse of `least_gain`."""
+        spikes = self.kurtosis[i] * self.kurtosis[j]
+        share = -np.expm1(-gain)
+        u = np.sqrt(share * spikes).clip(1e-4)
+        share *= 2 * ((1 + u) * np.log1p(u) - u) / u**2
+        return -freedom * np.log1p(-share) / (self._persistence(i, j) * self._filling(i, j))
 
     def _persistence(self, i: Indices, j: Indices) -> Floats:
         """Bartlett's inflation, beyond the typical pair's, for which the number of rows already allows."""

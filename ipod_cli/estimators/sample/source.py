@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.sample.dependence import copies, serial_inflation
 from ipod_cli.estimators.sample.gaps import Filler
@@ -91,13 +91,17 @@ class Source:
     def is_weighted(self) -> bool:
         return self.weighting is not None and self.weighting.is_needed
 
-    @cached_property
-    def coverage(self) -> Floats:
-        """The share of each variable's cells that are known, once a gap has spread to the next row."""
+    def known(self) -> Mask:
+        """The cells that are known, once a gap has spread to the next row."""
         known = np.isfinite(self.values)
         if self.weighting and self.weighting.autocorrelation:
             known[1:] &= known[:-1].copy()
-        return known.mean(axis=0)[self.standardisation.order].clip(1 / len(known))
+        return known.take(self.standardisation.order, axis=1)
+
+    @cached_property
+    def coverage(self) -> Floats:
+        """The share of each variable's cells that are known."""
+        return self.known().mean(axis=0).clip(1 / len(self.values))
 
     def column_noise(self) -> tuple[Floats, Floats]:
         """Each variable's excess kurtosis and lag-1 autocorrelation."""
