@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint accuracy bench reproduce
+.PHONY: install demo test lint accuracy bench inference reproduce
 
 install: $(INSTALLED)
 
@@ -28,6 +28,9 @@ accuracy: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(SECTIONS)
+
+inference: install
+	$(BIN)/python -m benchmarks.inference $(SECTIONS)
 
 reproduce: install
 	$(BIN)/python -m benchmarks.reproduce $(SECTIONS)

@@ -20,7 +20,7 @@ def test_the_command_reference_is_current():
     assert written == reference, "run: python docs/generate_commands.py"
 
 
-@pytest.mark.parametrize("page", ["returns", "genes", "cron", "python", "report", "compare"])
+@pytest.mark.parametrize("page", ["returns", "genes", "cron", "python", "report", "compare", "inference"])
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from math import comb
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ipod_cli.arrays import Mask
+from ipod_cli.data.names import matching
 from ipod_cli.data.notes import warn
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.errors import InputError, VariableError
@@ -16,11 +19,15 @@ from ipod_cli.options.comparison import SimulateOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import FactorOptions, IpodOptions, Options, TiltOptions
 from ipod_cli.results.factor_result import FactorResult
+from ipod_cli.results.methods import describe_fit
 from ipod_cli.results.result import Result
 from ipod_cli.results.simulated import SimulatedData
 from ipod_cli.results.store.summary import describe_input, describe_run
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
+
+MOST_PAIRS = 12_500_000
+"""All those of 5,000 variables."""
 
 
 def estimate(
@@ -29,15 +36,26 @@ def estimate(
     """Run the estimator that `options` belong to. `reading` is only recorded."""
     # Each estimator brings its own kernels, which the other's users should not wait for.
     with naming_errors(prepared):
+        paired = _paired(prepared.names, options.pairs) if options.pairs else None
         if isinstance(options, IpodOptions):
             from ipod_cli.estimators.ipod import fit_ipod
 
-            fit = fit_ipod(prepared.observations, options, workers)
+            fit = fit_ipod(prepared.observations, options, workers, paired)
         else:
             from ipod_cli.estimators.tilt import fit_tilt
 
-            fit = fit_tilt(prepared.observations, options, workers)
-    return name_fit(fit, prepared, describe_run([options, reading], workers.seconds))
+            fit = fit_tilt(prepared.observations, options, workers, paired)
+    result = name_fit(fit, prepared, describe_run([options, reading], workers.seconds))
+    return replace(result, provenance={**result.provenance, **describe_fit(result.summary)})
+
+
+def _paired(names: list[str], patterns: tuple[str, ...]) -> Mask:
+    paired = matching(names, patterns, "--pairs")
+    count = comb(len(names), 2) - comb(int((~paired).sum()), 2)
+    if count > MOST_PAIRS:
+        raise InputError(f"--pairs asks for {count:,} pairs, and the limit is {MOST_PAIRS:,}: name fewer")
+    require_memory(200 * count, f"Testing {count:,} pairs", "name fewer variables in --pairs")
+    return paired
 
 
 def estimate_k(

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.solvers.clime import Certificate
@@ -35,6 +35,28 @@ class Observations:
         return self.values.shape[1]
 
 
+@dataclass(frozen=True, eq=False)
+class PairTests:
+    """How sure the partial correlations of some pairs are. Each array has an entry for each pair."""
+
+    source: Indices
+    target: Indices
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    """The ends of a 95% interval."""
+    p_value: Floats
+    q_value: Floats
+
+    def __getitem__(self, which: Indices) -> "PairTests":
+        return PairTests(**{name: values[which] for name, values in vars(self).items()})
+
+    def find(self, source: Indices, target: Indices) -> Indices:
+        """The places of pairs that it holds, when it is in the order of the ends."""
+        width = self.target.max(initial=0) + 1
+        return (self.source * width + self.target).searchsorted(source * width + target)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fit:
     """An estimate of the model y = Bf + ε, in the units of the observations."""
@@ -58,6 +80,10 @@ class Fit:
     certificate: Certificate | None = None
     stability: csr_array | None = None
     """Each edge's selection frequency, on the pattern of `residual_precision`."""
+    tests: PairTests | None = None
+    """Of the edges, in the order of their ends, with source < target. The plain estimators have none."""
+    pair_tests: PairTests | None = None
+    """Likewise, of the pairs that were asked for."""
     details: Details = field(default_factory=dict)
     """What else was learnt from the data, such as the tilting threshold or the rows' autocorrelation."""
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ipod_cli.arrays import Mask
 from ipod_cli.estimators.edges.common_lambda import CommonLambda, best_lambda, bic
 from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.estimators.pipeline import choose_factors, fit_default
@@ -15,7 +16,9 @@ from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.runtime.workers import Workers
 
 
-def fit_ipod(observations: Observations, options: IpodOptions, workers: Workers) -> Fit:
+def fit_ipod(
+    observations: Observations, options: IpodOptions, workers: Workers, paired: Mask | None = None
+) -> Fit:
     with Problem.of(observations, options, workers) as problem:
         one_lambda = options.plain or options.lam or options.tune in ("bic", "cv")
         problem, factors = choose_factors(problem)
@@ -23,10 +26,10 @@ def fit_ipod(observations: Observations, options: IpodOptions, workers: Workers)
             nodewise = (
                 problem.nodewise if options.gamma is None else replace(problem.nodewise, gamma=options.gamma)
             )
-            return fit_default("ipod", problem, factors, nodewise)
+            return fit_default("ipod", problem, factors, nodewise, paired)
         clime = CommonLambda(options.lam or _tune(problem, factors.k, options, workers), options.standardize)
         if not options.plain:
-            return fit_default("ipod", problem, factors, clime)
+            return fit_default("ipod", problem, factors, clime, paired)
 
         with workers.stage("solving the columns"):
             covariance = problem.raw.without_components(factors.k)

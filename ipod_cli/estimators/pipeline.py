@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.edges.penalty import is_too_few
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.edges.stability import selection_frequencies
+from ipod_cli.estimators.edges.tests import Tester
 from ipod_cli.estimators.factors.loadings import oriented, quartimax
 from ipod_cli.estimators.fit import FactorCount, Fit, Observations
 from ipod_cli.estimators.problem import Problem
@@ -51,12 +52,19 @@ def choose_factors(problem: Problem) -> tuple[Problem, Factors]:
     return problem.refilled(factors.k), factors
 
 
-def fit_default(method: str, problem: Problem, factors: Factors, select: Selector) -> Fit:
+def fit_default(
+    method: str, problem: Problem, factors: Factors, select: Selector, paired: Mask | None
+) -> Fit:
+    """Beside the edges, all pairs that involve one of the `paired` variables are tested."""
     options, workers = problem.options, problem.workers
     with workers.stage("choosing edges"):
         search = Search.settled(problem.sample, factors.k, select, workers)
     with workers.stage("confirming edges"):
         confirmed = search.reselected(select, True, workers)
+    with workers.stage("testing edges"):
+        tester = _tester(problem, confirmed, select)
+        if options.fdr:
+            confirmed = _on_graph(confirmed, tester.discoveries(options.fdr), workers)
     weight = None
     if options.blend:
         with workers.stage("holding out rows"):
@@ -71,6 +79,9 @@ def fit_default(method: str, problem: Problem, factors: Factors, select: Selecto
             matrix = calibration.applied(blend, shrinkage)
         model = model.divided_by(calibration.units)
         fit = problem.fit(method, model, matrix or model.precision)
+    with workers.stage("testing edges"):
+        tests = tester.of_edges(fit.residual_precision)
+        pair_tests = None if paired is None else tester.of_variables(paired, fit.residual_precision)
 
     stability = None
     if options.stability:
@@ -91,8 +102,24 @@ def fit_default(method: str, problem: Problem, factors: Factors, select: Selecto
         certificate=selection.certificate,
         blend_weight=weight,
         stability=stability,
+        tests=tests,
+        pair_tests=pair_tests,
         details=fit.details | details,
     )
+
+
+def _tester(problem: Problem, search: Search, select: Selector) -> Tester:
+    """Tests need each variable's true neighbours, so they rest on the default's graph whatever is listed."""
+    default, workers = problem.nodewise, problem.workers
+    if select is not default:
+        search = Search.settled(problem.sample, search.covariance.k, default, workers)
+        search = search.reselected(default, True, workers)
+    return Tester.of(problem, search)
+
+
+def _on_graph(search: Search, graph: csr_array, workers: Workers) -> Search:
+    assert search.selection is not None
+    return replace(search, selection=replace(search.selection, graph=graph)).with_new_factors(workers)
 
 
 def _averaged(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.edges.pairwise import Tilted, null_threshold
 from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.estimators.pipeline import choose_factors, fit_default
@@ -19,7 +19,9 @@ _MULTIPLES = (1.0, 0.4, 0.55, 0.7, 0.85, 1.25, 1.6, 2.2, 3.0)
 """Of the null threshold, for cross-validation. The first wins a tie."""
 
 
-def fit_tilt(observations: Observations, options: TiltOptions, workers: Workers) -> Fit:
+def fit_tilt(
+    observations: Observations, options: TiltOptions, workers: Workers, paired: Mask | None = None
+) -> Fit:
     with Problem.of(observations, options, workers) as problem:
         problem, factors = choose_factors(problem)
         k, n = factors.k, problem.sample.n
@@ -33,7 +35,7 @@ def fit_tilt(observations: Observations, options: TiltOptions, workers: Workers)
                 model = Model(covariance.loadings, tilted.raw(covariance, n, workers))
             fit = fit_plain("tilt-plain", problem, model, tilted.raw)
         else:
-            fit = fit_default("tilt", problem, factors, tilted)
+            fit = fit_default("tilt", problem, factors, tilted, paired)
         used = null_threshold(n, problem.sample.p) if tilted.threshold is None else tilted.threshold
         return replace(fit, details=fit.details | {"type": options.type, "threshold": used})
 

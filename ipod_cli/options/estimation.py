@@ -52,6 +52,14 @@ class Options(FactorOptions):
         least=0,
         most=100_000,
     )
+    fdr: float | None = option(
+        None, "List the edges that hold this false discovery rate, such as 0.05, and refit on them.", "X"
+    )
+    pairs: tuple[str, ...] = option(
+        (),
+        "Test every pair that involves one of these variables, linked or not: names or wildcards.",
+        "PATTERNS",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,6 +67,10 @@ class Options(FactorOptions):
             raise InputError(
                 "--k fixes K, while --criterion and --max-k steer its choice: drop one or the other"
             )
+        if self.fdr is not None and not 0 < self.fdr < 1:
+            raise InputError("--fdr must lie between 0 and 1, as in --fdr 0.05")
+        if self.plain and (self.fdr or self.pairs):
+            raise InputError("the estimators as published have no tests: drop --plain, or --fdr and --pairs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +99,8 @@ class IpodOptions(Options):
             raise InputError("--plain gives all columns one λ: use --tune bic or --tune cv")
         if self.gamma is not None and (self.plain or self.lam or self.tune in ("bic", "cv")):
             raise InputError("--gamma belongs to nodewise tuning: drop --plain, --lambda and --tune")
+        if self.fdr and (self.lam or self.gamma is not None or self.tune in ("bic", "cv")):
+            raise InputError("--fdr chooses the edges itself: drop --lambda, --tune and --gamma")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, triu
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.fit import Fit
+from ipod_cli.estimators.fit import Fit, PairTests
 from ipod_cli.linalg.precision import Precision
 
 
@@ -21,11 +21,22 @@ class Network:
     """−ωᵢⱼ/√(ωᵢᵢωⱼⱼ) of Ωε. NaN where a diagonal entry is not positive; those edges come last."""
     residual_precision: Floats
     stability: Floats | None
+    tests: PairTests | None
     degree: Indices
     """Of each of the p variables."""
 
     def __len__(self) -> int:
         return len(self.source)
+
+    def totals(self, values: Floats) -> Floats:
+        """The sum over each variable's edges."""
+        ends = np.concatenate([self.source, self.target])
+        return np.bincount(ends, np.tile(values, 2), len(self.degree)).astype(float)
+
+    def matrix(self, values: Floats) -> csr_array:
+        """Symmetric, with a value for each edge."""
+        upper = csr_array((values, (self.source, self.target)), shape=(len(self.degree),) * 2)
+        return csr_array(upper + upper.T)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -62,8 +73,9 @@ class NamedFit(Fit):
         stability = None
         if self.stability is not None:
             stability = self.stability[source, target] if len(order) else np.empty(0)
+        tests = self.tests and self.tests[self.tests.find(source, target)]
         degree = np.bincount(np.concatenate([source, target]), minlength=len(diagonal))
-        return Network(source, target, partial[order], pairs.data[order], stability, degree)
+        return Network(source, target, partial[order], pairs.data[order], stability, tests, degree)
 
 
 def _marginal_row_sums(precision: Precision, gone: Mask) -> Floats:

@@ -63,6 +63,12 @@ class Result(NamedFit, Storable):
         return tables.edges_sheet(self).to_frame()
 
     @property
+    def pairs(self) -> "pd.DataFrame | None":
+        """One row for each pair that the option `pairs` asked for, surest first."""
+        sheet = tables.pairs_sheet(self)
+        return sheet and sheet.to_frame()
+
+    @property
     def variables(self) -> "pd.DataFrame":
         """Each variable's mean, scale, degree, minimum-variance weight and loadings, indexed by name."""
         return tables.variables_sheet(self).to_frame().set_index("variable")
@@ -116,6 +122,8 @@ class Result(NamedFit, Storable):
         sheets = {"edges": tables.edges_sheet(self), "variables": tables.variables_sheet(self)}
         if factors := tables.factors_sheet(self):
             sheets["factors"] = factors
+        if pairs := tables.pairs_sheet(self):
+            sheets["pairs"] = pairs
         if dense or len(self.names) <= DENSE_LIMIT:
             sheets["precision"] = tables.precision_sheet(self)
         files = sheet_files(sheets, format, workers)

@@ -71,7 +71,7 @@ def test_standard_input_to_the_edge_list_on_standard_output(run, frame):
     piped = run("ipod - --quiet", stdin=Path("data.csv").read_bytes())
     run("ipod data.csv -o out")
     assert piped.stdout_bytes == Path("out/edges.csv").read_bytes()
-    assert piped.stdout.startswith("source,target,partial_correlation,residual_precision\n")
+    assert piped.stdout.startswith("source,target,partial_correlation,residual_precision,lower,upper,")
     assert piped.stderr == ""
 
 
@@ -173,3 +173,36 @@ def test_other_failures_exit_with_1_in_one_line(run, frame, monkeypatch, error, 
 def test_the_negative_flags_switch_things_off(run, frame):
     summary = json.loads(run("ipod data.csv --no-blend --no-standardize --print summary").stdout)
     assert (summary["blend_weight"], summary["options"]["standardize"]) == (None, False)
+
+
+def test_the_adjacency_matrix_holds_the_edges_and_sums_to_the_centralities(run, frame):
+    frame.assign(c=-frame["c"]).to_csv("data.csv", index=False)
+    printed = run("ipod data.csv -o out --print partial-correlation").stdout
+    matrix, edges = pd.read_csv(io.StringIO(printed), index_col=0), pd.read_csv("out/edges.csv")
+    assert matrix.equals(matrix.T.rename_axis("variable")) and np.count_nonzero(matrix) == 2 * len(edges)
+    assert all(matrix.loc[e.source, e.target] == e.partial_correlation for e in edges.itertuples())
+    variables = pd.read_csv("out/variables.csv")
+    np.testing.assert_allclose(variables["strength"], matrix.abs().sum())
+    np.testing.assert_allclose(variables["expected_influence"], matrix.sum())
+
+
+def test_pairs_go_to_standard_output_without_a_folder(run, frame):
+    pairs = pd.read_csv(io.StringIO(run("tilt data.csv --pairs c").stdout))
+    assert len(pairs) == 7 and set(pairs["source"][:2] + pairs["target"][:2]) == {"bc", "cd"}
+    assert "give --pairs" in run("ipod data.csv --print pairs", status=2).stderr
+
+
+def test_the_methods_paragraph_describes_this_run(run, frame):
+    command = "ipod data.csv --transform rank --covariates h --k 0 --fdr 0.01 --print summary"
+    summary = json.loads(run(command).stdout)
+    for fact in (
+        "7 variables from 120",
+        "by rank",
+        "regressed out h",
+        "fixed in advance",
+        "6 edges with q ≤ 0.01",
+    ):
+        assert fact in summary["methods"]
+    assert len(summary["references"]) == 4
+    plain = json.loads(run("tilt data.csv --plain --print summary").stdout)
+    assert "P-values" not in plain["methods"] and [work[:5] for work in plain["references"]] == ["Huang"]

@@ -129,7 +129,8 @@ def test_edges_are_signed_and_strongest_first(make_result):
 def test_variables_hold_degrees_weights_and_annotations(make_result):
     result = make_result(annotations={"mean": list("abcdef")})
     variables, sums = result.variables, result.to_dense().sum(axis=1)
-    assert list(variables)[5:] == ["lambda", "loading_1", "loading_2", "input_mean"]
+    centralities = "strength", "expected_influence"
+    assert list(variables)[5:] == ["lambda", "loading_1", "loading_2", "input_mean", *centralities]
     assert list(variables["degree"]) == [1, 2, 2, 2, 2, 1]
     assert_allclose(variables["min_variance_weight"], sums / sums.sum())
 

@@ -16,9 +16,10 @@ _ALSO = ("format", "dense", "graphml", "report", "groups", "batch", "group_by")
 _print_option = output_option(
     "--print",
     "printed",
-    type=click.Choice(["edges", "precision", "summary"]),
+    type=click.Choice(["edges", "pairs", "partial-correlation", "precision", "summary"]),
     metavar="WHAT",
-    help="Send edges or precision (as CSV), or summary (as JSON), to standard output.",
+    help="Send edges, pairs, the matrix partial-correlation or precision (as CSV), or summary (as JSON), "
+    "to standard output.",
 )
 
 
@@ -27,6 +28,7 @@ _print_option = output_option(
     examples=(
         "ipod-cli ipod returns.csv -o result/",
         "ipod-cli ipod prices.csv --transform log-return,winsorize --last 252 -o result/",
+        "ipod-cli ipod genes.csv --fdr 0.05 --pairs TP53 -o result/",
         "ipod-cli ipod days/*.csv --batch -o nightly/ --quiet",
         "cat counts.csv | ipod-cli ipod - --transform log-entropy --k 2 | head",
     ),
@@ -39,7 +41,8 @@ def ipod(**given: Any) -> None:
 
     Removes hidden factors, finds the direct links that remain by CLIME, refits them and blends the model
     with a shrinkage estimate. DATA has a row for each observation and a column for each variable; - is
-    standard input. With neither -o nor --print, the edge list goes to standard output.
+    standard input. With neither -o nor --print, the edge list goes to standard output, or the table
+    of --pairs.
     """
     _fit("ipod", **given)
 
@@ -76,12 +79,20 @@ def _fit(
     from ipod_cli.api.runner import Runner
     from ipod_cli.cli.batch import Batch, is_batch
     from ipod_cli.cli.display.closing import headline, show_closing_summary
-    from ipod_cli.results.export.tables import edges_sheet, precision_sheet
+    from ipod_cli.results.export.tables import (
+        edges_sheet,
+        pairs_sheet,
+        partial_correlation_sheet,
+        precision_sheet,
+    )
     from ipod_cli.results.store.model import MODEL
     from ipod_cli.results.store.summary import read_summary
 
     folder, terminal = output.folder, Terminal(output.quiet)
-    tables = [f"{name}.{output.format}" for name in ("edges", "variables", "factors", "precision")]
+    if printed == "pairs" and not options.pairs:
+        raise click.UsageError("--print pairs needs to know which: give --pairs PATTERNS.")
+    names = ["edges", "variables", "factors", "precision", *["pairs"] * bool(options.pairs)]
+    tables = [f"{name}.{output.format}" for name in names]
     runner = Runner(
         reading, running, output, inputs=sources, files=[*tables, MODEL], method=method, listener=terminal
     )
@@ -100,9 +111,13 @@ def _fit(
     with terminal, runner:
         result = runner.run(estimate, options, sources[0])
         summary = result.summary if folder is None else read_summary(folder)
-        match printed or ("edges" if folder is None else None):
+        match printed or (None if folder else "pairs" if options.pairs else "edges"):
             case "edges":
                 print_sheet(edges_sheet(result))
+            case "pairs" if sheet := pairs_sheet(result):
+                print_sheet(sheet)
+            case "partial-correlation":
+                print_sheet(partial_correlation_sheet(result))
             case "precision":
                 print_sheet(precision_sheet(result))
             case "summary":

@@ -49,7 +49,8 @@ def _factors(result: Result) -> Iterator[str]:
 def _edges(result: Result) -> Iterator[str]:
     network, names = result.network, result.names
     strongest = np.flatnonzero(np.isfinite(network.partial_correlation[:_SHOWN]))
-    yield f"{len(network):,}" + (", the strongest by partial correlation" if len(strongest) else "")
+    sure = f" ({(network.tests.q_value <= 0.05).sum():,} with q ≤ 0.05)" if network.tests and network else ""
+    yield f"{len(network):,}{sure}" + (", the strongest by partial correlation" if len(strongest) else "")
     for edge in strongest:
         pair = f"{names[network.source[edge]]} – {names[network.target[edge]]}"
         yield f"  {network.partial_correlation[edge]:+.2f}  {pair}"

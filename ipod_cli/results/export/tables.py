@@ -3,6 +3,7 @@
 import numpy as np
 
 from ipod_cli.arrays import Floats
+from ipod_cli.estimators.fit import PairTests
 from ipod_cli.linalg.precision import TILE
 from ipod_cli.results.export.sheet import Columns, Sheet
 from ipod_cli.results.network import NamedFit
@@ -15,6 +16,14 @@ def precision_sheet(fit: NamedFit) -> Sheet:
     return Sheet(["variable", *fit.names], len(fit.names), rows, stride=TILE)
 
 
+def partial_correlation_sheet(fit: NamedFit) -> Sheet:
+    """The weighted adjacency matrix. Its diagonal is 0, which graph libraries read as no loop."""
+    matrix = fit.network.matrix(fit.network.partial_correlation)
+    return Sheet(
+        ["variable", *fit.names], len(fit.names), lambda rows: [fit.names[rows], matrix[rows].toarray()]
+    )
+
+
 def edges_sheet(fit: NamedFit) -> Sheet:
     names, network = np.array(fit.names, dtype=object), fit.network
     columns: dict[str, Columns] = {
@@ -25,7 +34,25 @@ def edges_sheet(fit: NamedFit) -> Sheet:
     }
     if network.stability is not None:
         columns["stability"] = network.stability
-    return Sheet.of(columns)
+    return Sheet.of(columns | (_test_columns(network.tests) if network.tests else {}))
+
+
+def pairs_sheet(fit: NamedFit) -> Sheet | None:
+    """Surest first. A linked pair has its edge's values, and any other the estimate that was tested."""
+    if (tests := fit.pair_tests) is None:
+        return None
+    names, tests = np.array(fit.names, dtype=object), tests[np.lexsort((tests.p_value, tests.q_value))]
+    columns: dict[str, Columns] = {
+        "source": names[tests.source],
+        "target": names[tests.target],
+        "partial_correlation": tests.estimate,
+        "residual_precision": fit.residual_precision[tests.source, tests.target],
+    }
+    return Sheet.of(columns | _test_columns(tests))
+
+
+def _test_columns(tests: PairTests) -> dict[str, Columns]:
+    return {"lower": tests.lower, "upper": tests.upper, "p_value": tests.p_value, "q_value": tests.q_value}
 
 
 def variables_sheet(fit: NamedFit) -> Sheet:
@@ -40,11 +67,15 @@ def variables_sheet(fit: NamedFit) -> Sheet:
     if fit.lambdas is not None:
         columns["lambda"] = fit.lambdas
     columns |= loading_columns(fit.loadings)
+    centralities: dict[str, Columns] = {
+        "strength": fit.network.totals(abs(fit.network.partial_correlation)),
+        "expected_influence": fit.network.totals(fit.network.partial_correlation),
+    }
     for title, texts in fit.annotations.items():
-        while title in columns:
+        while title in columns or title in centralities:
             title = f"input_{title}"
         columns[title] = texts
-    return Sheet.of(columns)
+    return Sheet.of(columns | centralities)
 
 
 def loading_columns(loadings: Floats) -> dict[str, Columns]:

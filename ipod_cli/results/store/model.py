@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.errors import InputError
+from ipod_cli.estimators.fit import PairTests
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import NamedFit
 
 MODEL = "model.npz"
 
 _ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas", "stopped")
+_TESTS = ("tests", "pair_tests")
+_TEST_PARTS = tuple(part.name for part in fields(PairTests))
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
@@ -29,6 +33,8 @@ def write_model(fit: NamedFit, path: Path) -> None:
     }
     for name, matrix in matrices.items():
         arrays |= {f"{name}_{part}": getattr(matrix, part, None) for part in _SPARSE_PARTS}
+    for name in _TESTS:
+        arrays |= {f"{name}_{part}": getattr(getattr(fit, name), part, None) for part in _TEST_PARTS}
     labels: dict[str, Any] = {
         "names": fit.names,
         "row_label_name": fit.row_label_name,
@@ -66,7 +72,11 @@ def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:
         matrix.check_format()  # scipy trusts the indices from here on.
         return matrix
 
+    def tests(name: str) -> PairTests:
+        return PairTests(*(arrays[f"{name}_{part}"] for part in _TEST_PARTS))
+
     return {
+        **{name: tests(name) for name in _TESTS if f"{name}_source" in arrays},
         **{name: arrays.get(name) for name in (*_ARRAYS, "row_labels")},
         **json.loads(arrays["labels"].tobytes()),
         "precision": Precision(sparse("sparse"), arrays["basis"], arrays["weights"]),

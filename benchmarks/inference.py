@@ -1,0 +1,171 @@
+"""Check the intervals, p-values and false discovery rates, and print the tables of docs/inference.md.
+
+python -m benchmarks.inference                   # every section
+python -m benchmarks.inference calibration --seeds 10
+
+The peers need `Rscript` on the PATH, with the packages SILGGM and DiffNetFDR.
+"""
+
+import subprocess
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import ipod_cli
+from benchmarks import cases, datasets
+from benchmarks.markdown import print_table
+from benchmarks.peers import has_r_package
+from benchmarks.sections import Bench, run_sections
+from ipod_cli.arrays import Floats, Mask
+from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.estimators.ipod import fit_ipod
+from ipod_cli.evaluation.graphs import GRAPHS
+from ipod_cli.evaluation.scenarios import Simulation, draw
+from ipod_cli.options.estimation import IpodOptions
+
+RATE = 0.05
+ROWS = {
+    "Gaussian": {},
+    "t(4)": {"tail_df": 4},
+    "AR(1), 0.5": {"autocorrelation": 0.5},
+    "Likert, 5 points": {},
+    "10% gaps": {},
+}
+LINKED_GRAPHS = [name for name in GRAPHS if name != "independent"]
+
+Table = Iterator[Sequence[object]]
+
+
+def _observed(kind: str, values: Floats, scale: Floats) -> Floats:
+    if kind.startswith("Likert"):
+        return np.digitize(values / scale, [-1.2, -0.4, 0.4, 1.2]).astype(float)
+    return cases.with_gaps(values, 0.1) if kind.endswith("gaps") else values
+
+
+def _partial_correlations(precision: Floats) -> Floats:
+    """Of the pairs above the diagonal."""
+    roots = np.sqrt(precision.diagonal())
+    return (-precision / np.outer(roots, roots))[np.triu_indices(len(roots), 1)]
+
+
+def _true_values(kind: str, graph: str, truth: Fit, seed: int) -> Floats:
+    """Coarse answers have partial correlations of their own, found here from a great many rows."""
+    if not kind.startswith("Likert"):
+        return _partial_correlations(truth.residual_precision.toarray())
+    many, p = draw(graph, 50_000, len(truth.mean), truth.k, seed), len(truth.mean)
+    joint = np.column_stack([_observed(kind, many.values, truth.scale), many.truth.scores])
+    return _partial_correlations(np.linalg.inv(np.cov(joint.T))[:p, :p])
+
+
+def _is_linked(fit: Fit) -> Mask:
+    return _partial_correlations(fit.residual_precision.toarray()) != 0
+
+
+def _rate_and_power(found: Mask, real: Mask) -> tuple[float, float]:
+    return (found & ~real).sum() / max(found.sum(), 1), found[real].mean() if real.any() else np.nan
+
+
+def _means(figures: Sequence[Sequence[float]]) -> list[str]:
+    return [f"{mean:.3f}" for mean in np.nanmean(figures, axis=0)]
+
+
+def calibration(bench: Bench) -> None:
+    def figures(graph: str, kind: str, n: int, p: int, k: int, seed: int) -> tuple[float, ...]:
+        drawn = draw(graph, n, p, k, seed, **ROWS[kind])
+        observations = Observations(_observed(kind, drawn.values, drawn.truth.scale))
+        fit = fit_ipod(observations, IpodOptions(fdr=RATE, blend=False), bench.workers, np.ones(p, bool))
+        tests, real, true = (
+            fit.pair_tests,
+            _is_linked(drawn.truth),
+            _true_values(kind, graph, drawn.truth, seed),
+        )
+        covered, chance = (tests.lower <= true) & (true <= tests.upper), tests.p_value[~real]
+        sizes = 100 * np.mean(chance < 0.05), 100 * np.mean(chance < 0.001)
+        return *sizes, covered[real].mean() if real.any() else np.nan, *_rate_and_power(_is_linked(fit), real)
+
+    def rows() -> Table:
+        everything = []
+        for kind, k in product(ROWS, (0, 3)):
+            runs = product(((200, 150), (500, 100)), GRAPHS, range(bench.seeds or 2))
+            measured = [figures(graph, kind, *size, k, seed) for size, graph, seed in runs]
+            everything += measured
+            yield kind, k, *_means(measured)
+        yield "All", "", *_means(everything)
+
+    header = ["Rows", "K", "p < 0.05, %", "p < 0.001, %", "Coverage", "False discovery rate", "Power"]
+    print_table("Edges at (n, p) = (200, 150) and (500, 100)", header, rows())
+
+
+def _run_r(method: str, samples: Sequence[Floats]) -> tuple[float, list[Mask]]:
+    """A peer's seconds, and its discoveries in each sample."""
+    (n, p), script = samples[0].shape, Path(__file__).with_suffix(".R")
+    with tempfile.TemporaryDirectory() as folder:
+        np.array([values.T for values in samples]).tofile(file := Path(folder, "samples"))
+        command = ["Rscript", *map(str, [script, method, file, n, p, len(samples), RATE])]
+        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        found = np.fromfile(file).reshape(-1, p, p) != 0
+    return float(printed.split()[-1]), [each[np.triu_indices(p, 1)] for each in found]
+
+
+def power(bench: Bench) -> None:
+    def scored(found: Sequence[Mask], draws: Sequence[Simulation]) -> list[str]:
+        return _means([_rate_and_power(a, _is_linked(b.truth)) for a, b in zip(found, draws, strict=True)])
+
+    def rows() -> Table:
+        for n, p in (200, 300), (100, 200):
+            draws = bench.draws(LINKED_GRAPHS, 3, n=n, p=p)
+            ours = [_is_linked(bench.ipod(each.values, fdr=RATE)) for each in draws]
+            yield f"{n}, {p}", "`--fdr 0.05`", *scored(ours, draws)
+            for method in ("GFC_SL", "D-S_NW_SL") * has_r_package("SILGGM"):
+                yield "", f"SILGGM, `{method}`", *scored(_run_r(method, [d.values for d in draws])[1], draws)
+
+    print_table("Edges without factors", ["n, p", "Method", "False discovery rate", "Power"], rows())
+
+
+def shuffled_columns(bench: Bench) -> None:
+    """Real margins, with their spikes and ties, and no link at all."""
+
+    def rows() -> Table:
+        for name in "bfi", "breast_tumours", "khan", "webkb_counts":
+            values = datasets.read(f"{name}.csv").select_dtypes("number").to_numpy(float)[:, :200]
+            figures, paired = [], np.ones(values.shape[1], bool)
+            for seed in range(bench.seeds or 20):
+                shuffled = Observations(np.random.default_rng(seed).permuted(values, axis=0))
+                tests = fit_ipod(shuffled, IpodOptions(k=0, blend=False), bench.workers, paired).pair_tests
+                sizes = 100 * np.mean(tests.p_value < 0.05), 100 * np.mean(tests.p_value < 0.001)
+                figures.append((*sizes, tests.q_value.min() <= RATE))
+            yield name, *_means(figures)
+
+    if datasets.available():
+        print_table("Shuffled columns", ["Data", "p < 0.05, %", "p < 0.001, %", "Any discovery"], rows())
+
+
+def cost(bench: Bench) -> None:
+    def timed(values: Floats, **options: object) -> tuple[float, float]:
+        """The seconds of a whole run, and of its tests."""
+        start = time.perf_counter()
+        seconds = ipod_cli.ipod(values, jobs=1, **options).summary["seconds"]
+        return time.perf_counter() - start, seconds["testing edges"]
+
+    def rows() -> Table:
+        timed(draw("random", 100, 50, 1).values)  # Loads the kernels.
+        for n, p, k in (500, 100, 3), (200, 2000, 0), (500, 2000, 3), (20_000, 500, 3), (300, 10_000, 3):
+            whole, tests = timed(draw("random", n, p, k).values)
+            yield f"{n:,}, {p:,}, {k}", f"{whole:.2f}", f"{tests / (whole - tests):.0%}"
+
+    print_table("What the tests add to a default run", ["n, p, K", "Seconds", "Added"], rows())
+    if has_r_package("SILGGM"):
+        values = draw("random", 200, 2000).values
+        ours, theirs = timed(values, fdr=RATE)[0], _run_r("GFC_SL", [values])[0]
+        row = f"{ours:.2f}", f"{theirs:.0f}", f"{theirs / ours:.0f}"
+        print_table("Seconds at n = 200, p = 2,000", ["`--fdr 0.05`", "SILGGM, `GFC_SL`", "Ratio"], [row])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ipod_cli.DataWarning)
+    run_sections(__doc__, [calibration, power, shuffled_columns, cost])
