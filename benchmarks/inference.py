@@ -10,19 +10,21 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import ipod_cli
-from benchmarks import cases, datasets
+from benchmarks import cases, datasets, groups
 from benchmarks.markdown import print_table
 from benchmarks.peers import has_r_package
 from benchmarks.sections import Bench, run_sections
 from ipod_cli.arrays import Floats, Mask
-from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.estimators.differences.pooling import Pool
+from ipod_cli.estimators.differences.tests import find_differences
+from ipod_cli.estimators.fit import Differences, Fit, Observations
 from ipod_cli.estimators.ipod import fit_ipod
 from ipod_cli.evaluation.graphs import GRAPHS
 from ipod_cli.evaluation.scenarios import Simulation, draw
@@ -145,6 +147,85 @@ def shuffled_columns(bench: Bench) -> None:
         print_table("Shuffled columns", ["Data", "p < 0.05, %", "p < 0.001, %", "Any discovery"], rows())
 
 
+def _compared(bench: Bench, values: Sequence[Floats], k: int | None = None) -> Differences:
+    pool = Pool.of([*map(Observations, values)], IpodOptions(k=k), bench.workers)
+    return find_differences(pool, None, bench.workers)
+
+
+def _scored(differences: Differences, differs: Mask) -> tuple[float, float]:
+    found, upper = np.zeros_like(differs), np.triu_indices(len(differs), 1)
+    found[differences.source, differences.target] = differences.q_value <= RATE
+    return _rate_and_power(found[upper], differs[upper])
+
+
+def differences(bench: Bench) -> None:
+    def drawn(k: int, kind: str, seeds: int) -> list[groups.Groups]:
+        runs = product(LINKED_GRAPHS, range(bench.seeds or seeds))
+        return [groups.with_edges_removed(graph, 200, 100, k, seed, **ROWS[kind]) for graph, seed in runs]
+
+    def rows() -> Table:
+        for kind, k in product(ROWS, (0, 3)):
+            samples, figures = drawn(k, kind, 2), []
+            for each in samples:
+                scale = np.vstack(each.values).std(axis=0)
+                values = np.split(_observed(kind, np.vstack(each.values), scale), 2)
+                figures.append(_scored(_compared(bench, values), each.differs))
+            yield kind, k, "`diff`", *_means(figures)
+            if kind == "Gaussian" and has_r_package("DiffNetFDR"):
+                found = _run_r("pcor", [np.vstack(each.values) for each in samples])[1]
+                real = [each.differs[np.triu_indices(100, 1)] for each in samples]
+                yield "", "", "DiffNetFDR", *_means([*map(_rate_and_power, found, real)])
+
+    header = ["Rows", "K", "Method", "False discovery rate", "Power"]
+    print_table("15% of the edges removed, at n = 200 a group and p = 100", header, rows())
+
+
+def _false_alarms(runs: Iterable[Differences]) -> list[str]:
+    return _means([((each.q_value <= RATE).any(), each.overall_p_value < RATE) for each in runs])
+
+
+def alike_groups(bench: Bench) -> None:
+    def rows() -> Table:
+        for what in "means", "scales", "loadings":
+            runs = product(GRAPHS, range(bench.seeds or 6))
+            samples = (groups.alike_but_for(what, graph, (200, 120), 100, 3, seed) for graph, seed in runs)
+            yield what, *_false_alarms(_compared(bench, values) for values in samples)
+
+    print_table("One network", ["The groups differ in", "Any discovery", "Overall p < 0.05"], rows())
+
+
+def shuffled_labels(bench: Bench) -> None:
+    """The shuffles keep the K of the true labels, which saves most of their time."""
+
+    def split(values: Floats, labels: np.ndarray) -> list[Floats]:
+        return [values[labels == label] for label in np.unique(labels)]
+
+    def rows() -> Table:
+        for name, values, labels in groups.labelled_data():
+            pool = Pool.of([*map(Observations, split(values, labels))], IpodOptions(), bench.workers)
+            true = find_differences(pool, None, bench.workers)
+            dealt = (np.random.default_rng(seed).permutation(labels) for seed in range(bench.seeds or 200))
+            alarms = _false_alarms(_compared(bench, split(values, each), pool.k) for each in dealt)
+            yield name, *alarms, (true.q_value <= RATE).sum(), f"{true.overall_p_value:.3f}"
+
+    if datasets.available():
+        header = ["Data", "Any discovery", "Overall p < 0.05", "True labels: discoveries", "Overall p"]
+        print_table("Shuffled labels", header, rows())
+
+
+def diff_cost(bench: Bench) -> None:
+    ipod_cli.diff(*np.split(draw("random", 100, 50, 1).values, 2))  # Loads the kernels.
+    halves = np.split(draw("random", 400, 20_000, 3).values, 2)
+    times = [time.process_time()]
+    for values in halves:
+        ipod_cli.ipod(values, jobs=1)
+    times.append(time.process_time())
+    ipod_cli.diff(*halves, jobs=1)
+    fits, whole = np.diff([*times, time.process_time()])
+    row = f"{fits:.1f}", f"{whole:.1f}", f"{whole / fits:.2f}"
+    print_table("Seconds at p = 20,000, n = 200 a group", ["Two fits", "`diff`", "Ratio"], [row])
+
+
 def cost(bench: Bench) -> None:
     def timed(values: Floats, **options: object) -> tuple[float, float]:
         """The seconds of a whole run, and of its tests."""
@@ -168,4 +249,7 @@ def cost(bench: Bench) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ipod_cli.DataWarning)
-    run_sections(__doc__, [calibration, power, shuffled_columns, cost])
+    run_sections(
+        __doc__,
+        [calibration, power, shuffled_columns, cost, differences, alike_groups, shuffled_labels, diff_cost],
+    )

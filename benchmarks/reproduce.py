@@ -111,6 +111,19 @@ def webkb(bench: Bench) -> None:
     print_table("Counts", header, counts)
     print_table("Factors", ["Pages", "Factor", "Leading terms", "Opposed terms"], factors)
     print_table("Strongest edges", ["Pages", "`--plain`", "Default"], links)
+    _students_against_faculty({name: groups[name][0] for name in ("Student", "Faculty")}, settings)
+
+
+def _students_against_faculty(groups: dict[str, pd.DataFrame], settings: dict[str, object]) -> None:
+    result = ipod_cli.diff(groups, **settings)
+    rows = [
+        (f"{source}–{target}", f"{student:.2f}", f"{faculty:.2f}", f"{q_value:.2g}")
+        for source, target, student, faculty, _, q_value in result.differences[:6].to_numpy()
+    ]
+    title = (
+        f"Students against faculty: p = {result.p_value:.2g}, {result.summary['discoveries']} with q ≤ 0.05"
+    )
+    print_table(title, ["Pair", *groups, "q"], rows)
 
 
 def _strongest(edges: pd.DataFrame) -> str:

@@ -9,10 +9,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ipod_cli.api.functions import DataWarning, compare, estimate_k, ipod, simulate, tilt
+    from ipod_cli.api.functions import DataWarning, compare, diff, estimate_k, ipod, simulate, tilt
     from ipod_cli.api.scikit_learn import IpodCovariance, TiltCovariance
     from ipod_cli.errors import InputError, IpodError
     from ipod_cli.linalg.precision import Precision
+    from ipod_cli.results.differences import DiffResult
     from ipod_cli.results.export.graphml import write_graphml
     from ipod_cli.results.factor_result import FactorResult
     from ipod_cli.results.report.pages import write_comparison_report, write_factor_report, write_fit_report
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DataWarning",
+    "DiffResult",
     "FactorResult",
     "InputError",
     "IpodCovariance",
@@ -30,6 +32,7 @@ __all__ = [
     "Result",
     "TiltCovariance",
     "compare",
+    "diff",
     "estimate_k",
     "ipod",
     "load",
@@ -43,10 +46,11 @@ __all__ = [
 
 # Each name is imported on first use, so that the program's `--help` doesn't wait for numpy.
 _EXPORTS = {
-    "api.functions": ("DataWarning", "compare", "estimate_k", "ipod", "simulate", "tilt"),
+    "api.functions": ("DataWarning", "compare", "diff", "estimate_k", "ipod", "simulate", "tilt"),
     "errors": ("InputError", "IpodError"),
     "api.scikit_learn": ("IpodCovariance", "TiltCovariance"),
     "linalg.precision": ("Precision",),
+    "results.differences": ("DiffResult",),
     "results.factor_result": ("FactorResult",),
     "results.export.graphml": ("write_graphml",),
     "results.report.pages": ("write_comparison_report", "write_factor_report", "write_fit_report"),

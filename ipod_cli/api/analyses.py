@@ -36,7 +36,7 @@ def estimate(
     """Run the estimator that `options` belong to. `reading` is only recorded."""
     # Each estimator brings its own kernels, which the other's users should not wait for.
     with naming_errors(prepared):
-        paired = _paired(prepared.names, options.pairs) if options.pairs else None
+        paired = paired_variables(prepared.names, options.pairs)
         if isinstance(options, IpodOptions):
             from ipod_cli.estimators.ipod import fit_ipod
 
@@ -49,7 +49,10 @@ def estimate(
     return replace(result, provenance={**result.provenance, **describe_fit(result.summary)})
 
 
-def _paired(names: list[str], patterns: tuple[str, ...]) -> Mask:
+def paired_variables(names: list[str], patterns: tuple[str, ...]) -> Mask | None:
+    """Those that --pairs names, if it is given."""
+    if not patterns:
+        return None
     paired = matching(names, patterns, "--pairs")
     count = comb(len(names), 2) - comb(int((~paired).sum()), 2)
     if count > MOST_PAIRS:

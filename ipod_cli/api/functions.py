@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ipod_cli.api import analyses
 from ipod_cli.api.runner import Analysis, Outcome, Runner
+from ipod_cli.data.notes import Note
 from ipod_cli.data.reading import Source
 from ipod_cli.options.comparison import CompareOptions, SimulateOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.declaration import OptionSet, keyword, offered
-from ipod_cli.options.estimation import FactorOptions, IpodOptions, TiltOptions
+from ipod_cli.options.estimation import NOT_FOR_DIFF, FactorOptions, IpodOptions, TiltOptions
 from ipod_cli.options.running import RunOptions
+from ipod_cli.results.differences import DiffResult
 from ipod_cli.results.factor_result import FactorResult
 from ipod_cli.results.references import Reference
 from ipod_cli.results.result import Result
@@ -72,6 +74,25 @@ def estimate_k(data: Source, **options: Any) -> FactorResult:
     return _run(analyses.estimate_k, FactorOptions.of(options), data, options)
 
 
+@accepts(IpodOptions, InputOptions, RunOptions, without=NOT_FOR_DIFF)
+def diff(*data: "Source | Mapping[Any, Source]", group_by: str | None = None, **options: Any) -> DiffResult:
+    """Test how the networks of two or more groups differ.
+
+    `data` is one input with `group_by`, one input for each group, or a mapping from names to inputs.
+    """
+    from ipod_cli.api.differences import named_inputs, run_diff
+
+    if len(data) == 1 and isinstance(data[0], Mapping):
+        sources = {str(name): source for name, source in data[0].items()}
+    else:
+        sources = named_inputs(cast(Sequence[Source], data))
+    reading = InputOptions.of({**options, "group_by": group_by and str(group_by)})
+    with Runner(reading, RunOptions.of(options)) as runner:
+        result = run_diff(runner, sources, IpodOptions.of(options))
+    _warn(result.notes, stacklevel=4)
+    return result
+
+
 @accepts(CompareOptions, InputOptions, RunOptions)
 def compare(
     data: Source,
@@ -106,7 +127,11 @@ def _run(
     """Warnings among the outcome's notes become Python's."""
     with Runner(InputOptions.of(keywords), RunOptions.of(keywords)) as runner:
         outcome = runner.run(analyse, settings, data)
-    for note in outcome.notes:
-        if note.warning:
-            warnings.warn(note.message, DataWarning, stacklevel=4)
+    _warn(outcome.notes, stacklevel=5)
     return outcome
+
+
+def _warn(notes: Sequence[Note], stacklevel: int) -> None:
+    for note in notes:
+        if note.warning:
+            warnings.warn(note.message, DataWarning, stacklevel=stacklevel)

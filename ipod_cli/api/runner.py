@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
 from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation import learning
+from ipod_cli.data.preparation.covariates import gather_groups
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.data.reading import Source, read_groups, read_table
 from ipod_cli.data.table.labelled import Table
+from ipod_cli.data.table.reshaping import split_groups
 from ipod_cli.errors import InputError
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
@@ -107,18 +109,31 @@ class Runner:
         with self.workers.stage("reading"):
             return read_table(source, self.reading, self.workers)
 
+    def read_groups(self, source: Source) -> dict[str, Table]:
+        """The rows of each group of --group-by."""
+        assert self.reading.group_by is not None
+        table, column = gather_groups(self.read(source), self.reading.group_by, self.reading)
+        groups = split_groups(table, column)
+        return {
+            name: replace(rows, source=f"{rows.source} ({column} {name})") for name, rows in groups.items()
+        }
+
     def start(
-        self, read: Callable[[], Table], folder: OutputFolder | None, relearn: bool = False
+        self,
+        read: Callable[[], Table],
+        folder: OutputFolder | None,
+        relearn: bool = False,
+        among: list[str] | None = None,
     ) -> Prepared:
         """Read and prepare an input, and raise now whatever would stop its outcome from being written.
 
-        The input as read is let go, unless the analysis will `relearn` from it.
+        The input as read is let go, unless the analysis will `relearn` from it. `among` replaces --top.
         """
         if folder is not None:
             folder.require_free(self.files, self._method)
         table = read()
         with self.workers.stage("preparing"):
-            prepared = learning.prepare(table, self.reading, self.workers)
+            prepared = learning.prepare(table, self.reading, self.workers, among)
         if self._listener:
             self._listener.show_input(prepared)
         self._announce(prepared.notes, prepared.source)

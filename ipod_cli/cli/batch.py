@@ -1,36 +1,26 @@
 """Run an analysis on several inputs or groups. One that fails doesn't stop the rest."""
 
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import PurePath
 from typing import Any, Generic
 
 import click
 
 from ipod_cli.api.runner import Analysis, Outcome, Runner
-from ipod_cli.cli.display.terminal import UNPRINTABLE, Terminal
+from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.data.notes import first_few
-from ipod_cli.data.preparation.covariates import gather_groups
 from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.preparation.sharing import Offer, Shared, batch_variables
 from ipod_cli.data.table.labelled import Table
-from ipod_cli.data.table.reshaping import split_groups
-from ipod_cli.errors import InputError, exit_status, explain
+from ipod_cli.errors import exit_status, explain
 from ipod_cli.options.data import InputOptions
+from ipod_cli.results.store.subfolders import named_after_files, named_after_groups
 from ipod_cli.runtime.workers import Workers
 
 # A cluster gets many inputs at once, within what the client can hold. Local threads share one at a time.
 _WAVE_INPUTS = 64
 _WAVE_BYTES = 1 << 30
-
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
-# Separators, what file systems refuse or terminals obey, and dots that would hide a folder or leave one.
-_UNSAFE = re.compile(rf'[/\\<>:"|?*]|{UNPRINTABLE.pattern}|^\.+|^$')
-_LONGEST_BYTES = 200
 
 
 def is_batch(runner: Runner, sources: Sequence[str]) -> bool:
@@ -53,9 +43,9 @@ class Batch(Generic[Outcome]):
         runner, named = self._runner, named_after_files(sources)
         wave: dict[str, Prepared] = {}
         with self._terminal, runner, runner.open_folder():
-            for name, read in self._members(named):
+            for name, read, among in self._members(named):
                 with self._recording_failure(name), runner.open_folder(name) as folder:
-                    wave[name] = runner.start(read, folder)
+                    wave[name] = runner.start(read, folder, among=among)
                 if self._is_full(wave):
                     yield from self._analyse(wave)
                     wave = {}
@@ -70,22 +60,31 @@ class Batch(Generic[Outcome]):
         self._terminal.error(f"{tally}; these failed: {first_few(list(self._statuses), 20)}")
         raise click.exceptions.Exit(min(self._statuses.values()))
 
-    def _members(self, sources: Mapping[str, str]) -> Iterator[tuple[str, Callable[[], Table]]]:
-        reading = self._runner.reading
+    def _members(
+        self, sources: Mapping[str, str]
+    ) -> Iterator[tuple[str, Callable[[], Table], list[str] | None]]:
+        """Each one's name, how to read it, and the variables that it shares with others."""
         for name, source in sources.items():
-            if reading.group_by is None:
-                yield name, partial(self._runner.read, source)
+            if self._runner.reading.group_by is None:
+                yield name, partial(self._runner.read, source), None
                 continue
             groups: dict[str, Table] = {}
             subfolders: dict[str, str] = {}
             with self._recording_failure(name):
-                table, column = gather_groups(self._runner.read(source), reading.group_by, reading)
-                groups = split_groups(table, column)
+                groups = self._runner.read_groups(source)
                 subfolders = named_after_groups(groups)
+            shared = self._shared(groups.values())
             parent = f"{name}/" if len(sources) > 1 or self._runner.output.batch else ""
             for subfolder, group in subfolders.items():
-                table = groups.pop(group)
-                yield parent + subfolder, partial(replace, table, source=f"{table.source} ({column} {group})")
+                yield parent + subfolder, partial(groups.pop(group).noted, *shared.notes), shared.names
+
+    def _shared(self, groups: Iterable[Table]) -> Shared:
+        runner, offers = self._runner, []
+        with runner.workers.stage("preparing"):
+            for table in groups:
+                with suppress(Exception):  # It fails again in its turn, and is recorded then.
+                    offers.append(Offer.of(table, runner.reading, runner.workers))
+        return batch_variables(offers, runner.reading.top) if len(offers) > 1 else Shared(None)
 
     def _is_full(self, wave: Mapping[str, Prepared]) -> bool:
         held = sum(prepared.observations.values.nbytes for prepared in wave.values())
@@ -126,42 +125,3 @@ def _attempt(
         return analyse(prepared, reading, settings, workers)
     except Exception as error:
         return error
-
-
-def named_after_files(sources: Iterable[str]) -> dict[str, str]:
-    """Each subfolder's name, with the input that goes there."""
-    return _assign(sources, _stem)
-
-
-def named_after_groups(groups: Iterable[str]) -> dict[str, str]:
-    return _assign(groups, str)
-
-
-def _stem(source: str) -> str:
-    path = PurePath("stdin" if source == "-" else source)
-    return PurePath(path.stem).stem if path.suffix.lower() in _COMPRESSED else path.stem
-
-
-def _assign(members: Iterable[str], title: Callable[[str], str]) -> dict[str, str]:
-    titles = [(member, title(member)) for member in members]
-    uses = Counter(_folded(_safe(text, "_")) for _, text in titles)
-    assigned: dict[str, tuple[str, str]] = {}
-    for member, text in titles:
-        name = _safe(text, "_")
-        if uses[_folded(name)] > 1:  # Such as <5 and >5.
-            name = _safe(text, lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()) or "_")
-        if (key := _folded(name)) in assigned:
-            raise InputError(
-                f"{assigned[key][1]!r} and {member!r} would share the subfolder {name}: rename one"
-            )
-        assigned[key] = name, member
-    return dict(assigned.values())
-
-
-def _safe(text: str, replacement: str | Callable[[re.Match[str]], str]) -> str:
-    return _UNSAFE.sub(replacement, text).encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore")
-
-
-def _folded(name: str) -> str:
-    """As macOS and Windows compare names."""
-    return unicodedata.normalize("NFC", name).casefold()

@@ -1,7 +1,11 @@
 """The record of what was dropped, filled or reinterpreted."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+# Control characters, and those that reorder or break a line.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the estimators take and return."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from scipy.sparse import csr_array
@@ -55,6 +55,24 @@ class PairTests:
         """The places of pairs that it holds, when it is in the order of the ends."""
         width = self.target.max(initial=0) + 1
         return (self.source * width + self.target).searchsorted(source * width + target)
+
+
+@dataclass(frozen=True, eq=False)
+class Differences:
+    """Some pairs, surest first: the pool's edges, any others that may differ, and those asked for."""
+
+    source: Indices
+    target: Indices
+    partial_correlations: Floats
+    """Pairs × groups."""
+    p_value: Floats
+    q_value: Floats
+    overall_p_value: float
+    """For any difference at all."""
+
+    def __getitem__(self, which: Indices) -> "Differences":
+        columns = {name: values for name, values in vars(self).items() if name != "overall_p_value"}
+        return replace(self, **{name: values[which] for name, values in columns.items()})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -204,10 +204,10 @@ class Problem:
             positive_definite=True,
             scores=None if self.source is None else _scores(model, self.completed(), mean, self.workers),
             eigenvalues=self.eigenvalues,
-            details=self._details(),
+            details=self.details(),
         )
 
-    def _details(self) -> Details:
+    def details(self) -> Details:
         details: Details = {"effective_rows": self.rows.n}
         if self.source and (weighting := self.source.weighting):
             details |= {

@@ -49,7 +49,7 @@ class InputOptions(Seeded):
 
     group_by: str | None = option(
         None,
-        "One result for each value of this column, or of a file's, in a subfolder.",
+        "Split the rows by this column, or by a file's. Each group gets a subfolder, and diff compares them.",
         "COLUMN|FILE",
         section="Output",
         on_request=True,

@@ -10,6 +10,9 @@ Criterion: TypeAlias = Literal["fit", "ratio", "growth", "ic1", "ic2", "ic3", "o
 Tuning: TypeAlias = Literal["nodewise", "bic", "cv"]
 Tilting: TypeAlias = Literal["single", "double", "separate"]
 
+NOT_FOR_DIFF = ("plain", "lam", "tune", "gamma", "covariance")
+"""`diff` needs rows, and the default estimator."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class SampleOptions(Seeded):

@@ -33,6 +33,29 @@ def describe_fit(summary: Summary) -> dict[str, Any]:
     )
 
 
+def describe_differences(summary: Summary) -> dict[str, Any]:
+    """The same for `diff`."""
+    groups = ", ".join(f"{name} (n = {group['n']:,})" for name, group in summary["groups"].items())
+    return _with_references(
+        f"We compared the partial correlations of {summary['p']:,} variables between the groups {groups} "
+        f"with ipod-cli {summary['version']}.",
+        *_preparation(summary),
+        _factors(summary),
+        "Each group had its own means, scales and loadings. Each variable's neighbours were found in the "
+        "pooled groups by IPOD (Tang, Fan and Kong 2020).",
+        "Each pair was tested given the factors and its ends' neighbours, with a variance taken from the "
+        f"observations' influences. Q-values count all {_all_pairs(summary)}, weighted by their pooled "
+        f"evidence {_WEIGHTED_RULE}, and {summary['discoveries']:,} had q ≤ "
+        f"{summary['false_discovery_rate']:g}.",
+        "The test of any difference joined the least q-value to a permutation test of the pooled edges' "
+        f"summed statistics by Bonferroni's rule, and gave p = {summary['p_value']:.2g}.",
+    )
+
+
+def _all_pairs(summary: Summary) -> str:
+    return counted(summary["p"] * (summary["p"] - 1) // 2, "pair")
+
+
 def _with_references(*sentences: str) -> dict[str, Any]:
     paragraph = " ".join(sentences)
     return {
@@ -61,7 +84,7 @@ def _preparation(summary: Summary) -> Iterator[str]:
 def _factors(summary: Summary) -> str:
     options = summary["options"]
     criterion = options["criterion"] or ("ratio" if options.get("plain") else "fit")
-    reason = f"chosen by {CRITERIA[criterion]}" if options["k"] is None else "fixed in advance"
+    reason = f"chosen by {CRITERIA[criterion]}" if options["k"] is None else "fixed before this fit"
     return f"The model had {counted(summary['k'], 'hidden factor')}, a number {reason}."
 
 
@@ -84,7 +107,7 @@ def _edges(summary: Summary) -> Iterator[str]:
     yield (
         "P-values and 95% intervals are for each pair's partial correlation given the factors and its "
         "ends' neighbours, and are not adjusted for selection. Q-values count all "
-        f"{counted(summary['p'] * (summary['p'] - 1) // 2, 'pair')}, weighted by their place in the graph "
+        f"{_all_pairs(summary)}, weighted by their place in the graph "
         f"{_WEIGHTED_RULE}."
     )
     if options["stability"]:

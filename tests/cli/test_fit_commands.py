@@ -199,7 +199,7 @@ def test_the_methods_paragraph_describes_this_run(run, frame):
         "7 variables from 120",
         "by rank",
         "regressed out h",
-        "fixed in advance",
+        "fixed before",
         "6 edges with q ≤ 0.01",
     ):
         assert fact in summary["methods"]

@@ -19,7 +19,7 @@ def test_help_imports_no_heavy_library(command):
     assert "Example" in outcome.stdout
 
 
-@pytest.mark.parametrize("name", ["ipod", "tilt", "estimate-k", "completion"])
+@pytest.mark.parametrize("name", ["ipod", "tilt", "diff", "estimate-k", "completion"])
 def test_the_examples_parse(name):
     command = cli.get_command(None, name)
     for example in command.examples:

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from ipod_cli import InputError, IpodError
-from ipod_cli.cli.batch import named_after_files, named_after_groups
 from ipod_cli.results.store.folder import Contents, OutputFolder
+from ipod_cli.results.store.subfolders import named_after_files, named_after_groups
 from ipod_cli.results.store.summary import read_summary
 
 

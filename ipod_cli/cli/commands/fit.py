@@ -106,6 +106,10 @@ def _fit(
             terminal.say(f"{folder / name}: {headline(result)}", "Wrote ")
         if printed:
             print_json(batch.summaries)
+        if reading.group_by is not None:
+            terminal.say(
+                "edge lists differ by chance alone: `ipod-cli diff` tests how groups differ", "Note: "
+            )
         batch.conclude()
         return
     with terminal, runner:

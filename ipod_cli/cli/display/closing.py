@@ -1,6 +1,6 @@
 """The closing summary of a fit: the answers to a reader's first questions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.data.notes import counted
 from ipod_cli.options.running import DENSE_LIMIT
+from ipod_cli.results.differences import DiffResult
 from ipod_cli.results.highlights import describe_rows, hubs, leading_variables, unconverged
 from ipod_cli.results.result import Result
 
@@ -30,6 +31,31 @@ def show_closing_summary(
         "Loops": _loops(result),
         "Files": _files(folder, files),
     }
+    _show(terminal, sections)
+
+
+def show_differences(terminal: Terminal, result: DiffResult, folder: Path | None) -> None:
+    groups = result.summary["groups"]
+    sections: dict[str, Iterable[str]] = {
+        "Groups": [
+            f"{name}: {group['n']:,} rows, {headline(result.groups[name])}" for name, group in groups.items()
+        ],
+        "Overall": [f"p = {result.p_value:.2g} for any difference between the networks"],
+        "Pairs": _differences(result),
+        "Files": [f"{folder}: the differences, and a result for each group"] if folder else [],
+    }
+    _show(terminal, sections)
+
+
+def _differences(result: DiffResult) -> Iterator[str]:
+    tests, names, count = result.tests, result.names, result.summary["discoveries"]
+    yield f"{count:,} with q ≤ {result.summary['false_discovery_rate']:g}" + ", the surest" * bool(count)
+    for row in range(min(count, _SHOWN)):
+        values = " ".join(f"{value:+.2f}" for value in tests.partial_correlations[row])
+        yield f"  {values}  {names[tests.source[row]]} – {names[tests.target[row]]}"
+
+
+def _show(terminal: Terminal, sections: Mapping[str, Iterable[str]]) -> None:
     for title, lines in sections.items():
         for number, line in enumerate(lines):
             terminal.say(line, f"{'' if number else title:<9}")

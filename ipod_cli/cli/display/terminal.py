@@ -1,6 +1,5 @@
 """Standard error: progress, notes, warnings and errors. It uses rich on a terminal, plain lines elsewhere."""
 
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,15 +8,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from ipod_cli.cli.display.progress import ProgressBar, ProgressLines
-from ipod_cli.data.notes import Note, counted, first_few
+from ipod_cli.data.notes import UNPRINTABLE, Note, counted, first_few
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from ipod_cli.data.preparation.learning import Prepared
-
-# Control characters, and those that reorder or break a line.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:

@@ -49,7 +49,12 @@ class Prepared(Table):
         return None if self.observations.sample_size else super().row_labels
 
 
-def prepare(table: Table, options: InputOptions | None = None, workers: Workers | None = None) -> Prepared:
+def prepare(
+    table: Table,
+    options: InputOptions | None = None,
+    workers: Workers | None = None,
+    among: list[str] | None = None,
+) -> Prepared:
     """Select, transform, fill and adjust. An InputError's message starts with the file's name."""
     options, workers = options or InputOptions(), workers or Workers()
     with errors_about(table.source):
@@ -60,7 +65,7 @@ def prepare(table: Table, options: InputOptions | None = None, workers: Workers 
             return Prepared(**vars(table), observations=observations)
         refuse_covariance(table)
         covariates = gather_covariates(table, options, workers) if options.covariates else None
-        return learn(table, covariates, options, workers)
+        return learn(table, covariates, options, workers, among=among)
 
 
 def learn(

@@ -7,6 +7,9 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 
+BUDGET = 0.8
+"""What chance may use of a rate. The rest is for real effects that are found at a neighbour of their pair."""
+
 
 @dataclass(frozen=True)
 class Ranking:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, triu
 from scipy.special import erfc
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.edges.discovery import Ranking
+from ipod_cli.estimators.edges.discovery import BUDGET, Ranking
 from ipod_cli.estimators.edges.partial import Controls, Partials, to_correlation
 from ipod_cli.estimators.edges.penalty import Noise, Penalty
 from ipod_cli.estimators.edges.selection import Neighbourhood, joined_by_or, ridge
@@ -24,10 +24,10 @@ from ipod_cli.runtime.workers import Workers, blocks
 
 _CRITICAL = 3.841458820694124
 """A χ²₁ exceeds this one time in twenty."""
-_RESERVE = 0.2
-"""This part of the error budget is kept for real links that few rows place at a neighbour of their end."""
 _PAIRS_PER_TASK = 2048
 _LEAST_SHARE = 0.02
+_CHECKED_BELOW = 0.01
+_TINY = 1e-200
 _ONES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1, dtype=np.uint8)
 
 
@@ -36,6 +36,8 @@ class Tester:
     """Tests any pairs of a problem's variables, given the graph of a finished search."""
 
     measure: "_Measure"
+    check: "_Measure"
+    """The same without the doubtful controls."""
     penalty: Penalty
     standardisation: Standardisation
     workers: Workers
@@ -55,7 +57,10 @@ class Tester:
             1 - _leverages(search, problem.workers),
             _Gaps.of(problem),
         )
-        return cls(measure, Penalty.learn(neighbourhood, n, None), problem.standardisation, problem.workers)
+        check = replace(measure, controls=Controls.of(search.graph, n - search.covariance.k))
+        return cls(
+            measure, check, Penalty.learn(neighbourhood, n, None), problem.standardisation, problem.workers
+        )
 
     def of_edges(self, residual: csr_array) -> PairTests:
         """`residual` is the fitted Ωε. It and the answer are in the observations' terms."""
@@ -68,44 +73,52 @@ class Tester:
 
     def discoveries(self, rate: float) -> csr_array:
         """The graph that holds this false discovery rate, with its evidence, in the problem's order."""
-        first, second, p_value = self._candidates
-        found = self._ranking.q_values(p_value, self._shares(first, second)) <= rate
-        evidence = found * (1 - 2 * np.log(p_value.clip(1e-300)))
+        first, second, p_value, shares = self._candidates
+        found = self._ranking.q_values(p_value, shares) <= rate
+        evidence = found * (1 - 2 * np.log(p_value.clip(_TINY)))
         return joined_by_or(csr_array((evidence, (first, second)), shape=self.measure.graph.shape))
 
     def _tested(self, pairs: csr_array, residual: csr_array) -> PairTests:
         """An edge keeps its refitted value, and its interval stretches to hold that."""
         source, target = np.array(csr_array(triu(pairs, 1)).sorted_indices().nonzero(), np.int64)
         first, second = np.sort(np.argsort(self.standardisation.order)[[source, target]], axis=0)
-        measured, signs = self._measured(first, second), np.sign(self.standardisation.unit)
+        measured, signs = self._measured(self.measure, first, second), np.sign(self.standardisation.unit)
         values, p_value = measured[:3] * signs[first] * signs[second], measured[3]
         if len(source):
             entries, roots = residual[source, target], np.sqrt(residual.diagonal())
             values[0] = np.where(entries, -entries / (roots[source] * roots[target]), values[0])
-        q_value = self._ranking.q_values(p_value, self._shares(first, second))
+        q_value = self._ranking.q_values(p_value, self._shares(first, second, p_value))
         return PairTests(source, target, values[0], values.min(axis=0), values.max(axis=0), p_value, q_value)
 
     @cached_property
-    def _candidates(self) -> tuple[Indices, Indices, Floats]:
-        """The pairs that the search looked at, and their p-values."""
+    def _candidates(self) -> tuple[Indices, Indices, Floats, Floats]:
+        """The pairs that the search looked at, with their p-values and shares."""
         first, second = self.penalty.neighbourhood.working.pairs()
-        return first, second, self._measured(first, second)[-1]
+        p_value = self._measured(self.measure, first, second)[-1]
+        return first, second, p_value, self._shares(first, second, p_value)
 
     @cached_property
     def _ranking(self) -> Ranking:
-        first, second, p_value = self._candidates
-        return Ranking.of(p_value, self._shares(first, second))
+        return Ranking.of(*self._candidates[2:])
 
     @cached_property
     def _total_odds(self) -> float:
         return self.penalty.total_odds()
 
-    def _shares(self, first: Indices, second: Indices) -> Floats:
-        return (1 - _RESERVE) * self.penalty.odds(first, second) / self._total_odds
+    def _shares(self, first: Indices, second: Indices, p_value: Floats) -> Floats:
+        """Of the error budget, from the prior odds.
 
-    def _measured(self, first: Indices, second: Indices) -> Floats:
+        With few rows, chance controls can prop a pair up. So a small p-value is ranked as the mean of itself
+        and the one that the sure neighbours alone give.
+        """
+        shares, small = BUDGET * self.penalty.odds(first, second) / self._total_odds, p_value < _CHECKED_BELOW
+        checked = self._measured(self.check, first[small], second[small])[-1]
+        shares[small] *= 2 / (1 + checked.clip(_TINY) / p_value[small].clip(_TINY))
+        return shares
+
+    def _measured(self, measure: "_Measure", first: Indices, second: Indices) -> Floats:
         tasks = [(first[task], second[task]) for task in blocks(len(first), _PAIRS_PER_TASK)]
-        return np.hstack([np.empty((4, 0)), *self.workers.distribute(_measure, tasks, self.measure)])
+        return np.hstack([np.empty((4, 0)), *self.workers.distribute(_measure, tasks, measure)])
 
 
 @dataclass(frozen=True)

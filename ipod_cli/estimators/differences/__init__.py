@@ -1,0 +1,1 @@
+"""Tests of how the networks of groups differ."""

@@ -1,0 +1,54 @@
+"""How seldom dealing the rows to the groups at random would part their influences so far."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ipod_cli.arrays import Floats, Indices
+
+_TILTS = (1.0, 0.7, 0.4)
+_DEALS = 1999
+_MOST_BLOCKS = 500
+
+
+def p_values(pulls: Floats, sizes: Indices, independence: float) -> Floats:
+    """For each pair, from influences of mean 0 and variance 1.
+
+    The χ² of the groups' sums has the right tail only if the groups are of one size. A small group can draw
+    a few large rows, so the statistic is held to Chernoff's exponent, which allows for that.
+    """
+    sums, shares = np.add.reduceat(pulls, sizes.cumsum() - sizes, axis=1), sizes / sizes.sum()
+    evidence = (sums**2 / sizes).sum(axis=1)
+    large = evidence > len(sizes)
+    slopes, pulls = (sums[large] / sizes).T[:, :, None], pulls[large]
+    exponents = []
+    for tilt in _TILTS:
+        generating = sum(
+            share * np.exp(tilt * slope * pulls) for share, slope in zip(shares, slopes, strict=True)
+        )
+        exponents.append(2 * (tilt * evidence[large] - np.log(generating).sum(axis=1)))
+    evidence[large] = np.clip(np.max(exponents, axis=0), 0, evidence[large])
+    return chdtrc(len(sizes) - 1, independence * evidence)
+
+
+def overall_p_value(pulls: Floats, sizes: Indices, independence: float) -> float:
+    """Of the sum of many pairs' χ², by dealing. Long groups are dealt in blocks of consecutive rows.
+
+    A block's product with itself is left out, so that a group that is only noisier does not count.
+    """
+    length = min(-(-sizes.sum() // _MOST_BLOCKS), max(sizes.min() // 10, 1))
+    counts = sizes // length
+    firsts = sizes.cumsum() - sizes
+    starts = [
+        first + np.arange(count) * size // count
+        for first, size, count in zip(firsts, sizes, counts, strict=True)
+    ]
+    blocks = np.add.reduceat(pulls, np.concatenate(starts), axis=1)
+    products = blocks.T @ blocks
+    own = products.diagonal().copy()
+    labels = np.arange(len(sizes)).repeat(counts)
+    deals = np.random.default_rng(0).permuted(np.tile(labels, (_DEALS, 1)), axis=1)
+    members = [(np.vstack([labels, deals]) == group) / np.sqrt(count) for group, count in enumerate(counts)]
+    totals = np.sum([((each @ products) * each).sum(axis=1) for each in members], axis=0)
+    totals[0] *= independence
+    totals -= np.sum([each**2 @ own for each in members], axis=0)
+    return float(np.mean(totals >= totals[0]))
