@@ -131,6 +131,12 @@ def _covariance(returns: Floats, bench: Bench, transform: str = "none") -> Float
         return np.linalg.inv(ipod_cli.ipod(returns, transform=transform, jobs=bench.workers.jobs).precision)
 
 
+def _nonlinear(returns: Floats) -> Floats:
+    """Nonlinear shrinkage's precision matrix."""
+    scale = returns.std(axis=0)
+    return peers.nonlinear_shrinkage(returns / scale, 0).precision.scaled(1 / scale).to_dense()
+
+
 def _turnover(precisions: Sequence[Floats]) -> float:
     sums = np.sum(precisions, axis=1)
     return abs(np.diff(sums / sums.sum(axis=1, keepdims=True), axis=0)).sum(axis=1).mean()
@@ -140,14 +146,10 @@ def crashes(bench: Bench) -> None:
     if not (datasets.available() and "Nonlinear shrinkage" in peers.installed_peers()):
         return
 
-    def shrunk(returns: Floats) -> Floats:
-        scale = returns.std(axis=0)
-        return peers.nonlinear_shrinkage(returns / scale, 0).precision.scaled(1 / scale).to_dense()
-
     def rows() -> Iterator[Row]:
         for first_day in "2008-10-01", "2020-03-01":
             windows = datasets.daily_windows(first_day, 100)
-            theirs = _turnover([shrunk(window) for window in windows])
+            theirs = _turnover([_nonlinear(window) for window in windows])
             for transform in "none", "winsorize":
                 found = np.array([_covariance(window, bench, transform) for window in windows])
                 ratios = np.sqrt(found.mean(axis=(1, 2))) / np.mean(windows, axis=2).std(axis=1)
@@ -184,8 +186,12 @@ def sector_risk(bench: Bench) -> None:
         scale = returns.std(axis=0)
         return LedoitWolf(store_precision=False).fit(returns / scale).covariance_ * np.outer(scale, scale)
 
+    estimators = {"ipod": lambda returns: _covariance(returns, bench), "Ledoit–Wolf": linear}
+    if "Nonlinear shrinkage" in peers.installed_peers():
+        estimators["Nonlinear shrinkage"] = lambda returns: np.linalg.inv(_nonlinear(returns))
+
     def rows() -> Iterator[Row]:
-        for name, estimate in ("ipod", lambda returns: _covariance(returns, bench)), ("Ledoit–Wolf", linear):
+        for name, estimate in estimators.items():
             covariances, cells = [estimate(training) for training, _ in windows], []
             for weights in long, long - 1 / len(long):
                 scores = [

@@ -96,3 +96,12 @@ def test_the_columns_names_change_nothing(frame, names):
 def test_score_takes_scikit_learns_keyword(frame):
     model = IpodCovariance(k=1).fit(frame)
     assert model.score(X_test=frame) == model.score(frame)
+
+
+def test_values_that_look_like_codes_or_padding_are_taken_as_they_are():
+    rng = np.random.default_rng(0)
+    answers, returns = rng.integers(1, 6, (300, 8)).astype(float), rng.normal(0, 0.01, (300, 8))
+    answers[rng.random(answers.shape) < 0.03], returns[200:, 0] = 99, 0
+    for values in answers, returns:
+        variances = IpodCovariance().fit(values).covariance_.diagonal()
+        assert variances == pytest.approx(values.var(axis=0), rel=0.15)

@@ -19,6 +19,16 @@ from ipod_cli.options.running import RunOptions
 from ipod_cli.results.result import Result
 from ipod_cli.runtime.machine import require_memory
 
+_AS_GIVEN = {
+    "transform": "none",
+    "row_labels": False,
+    "transpose": False,
+    "columns": "*",
+    "keep_values": "*",
+    "keep_flat": True,
+}
+"""No reading of the values is guessed at: a pipeline has no way to answer."""
+
 
 class _Covariance(EmpiricalCovariance):
     """After `fit`: dense `precision_` and `covariance_`, `location_`, and the whole `Result` as `result_`."""
@@ -43,8 +53,7 @@ class _Covariance(EmpiricalCovariance):
         given = getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)])
         names = pd.Index(make_unique(list(given))[0])
         frame = pd.DataFrame(values, columns=names, copy=False)
-        as_given = {"transform": "none", "row_labels": False, "transpose": False}
-        self.result_ = self._estimate(frame, **as_given, **self.get_params())
+        self.result_ = self._estimate(frame, **_AS_GIVEN, **self.get_params())
         kept = names.get_indexer(self.result_.names)
         variances = values.var(axis=0)
         variances[np.ptp(values, axis=0) == 0] = variances[kept].min()

@@ -103,11 +103,11 @@ class InputOptions(Seeded):
         for name in self.transform:
             if name not in TRANSFORMS:
                 raise InputError(f"--transform must be one of {', '.join(TRANSFORMS)}, not {name!r}")
-        for value in self.keep_values:
+        for value in set(self.keep_values) - {"*"}:
             try:
                 float(value)
             except ValueError:
-                raise InputError(f"--keep-value must be a number, not {value!r}") from None
+                raise InputError(f"--keep-value must be a number or *, not {value!r}") from None
         if self.long and not len(self.long) == len(set(self.long)) == 3:
             raise InputError("--long takes three different columns: ROW,NAME,VALUE")
         if self.delimiter is not None and not _is_delimiter(self.delimiter):

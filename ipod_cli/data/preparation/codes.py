@@ -21,6 +21,8 @@ _FAR_IF_USUAL, _FAR, _NEAR = 0.5, 3, 0.25
 
 def refuse_codes(table: Table, ranges: Ranges, keep: Sequence[str], workers: Workers) -> None:
     """Stop at a value that recurs far outside the rest of its columns, unless it is ordinary in others."""
+    if "*" in keep:
+        return
     kept = [_rounded(float(value)) for value in keep]
     typed = np.flatnonzero(_could_be_code(ranges.low) | _could_be_code(ranges.high))
     cells: Counter[float] = Counter()
