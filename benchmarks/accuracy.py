@@ -92,6 +92,12 @@ def true_graph_loss(simulations: list[Simulation], bench: Bench) -> float:
     )
 
 
+def _cell(figures: Floats) -> str:
+    """The geometric mean of the entropy loss and the mean of F1, of which a method may lack either."""
+    loss, f1 = gmean(figures[0]), figures[1].mean()
+    return (f"{loss:.2f}" if np.isfinite(loss) else "–") + ("" if np.isnan(f1) else f" / {f1:.2f}")
+
+
 def nearest(bench: Bench) -> None:
     """The peers that choose graphs best. They have no model of factors."""
     names = [name for name in peers.R_NETWORKS if peers.has_r_package(name)]
@@ -101,22 +107,19 @@ def nearest(bench: Bench) -> None:
         estimates = map(Precision.from_matrix, network_estimates(name, simulation.values))
         return min(losses(each, each.sparse, simulation.truth) for each in estimates)
 
-    def cell(loss: float, f1: float) -> str:
-        return f"{loss:.2f} / {f1:.2f}" if np.isfinite(loss) else f"F1 {f1:.2f}"
-
     def rows() -> Iterator[Sequence[object]]:
         for n, p in (500, 100), (200, 300):
             simulations = bench.draws(FAMILIES, 1, n=n, p=p)
             theirs = [
                 "needs n > p"
                 if name == "qgraph" and n <= p
-                else cell(*gmean([peer_losses(name, s) for s in simulations]))
+                else _cell(np.transpose([peer_losses(name, s) for s in simulations]))
                 for name in names
             ]
-            ours = cell(*gmean(figures(bench.ipod, simulations)[:2], axis=1))
+            ours = _cell(figures(bench.ipod, simulations))
             yield f"{n}, {p}", ours, f"{true_graph_loss(simulations, bench):.2f}", *theirs
 
-    title = "All families without factors: entropy loss / edge F1, geometric means"
+    title = "All families without factors: entropy loss / edge F1"
     print_table(title, ["n, p", "ipod", "True graph", *names], rows())
 
 
@@ -151,27 +154,21 @@ def hard(bench: Bench) -> None:
 
 
 def _beside_peers(title: str, blocks: dict[str, list[Simulation]], bench: Bench) -> None:
-    """Geometric means for each block of simulations."""
     names = list(peers.installed_peers())
 
     def rows() -> Iterator[Sequence[object]]:
         for label, simulations in blocks.items():
             ours = figures(bench.ipod, simulations)
-            pairs = [
-                gmean(each[:2], axis=1)
-                for each in (ours, *(peer_figures(name, simulations) for name in names))
-            ]
-            texts = [f"{loss:.2f}" + ("" if np.isnan(f1) else f" / {f1:.2f}") for loss, f1 in pairs]
             yield (
                 label,
                 f"{ours[2].mean():.0%}",
-                texts[0],
+                _cell(ours),
                 f"{true_graph_loss(simulations, bench):.2f}",
-                *texts[1:],
+                *(_cell(peer_figures(name, simulations)) for name in names),
             )
 
     header = ["Scenario", "K right", "ipod", "True graph", *names]
-    print_table(f"{title}: entropy loss / edge F1, geometric means", header, rows())
+    print_table(f"{title}: entropy loss / edge F1", header, rows())
 
 
 def families(bench: Bench) -> None:

@@ -171,7 +171,7 @@ def crashes(bench: Bench) -> None:
         split[rng.integers(datasets.YEAR, size=len(stocks)), stocks] += np.log(0.5)
         changes = np.sqrt(_covariance(split, bench).diagonal() / _covariance(window, bench).diagonal()) - 1
         moves.append(abs(np.delete(changes, stocks)).max())
-    print(f"Up to three unadjusted splits move no other stock's volatility by more than {max(moves):.1%}.\n")
+    print(f"Up to three unadjusted splits move no other stock's volatility by more than {max(moves):.2%}.\n")
 
 
 def sector_risk(bench: Bench) -> None:

@@ -30,8 +30,11 @@ tuned_glasso <- function(n, patience, grid) {
 l0_path <- function(n) {
   spectrum <- eigen(correlation, symmetric = TRUE)
   rows <- t(spectrum$vectors) * sqrt(pmax(spectrum$values, 0))
-  grid <- expand.grid(l0 = c(8, 12, 17, 24, 34) / n, l2 = c(0, 10) / n)
-  fit <- function(l0, l2) gL0Learn::gL0Learn.gfit(rows, l0 = l0, l2 = l2)$theta
+  grid <- expand.grid(l0 = c(12, 16, 20, 26, 34) / n, l2 = c(0, 10) / n)
+  # By default it never links a pair whose correlation is under 0.5.
+  fit <- function(l0, l2) {
+    gL0Learn::gL0Learn.gfit(rows, l0 = l0, l2 = l2, active_set = 0.3, super_active_set = "full")$theta
+  }
   writeBin(as.vector(suppressWarnings(mapply(fit, grid$l0, grid$l2))), file)
 }
 
