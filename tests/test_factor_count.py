@@ -48,6 +48,10 @@ def test_the_fit_is_right_where_eigenvalues_mislead(scenario, k):
     assert any(each.criteria["ratio"] != k for each in found)
 
 
+def test_a_hub_is_never_a_factor_where_both_fit_alike():
+    assert [count(draw(cases.star, 500, 100, seed=seed).values).k for seed in range(20)] == [0] * 20
+
+
 def test_the_ratio_reaches_eight_factors_among_thirty_variables():
     assert count(draw("independent", 2000, 30, 8, loading_scale=3).values).criteria["ratio"] == 8
 

@@ -37,8 +37,9 @@ class Profile:
     """The number of variables with a notable loading."""
     strengths: Floats
     """The sum of the variables' signal-to-noise ratios, beyond chance's."""
-    evenness: Floats
-    """Of those ratios: 1 if they are all alike, and near 0 if one variable has the signal, as a hub does."""
+    carriers: Floats
+    """The number of variables that would give those ratios' sum and spread if they shared them equally."""
+    p: int
 
     @classmethod
     def of(cls, loadings: Floats, sample: Sample) -> Self:
@@ -47,7 +48,8 @@ class Profile:
         return cls(
             (squares > _LEAST_LOADING**2).sum(axis=0),
             (ratios.sum(axis=0) - sample.p / sample.n).clip(1),
-            ratios.mean(axis=0) ** 2 / ((ratios**2).mean(axis=0) + 1e-100),
+            ratios.sum(axis=0) ** 2 / ((ratios**2).sum(axis=0) + 1e-100),
+            sample.p,
         )
 
     @classmethod
@@ -62,7 +64,10 @@ class Profile:
     @property
     def price(self) -> float:
         """In standard errors. A few edges can mimic a weak factor or a hub, but not a pervasive factor."""
-        prices = (_DOUBTFUL_STRENGTH / self.strengths) ** 4 - _PERVASIVE_CREDIT * self.evenness**2
+        # Gaussian loadings have a third as many carriers as variables. A hub moves many, and carries alone.
+        spread = np.minimum(3 * self.carriers / self.moved.clip(1), 1).clip(1e-3)
+        weakness = (_DOUBTFUL_STRENGTH / (self.strengths * spread**2)) ** 4
+        prices = weakness - _PERVASIVE_CREDIT * (self.carriers / self.p) ** 2
         return float(np.minimum(prices, _STANDARD_ERRORS).sum())
 
 
@@ -108,8 +113,7 @@ def _beyond_doubt(sample: Sample, most: int) -> int:
     if not k or sample.spectrum[k - 1] < _CLEAR * sample.spectrum[k]:
         return 0
     profile = Profile.of_components(k, sample)
-    carriers = np.minimum(profile.moved, sample.p * profile.evenness)
-    return k if carriers.min() >= _CLEAR * _LEAST_MOVED else 0
+    return k if min(profile.breadth, profile.carriers.min()) >= _CLEAR * _LEAST_MOVED else 0
 
 
 def _scores(trials: Mapping[int, Sequence[Trial]]) -> dict[int, float]:
