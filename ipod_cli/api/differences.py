@@ -20,18 +20,21 @@ from ipod_cli.estimators.differences.tests import find_differences
 from ipod_cli.estimators.fit import MIN_VARIABLES
 from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.results.differences import DiffResult, group_subfolders
-from ipod_cli.results.store.subfolders import named_after_files
+from ipod_cli.results.store.subfolders import stem
 from ipod_cli.results.store.summary import describe_run
 
 MOST_GROUPS = 50
 
 
 def named_inputs(sources: Sequence[Source]) -> dict[str, Source]:
-    """Files by their names, and anything else by its position."""
+    """Files by their names or, where these clash, their paths. Anything else by its position."""
     paths = [str(source) for source in sources if isinstance(source, str | Path)]
-    if len(paths) == len(sources):
-        return dict(named_after_files(paths))
-    return {str(number): source for number, source in enumerate(sources, 1)}
+    if len(paths) < len(sources):
+        return {str(number): source for number, source in enumerate(sources, 1)}
+    if len(set(paths)) < len(paths):
+        raise InputError("diff was given the same input twice")
+    names = [*map(stem, paths)]
+    return dict(zip(names if len(set(names)) == len(names) else paths, paths, strict=True))
 
 
 def run_diff(runner: Runner, sources: Mapping[str, Source], options: IpodOptions) -> DiffResult:

@@ -48,6 +48,14 @@ def test_files_and_frames_give_what_a_column_does(run, groups):
         np.testing.assert_allclose(result.differences["q_value"], from_files["q_value"])
 
 
+def test_files_of_one_name_are_told_apart_by_their_paths(run, frame):
+    for folder, rows in ("before", frame[:60]), ("after", frame[60:]):
+        Path(folder).mkdir()
+        rows.to_csv(Path(folder, "data.csv"), index=False)
+    summary = json.loads(run("diff before/data.csv after/data.csv -o out --print summary").stdout)
+    assert summary["groups"]["after/data.csv"]["folder"] == "after_data.csv"
+
+
 @pytest.mark.parametrize("command", ["diff", "ipod"])
 def test_groups_share_their_variables(command, run, groups):
     groups.loc[:59, "a"] *= 10
@@ -81,6 +89,7 @@ def test_a_small_group_is_left_out_with_a_warning(run, groups):
     [
         ("sites.csv", "one input with --group-by"),
         ("sites.csv data.csv --group-by site", "one input with --group-by"),
+        ("data.csv data.csv", "same input twice"),
         ("data.csv other.csv", "fewer than two usable variables in common"),
         ("sites.csv --group-by site --last 8", "diff needs 10"),
         ("sites.csv --group-by site --last 12 --k 6", "too many for the smallest group"),

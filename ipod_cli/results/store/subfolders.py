@@ -17,14 +17,15 @@ _LONGEST_BYTES = 200
 
 def named_after_files(sources: Iterable[str]) -> dict[str, str]:
     """Each subfolder's name, with the input that goes there."""
-    return _assign(sources, _stem)
+    return _assign(sources, stem)
 
 
 def named_after_groups(groups: Iterable[str], reserved: Collection[str] = ()) -> dict[str, str]:
     return _assign(groups, lambda group: f"_{group}" if _folded(group) in reserved else group)
 
 
-def _stem(source: str) -> str:
+def stem(source: str) -> str:
+    """A file's name without its extensions."""
     path = PurePath("stdin" if source == "-" else source)
     return PurePath(path.stem).stem if path.suffix.lower() in _COMPRESSED else path.stem
 
