@@ -54,11 +54,10 @@ class Pool:
     def _fitted(cls, rows: list[Floats], scales: Floats, options: Options, workers: Workers) -> Self:
         stacked = np.vstack([values / scale for values, scale in zip(rows, scales, strict=True)])
         with Problem.of(Observations(stacked), options, workers) as problem:
-            if options.k is None and problem.most_factors > (most := _most_factors(rows)):
-                problem = replace(problem, options=replace(options, max_k=most))
             problem, factors = choose_factors(problem)
             with workers.stage("choosing edges"):
-                search = Search.settled(problem.sample, factors.k, problem.nodewise, workers)
+                k = min(factors.k, _most_factors(rows))
+                search = Search.settled(problem.sample, k, problem.nodewise, workers)
                 return cls(problem, search, _residuals(problem, search, np.array([*map(len, rows)])))
 
     @property
