@@ -49,7 +49,7 @@ def test_equal_shares_give_benjamini_and_hochbergs_q_values(p_values):
 
 @given(st.floats(1, 20), st.floats(0, 5), st.floats(0, 0.5))
 def test_evidence_undoes_the_least_gain(threshold, kurtosis, autocorrelation):
-    noise = Noise(np.full(3, kurtosis), np.array([autocorrelation, autocorrelation, 0]), np.ones(3))
+    noise = Noise(np.full(3, kurtosis), np.array([autocorrelation, autocorrelation, 0]))
     pair = np.array([0]), np.array([1]), np.array([200.0])
     assert noise.evidence(noise.least_gain(np.array([threshold]), *pair), *pair) == pytest.approx(
         threshold, rel=0.02

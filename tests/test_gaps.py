@@ -13,7 +13,7 @@ from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.ipod import fit_ipod
 from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.rows import Rows
-from ipod_cli.evaluation.losses import entropy_loss, recovery
+from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.runtime.workers import Workers
@@ -87,3 +87,10 @@ def test_wide_data_needs_no_square_array():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert fit.k == 1 and peak < 5000**2 * 4
+
+
+@pytest.mark.parametrize(("n", "p", "late"), [(300, 120, 150), (300, 120, 240), (400, 420, 180)])
+def test_variables_that_start_late_together_are_not_linked_for_that(n, p, late):
+    values = np.random.default_rng(0).normal(size=(n, p))
+    values[:late, : p // 2] = np.nan
+    assert edge_pattern(ipod(values, k=0, blend=False).residual_precision).nnz < p / 20

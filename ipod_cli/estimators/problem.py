@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError, VariableError
+from ipod_cli.estimators.edges.filling import Filling
 from ipod_cli.estimators.edges.nodewise import Nodewise
 from ipod_cli.estimators.edges.penalty import Noise
 from ipod_cli.estimators.factors.criteria import most_factors, ratio, rules
@@ -73,8 +74,8 @@ class Problem:
             standardisation, rows = rows_of_covariance(observations.values, observations.n, options.seed)
             return cls(observations, options, workers, standardisation, None, Noise.gaussian(p), rows)
         source = Source.of(observations, options.plain)
-        noise = Noise(*source.column_noise(), source.coverage)
-        independent = Filler(np.zeros(p), Precision.identity(p)) if source.coverage.min() < 1 else None
+        noise = Noise(*source.column_noise())
+        independent = Filler(np.zeros(p), Precision.identity(p)) if source.has_gaps else None
         rows = source.rows(True, independent, workers)
         return cls(observations, options, workers, source.standardisation, source, noise, rows, independent)
 
@@ -87,6 +88,7 @@ class Problem:
             return self
         problem, workers, search, before = self, self.workers, None, None
         with workers.stage("filling gaps"):
+            known = self.source.known()
             for _ in range(_MOST_FILLS):
                 sample = problem.sample
                 count = ratio(sample.spectrum, problem.most_factors) if k is None else k
@@ -100,7 +102,7 @@ class Problem:
                 filler, diagonal = Filler(sample.mean, precision), precision.diagonal()
                 moved = np.inf if before is None else sample.n * np.mean(np.log(diagonal / before)) ** 2
                 rows, before = self.source.rows(True, filler, workers), diagonal
-                noise = replace(self.noise, filling_graph=search.graph)
+                noise = replace(self.noise, filling=Filling.of(known, rows, search.graph))
                 problem = replace(
                     self, noise=noise, rows=rows, filler=filler, fill_converged=bool(moved < _FILL_TOLERANCE)
                 )

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.estimators.edges.filling import Filling
 from ipod_cli.estimators.edges.selection import Neighbourhood
 
 START_GAMMA = 0.75
@@ -94,14 +94,11 @@ class Noise:
     kurtosis: Floats
     """In excess of the normal's."""
     autocorrelation: Floats
-    coverage: Floats
-    """The share of the cells that were observed."""
-    filling_graph: csr_array | None = None
-    """The edges of the model that filled the other cells."""
+    filling: Filling | None = None
 
     @classmethod
     def gaussian(cls, p: int) -> Self:
-        return cls(np.zeros(p), np.zeros(p), np.ones(p))
+        return cls(np.zeros(p), np.zeros(p))
 
     def freedom(self, n: int, regressors: Indices) -> Floats:
         """The multiple of ln(RSS₀/RSS₁) that is χ²₁ by chance, given the other regressors (Bartlett)."""
@@ -121,7 +118,7 @@ class Noise:
             u = (level + u) / np.log1p(u) - 1
         share = -np.expm1(-threshold / freedom) * u * u / (2 * level)
         least = -np.log1p(-np.minimum(share, _MOST_SHARE))
-        return np.where(is_too_few(freedom, len(self.coverage)), np.inf, least)
+        return np.where(is_too_few(freedom, len(self.kurtosis)), np.inf, least)
 
     def evidence(self, gain: Floats, i: Indices, j: Indices, freedom: Floats) -> Floats:
         """The threshold that this gain just reaches: very nearly the inverse of `least_gain`."""
@@ -138,8 +135,4 @@ class Noise:
         return np.maximum((1 + own) / (1 - own) * (1 - typical) / (1 + typical), 1)
 
     def _filling(self, i: Indices, j: Indices) -> Floats | float:
-        """Filled cells repeat the model: they add to an edge's evidence, and dilute a new pair's."""
-        if self.filling_graph is None or not len(i):
-            return 1.0
-        together = self.coverage[i] * self.coverage[j]
-        return np.where(self.filling_graph[i, j] != 0, 1 / together, together)
+        return self.filling.inflation(i, j) if self.filling and len(i) else 1.0

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, triu
 from scipy.special import erfc
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.edges.discovery import BUDGET, Ranking
+from ipod_cli.estimators.edges.filling import Filling
 from ipod_cli.estimators.edges.partial import Controls, Partials, to_correlation
 from ipod_cli.estimators.edges.penalty import Noise, Penalty
 from ipod_cli.estimators.edges.selection import Neighbourhood, joined_by_or, ridge
@@ -28,7 +28,6 @@ _PAIRS_PER_TASK = 2048
 _LEAST_SHARE = 0.02
 _CHECKED_BELOW = 0.01
 _TINY = 1e-200
-_ONES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1, dtype=np.uint8)
 
 
 @dataclass(frozen=True)
@@ -52,10 +51,10 @@ class Tester:
             search.covariance.correlation(ridge(n)),
             Controls.of(search.graph.maximum(doubtful), n - search.covariance.k),
             n,
-            replace(problem.noise, filling_graph=None),
+            replace(problem.noise, filling=None),
             search.graph,
             1 - _leverages(search, problem.workers),
-            _Gaps.of(problem),
+            problem.noise.filling,
         )
         check = replace(measure, controls=Controls.of(search.graph, n - search.covariance.k))
         return cls(
@@ -122,37 +121,6 @@ class Tester:
 
 
 @dataclass(frozen=True)
-class _Gaps:
-    known: NDArray[np.uint8]
-    """A row for each variable, with a bit for each cell."""
-    rows: int
-    rows_per_probe: float
-    filling_graph: csr_array
-
-    @classmethod
-    def of(cls, problem: Problem) -> Self | None:
-        if problem.source is None or problem.noise.filling_graph is None:
-            return None
-        known, rows = problem.source.known(), problem.rows
-        rows_per_probe = 1 if rows.is_reduced else np.sum(~known.all(axis=1)) / np.sum(rows.counts == 0)
-        return cls(np.packbits(known.T, axis=1), len(known), rows_per_probe, problem.noise.filling_graph)
-
-    def losses(self, first: Indices, second: Indices, partials: Partials) -> tuple[Floats, Floats]:
-        """The share of each pair's information that is left, and the shrinkage of its estimate.
-
-        An edge needs rows that have both ends. Any other pair also learns from a row with one end, since the
-        other's neighbours stand in for it. A row with neither adds only the noise of its probe.
-        """
-        ends = self.known[first], self.known[second]
-        one, other, both = (_ONES[bits].sum(axis=1) / self.rows for bits in (*ends, ends[0] & ends[1]))
-        (v, w, _), is_edge = partials.weights, self.filling_graph[first, second] != 0
-        unlinked = (both + one * (v - 1) + other * (w - 1)) / partials.efficiency
-        share = np.where(is_edge, both, unlinked).clip(_LEAST_SHARE)
-        noise = self.rows_per_probe * (1 - one - other + both)
-        return share**2 / (share + noise), np.where(is_edge, 1, share)
-
-
-@dataclass(frozen=True)
 class _Measure:
     correlation: Covariance
     controls: Controls
@@ -161,7 +129,7 @@ class _Measure:
     graph: csr_array
     unabsorbed: Floats
     """The share of each variable's own noise that the factors leave."""
-    gaps: _Gaps | None
+    filling: Filling | None
 
     def losses(self, first: Indices, second: Indices, partials: Partials) -> tuple[Floats, Floats]:
         """The share of a pair's information that factors and gaps leave, and the shrinkage of its estimate.
@@ -171,8 +139,23 @@ class _Measure:
         """
         share = (self.unabsorbed[first] * self.unabsorbed[second]).clip(_LEAST_SHARE)
         shrinkage = np.where(self.graph[first, second] != 0, 1, share)
-        by_gaps = self.gaps.losses(first, second, partials) if self.gaps else (1, 1)
+        by_gaps = _lost_to_gaps(self.filling, first, second, partials) if self.filling else (1, 1)
         return share * by_gaps[0], shrinkage * by_gaps[1]
+
+
+def _lost_to_gaps(
+    filling: Filling, first: Indices, second: Indices, partials: Partials
+) -> tuple[Floats, Floats]:
+    """The share of each pair's information that is left, and the shrinkage of its estimate.
+
+    An edge needs rows that have both ends. Any other pair also learns from a row with one end, since the
+    other's neighbours stand in for it.
+    """
+    one, other, both, noise = filling.shares(first, second)
+    (v, w, _), is_edge = partials.weights, filling.graph[first, second] != 0
+    unlinked = (both + one * (v - 1) + other * (w - 1)) / partials.efficiency
+    share = np.where(is_edge, both, unlinked).clip(_LEAST_SHARE)
+    return share**2 / (share + noise), np.where(is_edge, 1, share)
 
 
 def _measure(pairs: tuple[Indices, Indices], measure: _Measure) -> Floats:

@@ -1,7 +1,6 @@
 """Read the observations as rows: standardised, in a canonical order, weighted, completed and reduced."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -98,10 +97,9 @@ class Source:
             known[1:] &= known[:-1].copy()
         return known.take(self.standardisation.order, axis=1)
 
-    @cached_property
-    def coverage(self) -> Floats:
-        """The share of each variable's cells that are known."""
-        return self.known().mean(axis=0).clip(1 / len(self.values))
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.values.sum()))
 
     def column_noise(self) -> tuple[Floats, Floats]:
         """Each variable's excess kurtosis and lag-1 autocorrelation."""
