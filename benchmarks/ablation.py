@@ -62,7 +62,6 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "doubtful-edges": {"pipeline._DOUBTFUL_SHARE": 0},
     "halfway-units": {"values.shrinkage._MOST_INFLATION": 1},
     "components": {"values.calibration.Calibration._with_leading_components": lambda _, matrix, __: matrix},
-    "more-components": {"values.calibration._ROWS_PER_COMPONENT": 10**12},
     "variance-noise": {"values.calibration._MOST_REMOVED": 0},
     "jumps": {"values.calibration._MOST_JUMPS": 0},
     "variances": {"values.calibration._inverse_diagonal": lambda _: None},

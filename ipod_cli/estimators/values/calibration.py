@@ -18,7 +18,7 @@ from ipod_cli.estimators.values.shrinkage import Shrinkage
 from ipod_cli.linalg.elimination import affordable_core, factorise
 from ipod_cli.linalg.precision import Precision
 
-_LEAST_COMPONENTS, _ROWS_PER_COMPONENT = 10, 200
+_COMPONENTS = 10
 _STANDARD_ERRORS = 3.0
 _MOST_REMOVED = 0.1
 """From a log variance: no standard deviation strays more than a twentieth from the sample's."""
@@ -84,11 +84,7 @@ class Calibration:
         the rest of a row follows from them stays as it was.
         """
         weighted = self.weighted
-        count = min(
-            max(_LEAST_COMPONENTS, weighted.n // _ROWS_PER_COMPONENT),
-            len(weighted.spectrum),
-            len(shrinkage.eigenvalues),
-        )
+        count = min(_COMPONENTS, len(weighted.spectrum), len(shrinkage.eigenvalues))
         if not count:
             return precision
         eigenvalues, portfolios = shrinkage.eigenvalues[:count], shrinkage.portfolios[:, :count]
