@@ -9,6 +9,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -161,7 +162,8 @@ def _execute(edition: str, item: bytes, call: bytes, *arrays: np.ndarray) -> byt
         return pickle.dumps((None, _mismatch(get_worker().address)))
     task, shared = _Unpacker(call, arrays).load()
     try:
-        return pickle.dumps((task(pickle.loads(item), *shared), None))
+        # An unpickled array may rest on immutable bytes, and scipy refuses such a one as an index.
+        return pickle.dumps((task(deepcopy(pickle.loads(item)), *shared), None))
     except IpodError as error:
         return pickle.dumps((None, error))
 
