@@ -232,7 +232,7 @@ def _require_room(observations: Observations, jobs: int) -> None:
     if n < (needed := MIN_ROWS + (design.rank if design else 0)) or p < MIN_VARIABLES:
         raise InputError(f"at least {needed} rows and {MIN_VARIABLES} variables are needed")
     rows = 16 * p if is_tall(n, p) else max(n, len(observations.values))
-    # Raw and weighted rows and their roots, those of the fold in progress, and each thread's blocks.
-    cells = (5 + 2 * min(jobs, 2)) * rows * p + 4 * min(jobs, 5) * min(n, p) ** 2 + 400 * p
+    # Raw and weighted rows and their roots, those of the folds, and each thread's blocks.
+    cells = (8 + 2 * min(jobs, 2)) * rows * p + 4 * min(jobs, 5) * min(n, p) ** 2 + 400 * p
     remedy = "keep fewer variables with --top or --columns, or fewer rows with --last, or lower --jobs"
     require_memory(8 * cells, f"Fitting {n:,} rows of {p:,} variables", remedy)
