@@ -180,7 +180,7 @@ def test_lost_workers_change_nothing_after_the_memory_managers_cycle(cluster, cl
     pids, killed = client.run(os.getpid), []
 
     def kill(stage, done, total):
-        if stage != "choosing the number of factors" or not 0 < done < total or killed:
+        if stage != "choosing edges" or not 0 < done < total or killed:
             return
         while True:  # Until Dask has dropped every spare copy of the data.
             holders = [held for key, held in client.who_has().items() if key.startswith("ipod-")]
