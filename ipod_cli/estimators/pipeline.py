@@ -135,9 +135,9 @@ def _averaged(
 
 def _with_doubtful_edges(model: Model, search: Search, select: Selector, workers: Workers) -> Model:
     """Average with a refit on a larger graph, so that edges too doubtful to list still count a little."""
-    if (lenient := select.lenient()) is None or not _DOUBTFUL_SHARE:
+    if select.lenient() is None:
         return model
-    graph = search.reselected(lenient, False, workers).graph
+    graph = search.doubtful_graph(select, workers)
     residual = Refit(graph, search.sample.n).by_likelihood(search.covariance, 0, workers)[0]
     return Model(model.loadings, (1 - _DOUBTFUL_SHARE) * model.residual + _DOUBTFUL_SHARE * residual)
 

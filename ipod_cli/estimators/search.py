@@ -1,6 +1,7 @@
 """Fit the model y = Bf + ε: choose a graph, refit Ωε, re-estimate B, and go round until the graph settles."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -113,6 +114,18 @@ class Search:
             is_settled=graph is not None and _has_settled(graph, selection.graph),
         )
 
+    def doubtful_graph(self, select: Selector, workers: Workers) -> csr_array:
+        """Another round's graph, with the edges too doubtful to list. The tests and the matrix share it."""
+        if id(select) not in self._doubtful_graphs:
+            lenient = select.lenient()
+            assert lenient is not None
+            self._doubtful_graphs[id(select)] = self.reselected(lenient, False, workers).graph
+        return self._doubtful_graphs[id(select)]
+
+    @cached_property
+    def _doubtful_graphs(self) -> dict[int, csr_array]:
+        return {}
+
     def _screened(self, workers: Workers) -> Self:
         """With each variable's strongest correlations, found again if the factors have moved."""
         if self.screened is not None and self._movement(self.screened) < _SCREEN_TOLERANCE:
@@ -142,10 +155,12 @@ class Search:
         covariance = self.start(sample, k, workers).covariance
         return replace(self, sample=sample, covariance=covariance, is_settled=False).with_new_factors(workers)
 
+    def quick_residual(self, workers: Workers) -> csr_array:
+        return Refit(self.graph, self.sample.n).by_regressions(self.covariance, workers)
+
     def quick_model(self, workers: Workers) -> Model:
         """Good enough to score on held-out rows, though perhaps indefinite."""
-        residual = Refit(self.graph, self.sample.n).by_regressions(self.covariance, workers)
-        return Model(rotated_and_shrunk(self.covariance, self.sample.n), residual)
+        return Model(rotated_and_shrunk(self.covariance, self.sample.n), self.quick_residual(workers))
 
     def definite_model(self, workers: Workers) -> Model:
         """The same, shrunk until it is positive definite."""

@@ -78,6 +78,10 @@ class Sets:
     def has(self, owners: Indices, members: Indices) -> Mask:
         return self.find(owners, members) >= 0
 
+    def has_pair(self, first: Indices, second: Indices) -> Mask:
+        """Whether either of the two is in the other's set."""
+        return self.has(first, second) | self.has(second, first)
+
     def pairs(self) -> tuple[Indices, Indices]:
         """Each pair of an owner and another member once, the lesser variable first."""
         ends = np.sort([self.owners, self.members], axis=0)[:, ~self.is_owner]

@@ -16,7 +16,6 @@ from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.pipeline import choose_factors
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Search
-from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.design import Design
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
@@ -92,7 +91,7 @@ def _residuals(problem: Problem, search: Search, sizes: Indices) -> list[Floats]
     values = np.add(*problem.filler.expected(rows, volatilities)) if problem.filler else rows.values
     drivers = rows.intercept[:, None]
     if search.covariance.k:
-        residual = Refit(search.graph, search.sample.n).by_regressions(search.covariance, problem.workers)
+        residual = search.quick_residual(problem.workers)
         scores = values @ (residual @ search.covariance.loadings / search.sample.scale[:, None])
         drivers = np.hstack([drivers, scores / scores.std(axis=0)])
     cuts = sizes.cumsum()[:-1]

@@ -47,10 +47,10 @@ def find_differences(pool: Pool, paired: Mask | None, workers: Workers) -> Diffe
 
     # Under the null the pooled evidence is independent of the difference, so it may share out the budget.
     thresholds = Penalty.learn(neighbourhood, search.sample.n, None).thresholds(first, second)
-    chances = expit((evidence - thresholds + _LENIENCY) / 2) * _holds(pooled, first, second)
+    chances = expit((evidence - thresholds + _LENIENCY) / 2) * pooled.has_pair(first, second)
     shares = (1 - _EVEN_BUDGET) * chances / chances.sum() + _EVEN_BUDGET / (len(order) * (len(order) - 1) / 2)
     shares *= BUDGET
-    ranked = _holds(screened, first, second)
+    ranked = screened.has_pair(first, second)
     ranking = Ranking.of(p_value[ranked], shares[ranked])
     q_value = ranking.q_values(p_value, shares)
 
@@ -60,7 +60,7 @@ def find_differences(pool: Pool, paired: Mask | None, workers: Workers) -> Diffe
     # Many small differences show in the sum, and a single large one in the least q-value.
     overall = 2 * min(overall_p_value(pulls, groups.sizes, groups.independence), ranking.rates[0], 0.5)
 
-    listed = (search.graph[first, second] != 0) | (q_value < _LISTED_BELOW) | _holds(asked, first, second)
+    listed = (search.graph[first, second] != 0) | (q_value < _LISTED_BELOW) | asked.has_pair(first, second)
     rows = np.flatnonzero(listed)[np.lexsort((p_value[listed], q_value[listed]))]
     first, second, signs = first[rows], second[rows], np.sign(pool.problem.standardisation.unit)
     values = groups.partial_correlations(first, second) * (signs[first] * signs[second])[:, None]
@@ -88,7 +88,7 @@ class _Groups:
         search, n = pool.search, pool.search.sample.n
         parts = [each / np.sqrt(np.mean(each**2, axis=0) + 1e-100) for each in pool.residuals]
         rows = np.vstack(parts)
-        graph = search.graph.maximum(search.reselected(pool.problem.nodewise.lenient(), False, workers).graph)
+        graph = search.graph.maximum(search.doubtful_graph(pool.problem.nodewise, workers))
         return cls(
             columns=np.ascontiguousarray(rows.T),
             sizes=np.array([*map(len, parts)]),
@@ -143,7 +143,3 @@ def _compare(pairs: tuple[Indices, Indices], groups: _Groups) -> Floats:
 def _involving(chosen: Mask) -> Sets:
     everyone, owners = np.arange(len(chosen)), np.flatnonzero(chosen)
     return Sets.of(len(chosen), everyone, owners.repeat(len(chosen)), np.tile(everyone, len(owners)))
-
-
-def _holds(sets: Sets, first: Indices, second: Indices) -> Mask:
-    return sets.has(first, second) | sets.has(second, first)

@@ -49,9 +49,8 @@ class Penalty:
         return cls(far, near, neighbourhood, degrees, evenness)
 
     def thresholds(self, i: Indices, j: Indices) -> Floats:
-        neighbours = self.neighbourhood.neighbours
         # A pair's own edge must not vouch for it.
-        own = (neighbours.has(i, j) | neighbours.has(j, i)) & (self.degrees[i] > 0)
+        own = self.neighbourhood.neighbours.has_pair(i, j) & (self.degrees[i] > 0)
         rates = ((self.evenness + self.degrees[[i, j]] - own) / (self.evenness + self.degrees.mean())).prod(0)
         far = self.far_threshold - 2 * np.log(rates)
         return np.where(self.neighbourhood.near.has(i, j), self.near_threshold, far)

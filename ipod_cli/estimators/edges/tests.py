@@ -18,7 +18,6 @@ from ipod_cli.estimators.fit import PairTests
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.source import Standardisation
 from ipod_cli.estimators.search import Search
-from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.runtime.workers import Workers, blocks
 
@@ -46,7 +45,7 @@ class Tester:
         assert search.partners is not None
         n, neighbourhood = search.sample.n, Neighbourhood.of(search.partners, search.graph)
         # A missed neighbour biases a test, while a false one costs only a degree of freedom.
-        doubtful = search.reselected(problem.nodewise.lenient(), False, problem.workers).graph
+        doubtful = search.doubtful_graph(problem.nodewise, problem.workers)
         measure = _Measure(
             search.covariance.correlation(ridge(n)),
             Controls.of(search.graph.maximum(doubtful), n - search.covariance.k),
@@ -191,7 +190,7 @@ def _leverages(search: Search, workers: Workers) -> Floats:
     covariance = search.covariance
     if not covariance.k:
         return np.zeros(covariance.p)
-    residual = Refit(search.graph, search.sample.n).by_regressions(covariance, workers)
+    residual = search.quick_residual(workers)
     weights = residual @ covariance.loadings
     inverse = np.linalg.pinv(covariance.loadings.T @ weights, hermitian=True)
     return (((weights @ inverse) * weights).sum(axis=1) / residual.diagonal()).clip(0, 1)

@@ -94,8 +94,8 @@ class Refit:
         """The regressions' Ω and the correlations, on the pattern.
 
         An edge averages its two ends' estimates, with more weight on the end that has fewer neighbours.
-         The diagonal then
-        follows from diag(ΩC) = 1, as the likelihood's does, which offsets the edges' errors where it matters.
+        The diagonal then follows from diag(ΩC) = 1, as the likelihood's does, which offsets the edges' errors
+        where it matters.
         """
         implied, correlations = regress_on_all(correlation, self._neighbours, workers)[:, self._places]
         unbiasing, known = self._unbiasing(correlation), self._places >= 0
