@@ -16,7 +16,12 @@ if TYPE_CHECKING:
     from ipod_cli.results.differences import DiffResult
     from ipod_cli.results.export.graphml import write_graphml
     from ipod_cli.results.factor_result import FactorResult
-    from ipod_cli.results.report.pages import write_comparison_report, write_factor_report, write_fit_report
+    from ipod_cli.results.report.pages import (
+        write_comparison_report,
+        write_diff_report,
+        write_factor_report,
+        write_fit_report,
+    )
     from ipod_cli.results.result import Result, load
 
     __version__: str
@@ -39,6 +44,7 @@ __all__ = [
     "simulate",
     "tilt",
     "write_comparison_report",
+    "write_diff_report",
     "write_factor_report",
     "write_fit_report",
     "write_graphml",
@@ -53,7 +59,12 @@ _EXPORTS = {
     "results.differences": ("DiffResult",),
     "results.factor_result": ("FactorResult",),
     "results.export.graphml": ("write_graphml",),
-    "results.report.pages": ("write_comparison_report", "write_factor_report", "write_fit_report"),
+    "results.report.pages": (
+        "write_comparison_report",
+        "write_diff_report",
+        "write_factor_report",
+        "write_fit_report",
+    ),
     "results.result": ("Result", "load"),
 }
 

@@ -20,6 +20,7 @@ from ipod_cli.estimators.differences.tests import find_differences
 from ipod_cli.estimators.fit import MIN_VARIABLES
 from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.results.differences import DiffResult, group_subfolders
+from ipod_cli.results.report.paths import file_names
 from ipod_cli.results.store.subfolders import stem
 from ipod_cli.results.store.summary import describe_run
 
@@ -27,14 +28,14 @@ MOST_GROUPS = 50
 
 
 def named_inputs(sources: Sequence[Source]) -> dict[str, Source]:
-    """Files by their names or, where these clash, their paths. Anything else by its position."""
+    """Files by their names, with the folders that differ if these clash. Anything else by its position."""
     paths = [str(source) for source in sources if isinstance(source, str | Path)]
     if len(paths) < len(sources):
         return {str(number): source for number, source in enumerate(sources, 1)}
-    if len(set(paths)) < len(paths):
+    if len(set(map(Path, paths))) < len(paths):
         raise InputError("diff was given the same input twice")
     names = [*map(stem, paths)]
-    return dict(zip(names if len(set(names)) == len(names) else paths, paths, strict=True))
+    return dict(zip(names if len(set(names)) == len(names) else file_names(paths), paths, strict=True))
 
 
 def run_diff(runner: Runner, sources: Mapping[str, Source], options: IpodOptions) -> DiffResult:
@@ -49,7 +50,7 @@ def run_diff(runner: Runner, sources: Mapping[str, Source], options: IpodOptions
         inputs = [
             str(source) if isinstance(source, str | Path) else Table.source for source in sources.values()
         ]
-        result = replace(result, provenance={"input": ", ".join(inputs), **result.provenance})
+        result = replace(result, inputs=tuple(inputs))
         if folder is not None:
             runner.publish(result, folder)
     return result

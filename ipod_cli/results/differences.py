@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 USUAL_RATE = 0.05
-_OWN_FILES = (SUMMARY, "differences.csv", "differences.parquet")
+_OWN_FILES = (SUMMARY, "differences.csv", "differences.parquet", "report.html")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -33,6 +33,8 @@ class DiffResult(Storable):
     groups: dict[str, Result]
     """Each group's own fit. All have the same variables, in the same order, and the same K."""
     tests: Differences
+    inputs: tuple[str, ...] = ()
+    """The files that were read, or what stood in for them."""
     notes: tuple[Note, ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
@@ -76,6 +78,7 @@ class DiffResult(Storable):
             "discoveries": np.sum(self.tests.q_value <= rate),
             "false_discovery_rate": rate,
             "groups": groups,
+            "input": ", ".join(self.inputs),
         }
         summary = plain(headline) | dict(self.provenance) | describe_notes(self.notes)
         return summary | describe_differences(summary)

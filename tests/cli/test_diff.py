@@ -56,6 +56,14 @@ def test_files_of_one_name_are_told_apart_by_their_paths(run, frame):
     assert summary["groups"]["after/data.csv"]["folder"] == "after_data.csv"
 
 
+def test_the_report_joins_the_folder_and_leaves_with_the_option(run, groups):
+    groups.replace("north", "report.html").to_csv("sites.csv", index=False)
+    run("diff sites.csv --group-by site -o out --report")
+    assert "How the networks differ in sites.csv" in Path("out/report.html").read_text("utf-8")
+    run("diff sites.csv --group-by site -o out")
+    assert not Path("out/report.html").exists()
+
+
 @pytest.mark.parametrize("command", ["diff", "ipod"])
 def test_groups_share_their_variables(command, run, groups):
     groups.loc[:59, "a"] *= 10
@@ -90,6 +98,7 @@ def test_a_small_group_is_left_out_with_a_warning(run, groups):
         ("sites.csv", "one input with --group-by"),
         ("sites.csv data.csv --group-by site", "one input with --group-by"),
         ("data.csv data.csv", "same input twice"),
+        ("data.csv ./data.csv", "same input twice"),
         ("data.csv other.csv", "fewer than two usable variables in common"),
         ("sites.csv --group-by site --last 8", "diff needs 10"),
         ("sites.csv --group-by site --last 12 --k 6", "too many for the smallest group"),

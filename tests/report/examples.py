@@ -1,8 +1,11 @@
 """Results whose every edge is known, made without an estimator."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
+from ipod_cli.estimators.fit import PairTests
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.result import Result
 
@@ -49,3 +52,20 @@ def chain(names, **fields):
 
 def numbered(p):
     return [f"v{j}" for j in range(p)]
+
+
+def with_tests(result, q_values):
+    """`q_values` are for the edges in the order of their ends. A p-value is a tenth of its q-value."""
+    network, q_values = result.network, np.array(q_values)
+    order = np.lexsort((network.target, network.source))
+    values = network.partial_correlation[order]
+    tests = PairTests(
+        network.source[order],
+        network.target[order],
+        values,
+        values - 0.1,
+        values + 0.1,
+        q_values / 10,
+        q_values,
+    )
+    return replace(result, tests=tests)

@@ -1,7 +1,6 @@
 """The reports in headless Chromium. A console error or a request fails any of these tests."""
 
 from dataclasses import replace
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -13,10 +12,10 @@ from ipod_cli.evaluation.scoring import Score
 from ipod_cli.results.factor_result import FactorResult
 from ipod_cli.results.report.pages import write_comparison_report, write_factor_report, write_fit_report
 from tests.report.examples import AWKWARD, TAG, chain, linked, numbered
+from tests.report.reading import BLUE, ORANGE, drawn_edges, labels, ranges, saved, saved_texts, table
 
 NAMES = [*AWKWARD, "bell\x07"]
 GROUP = "<i>first</i>"
-expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +38,6 @@ def page(awkward_page):
     return awkward_page
 
 
-def labels(page):
-    return page.locator("#network .textpoint text")
-
-
-def drawn_edges(page, colour=""):
-    return page.locator(f"#network .scatterlayer .js-line[style*='stroke: rgb({colour}']")
-
-
 def node_of(page, name):
     """The place on the screen of the node that bears this label."""
     page.locator("#network").scroll_into_view_if_needed()
@@ -55,15 +46,8 @@ def node_of(page, name):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
-def saved(page, figure, format):
-    with page.expect_download() as download:
-        page.click(f"[data-save={figure}][data-format={format}]")
-    assert download.value.suggested_filename == f"{figure}.{format}"
-    return download.value.path().read_bytes()
-
-
 def test_the_first_questions_are_answered(page):
-    expected = ["2 factors, with 50.0% of the variance", "11 edges", "8 positive and 3 negative", "+0.45"]
+    expected = ["2 factors", "11 edges", "8 positive and 3 negative", "+0.45"]
     for answer in [*expected, "30% this model", "dropped: v0"]:
         expect(page.locator("#answers")).to_contain_text(answer)
     expect(page.locator("#notes li").first).to_contain_text("v29")
@@ -72,12 +56,12 @@ def test_the_first_questions_are_answered(page):
 
 def test_names_stay_text(page):
     expect(page.locator("h1")).to_have_text("The network of <u>data.csv")
-    for place in "#answers", "#inspector", "#edge-rows", "#notes", "#network", "#factor-1", "#heat-map":
+    for place in "#answers", "#inspector", "#pairs", "#notes", "#network", "#factor-1", "#heat-map":
         expect(page.locator(place)).to_contain_text(TAG)
     for name in AWKWARD[3:9]:
         for plot in "#network", "#factor-1", "#heat-map":
             expect(page.locator(plot)).to_contain_text(name)
-    expect(page.locator("#network .legend")).to_contain_text(GROUP)
+    expect(page.locator("#legend")).to_contain_text(GROUP)
     expect(page.locator("main :is(b, i, u, img)")).to_have_count(0)
 
 
@@ -90,7 +74,7 @@ def test_hovering_describes_a_node_and_clicking_picks_it(page):
 
 def test_search_shows_a_variable_and_its_neighbours(page):
     page.fill("#network-search", "R&AMP")
-    expect(page.locator("#inspector li")).to_have_text([f"{AWKWARD[2]}−0.37", f"{AWKWARD[4]}+0.33"])
+    expect(page.locator("#inspector li")).to_have_text([f"{AWKWARD[2]}−0.370", f"{AWKWARD[4]}+0.330"])
     expect(labels(page)).to_have_count(3)
     page.fill("#network-search", "nothing like it")
     expect(page.locator("#inspector h3")).to_have_text("No such variable")
@@ -99,19 +83,19 @@ def test_search_shows_a_variable_and_its_neighbours(page):
 def test_the_filter_hides_weak_edges_and_colours_show_signs(page):
     expect(drawn_edges(page)).to_have_count(11)
     page.fill("#strength", "0.3")
-    expect(drawn_edges(page, "11, 107, 176")).to_have_count(3)
-    expect(drawn_edges(page, "209, 80, 15")).to_have_count(1)
+    expect(drawn_edges(page, BLUE)).to_have_count(3)
+    expect(drawn_edges(page, ORANGE)).to_have_count(1)
 
 
 def test_the_legend_picks_out_a_group(page):
-    page.locator("#network .legendtoggle").first.click()
+    page.locator("#legend button").first.click()
     expect(page.locator("#inspector h3")).to_have_text(GROUP)
     expect(page.locator("#inspector li")).to_have_count(3)
 
 
 def test_zoom_by_button_and_by_wheel_with_control(page):
     def span():
-        return np.ptp(page.evaluate("document.getElementById('network').layout.xaxis.range"))
+        return np.ptp(ranges(page)[0])
 
     whole = span()
     page.click("#zoom-in")
@@ -125,15 +109,15 @@ def test_zoom_by_button_and_by_wheel_with_control(page):
 
 
 def test_the_table_is_searched_and_leads_to_the_network(page):
-    rows = page.locator("#edge-rows tr")
-    page.select_option("#edge-sign", "negative")
+    rows = page.locator("#pairs tbody tr")
+    page.select_option("[data-filter=sign]", label="Negative")
     expect(rows).to_have_count(3)
-    page.select_option("#edge-sign", "")
-    page.fill("#edge-search", "SPIES 2024")
-    expect(rows.locator("td")).to_have_text(["7", "2024-01-02", "007spies", "+0.210", "−0.21", "0.21"])
+    page.select_option("[data-filter=sign]", label="Either sign")
+    page.fill("#pair-search", "SPIES 2024")
+    assert table(page) == [["7", "2024-01-02", "007 spies", "+0.210", "0.21", "−0.21"]]
     rows.get_by_text("007").click()
     expect(page.locator("#inspector h3")).to_have_text("007")
-    page.fill("#edge-search", "")
+    page.fill("#pair-search", "")
 
 
 def test_the_heat_map_shows_either_matrix(page):
@@ -148,26 +132,8 @@ def test_the_heat_map_shows_either_matrix(page):
 @pytest.mark.parametrize("figure", ["network", "scree", "factor-2", "heat-map"])
 def test_each_figure_is_saved(page, figure):
     assert saved(page, figure, "png").startswith(b"\x89PNG")
-    texts = set(ElementTree.fromstring(saved(page, figure, "svg")).itertext())
+    texts = set(saved_texts(page, figure))
     assert {"K = 2"} <= texts if figure == "scree" else {TAG, "R&amp;D & co"} <= texts
-
-
-def test_a_large_network_shows_its_strongest_part_and_says_so(open_report):
-    p = 20_000
-    edges = {
-        (j, j + step): 0.3 / step - j / 1e6
-        for step in (1, 2, 3)
-        for j in range(p - step)
-        if j % 20 + step < 20
-    }
-    page = open_report(write_fit_report, linked(numbered(p), edges))
-    expect(page.locator("#links .notice")).to_contain_text("950 of the 54,000 edges, among 1,000 variables")
-    expect(page.locator("#clusters .notice")).to_contain_text("of 20,000 that have an edge")
-    expect(page.locator("#edges .notice")).to_contain_text("strongest 50,000 of the 54,000")
-    page.fill("#network-search", "v19999")
-    expect(page.locator("#inspector")).to_contain_text("3 edges · 2 listed · not in the picture")
-    page.click("#edges-next")
-    expect(page.locator("#edge-status")).to_have_text("21 to 40 of 50,000 edges")
 
 
 def test_no_edges_and_no_factors(open_report):
@@ -184,7 +150,21 @@ def test_two_variables_with_an_undefined_partial_correlation(open_report):
     expect(page.locator("#answers")).to_contain_text("not positive definite")
     expect(page.locator("#links .notice")).to_contain_text("1 edge is undefined")
     expect(drawn_edges(page)).to_have_count(1)
-    expect(page.locator("#edge-rows td")).to_have_text(["1", "a", "b", "–", "−0.5"])
+    expect(page.locator("#pairs td")).to_have_text(["1", "a", "b", "–", "−0.5"])
+
+
+def test_a_fit_has_its_rotated_factors_and_its_methods(open_report):
+    result = ipod_cli.ipod(ipod_cli.simulate("chain", n=200, p=12, k=2).data, k=2, fdr=0.1)
+    page = open_report(write_fit_report, result)
+    shares = (result.variables.filter(like="loading_").div(result.scale, axis=0) ** 2).mean()
+    expect(page.locator("#answers")).to_contain_text(f"2 factors, with {shares.sum():.1%} of the variance")
+    expect(page.locator("#factors .panels .caption")).to_have_text(
+        [f"{s:.1%} of the variance." for s in shares]
+    )
+    expect(page.locator("#factors")).to_contain_text("rotated")
+    expect(page.locator("#methods")).to_contain_text(result.summary["methods"])
+    expect(page.locator("#methods li")).to_have_text(result.summary["references"])
+    assert "All have q ≤ 0.1." in " ".join(saved_texts(page, "network"))
 
 
 def test_the_count_of_factors(open_report):
@@ -207,10 +187,10 @@ def test_the_count_of_factors(open_report):
 def test_the_comparison_has_error_bars_and_the_reasons_for_failures(open_report):
     rows = np.random.default_rng(0).standard_normal((60, 5))
     comparison = ipod_cli.compare(rows, methods="diagonal,ledoit-wolf,sample")
-    failed = Score(method=TAG, note="column '<i>x</i>' is constant")
+    failed = Score(method="<b>bold", note="column '<i>x</i>' is constant")
     page = open_report(write_comparison_report, replace(comparison, scores=(*comparison.scores, failed)))
     expect(page.locator("#answers")).to_contain_text(f"{comparison.scores[0].method} has the least loss")
     expect(page.locator("#held_out_nll .xerror")).not_to_have_count(0)
-    expect(page.locator("#held_out_nll")).to_contain_text(TAG)
+    expect(page.locator("#held_out_nll")).to_contain_text(failed.method)
     expect(page.locator("#scores tr").last).to_contain_text(failed.note)
     assert saved(page, "held_out_nll", "png").startswith(b"\x89PNG")

@@ -15,7 +15,7 @@ from ipod_cli.options.running import OutputOptions, RunOptions
 @click.command(
     cls=Command,
     examples=(
-        "ipod-cli diff tumours.csv --group-by subtype -o subtypes/",
+        "ipod-cli diff tumours.csv --group-by subtype -o subtypes/ --report",
         "ipod-cli diff answers.csv --group-by gender.csv --fdr 0.05",
         "ipod-cli diff before.csv after.csv --pairs TP53",
     ),
@@ -26,7 +26,7 @@ from ipod_cli.options.running import OutputOptions, RunOptions
     output=OutputOptions,
     reading=InputOptions,
     running=RunOptions,
-    also=("format", "dense", "group_by"),
+    also=("format", "dense", "report", "groups", "group_by"),
     without=NOT_FOR_DIFF,
 )
 @output_option(

@@ -1,6 +1,5 @@
 """The scree plot, and the variables that lead each factor."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.results.highlights import leading_variables
+from ipod_cli.results.report.graph import Variables
 
 _LEAST_COMPONENTS = 20
 _BARS = 12
@@ -15,33 +15,43 @@ _KEPT_PLACES = 4
 
 
 @dataclass(frozen=True)
+class Factor:
+    leaders: str
+    share: float
+    """Of the variance of the standardised variables."""
+    group: str | None
+    """The one that holds most of that variance, and at least twice its share of the variables."""
+
+
+@dataclass(frozen=True)
 class FactorView:
-    k: int
-    leaders: list[str]
-    """A phrase for each factor."""
-    explained: float | None
-    """The share of the variance in the first K components. None without a spectrum."""
+    each: list[Factor]
     data: dict[str, Any]
     """What factors.js draws."""
 
 
-def view_factors(loadings: Floats, eigenvalues: Floats | None, names: Sequence[str]) -> FactorView:
+def view_factors(loadings: Floats, eigenvalues: Floats | None, variables: Variables) -> FactorView:
     """`loadings` are those of the standardised variables."""
-    k = loadings.shape[1]
-    explained, scree = None, None
+    k, scree = loadings.shape[1], None
     if eigenvalues is not None:
-        shares, shown = eigenvalues / eigenvalues.sum(), max(_LEAST_COMPONENTS, 2 * k)
-        explained = float(shares[:k].sum())
-        scree = {"eigenvalues": eigenvalues[:shown], "shares": shares[:shown]}
-    return FactorView(
-        k=k,
-        leaders=[leading_variables(column, names) for column in loadings.T],
-        explained=explained,
-        data={"k": k, "scree": scree, "bars": [_bars(column, names) for column in loadings.T]},
-    )
+        shown = eigenvalues[: max(_LEAST_COMPONENTS, 2 * k)]
+        scree = {"eigenvalues": shown, "shares": shown / eigenvalues.sum()}
+    factors = [
+        Factor(leading_variables(column, variables.titles), np.mean(column**2), _group(column, variables))
+        for column in loadings.T
+    ]
+    return FactorView(factors, {"scree": scree, "bars": [_bars(column, variables) for column in loadings.T]})
 
 
-def _bars(loadings: Floats, names: Sequence[str]) -> dict[str, Any]:
+def _group(loadings: Floats, variables: Variables) -> str | None:
+    places = np.array([len(variables.groups) if place is None else place for place in variables.membership])
+    variances = np.bincount(places, loadings**2)
+    best = variances.argmax()
+    stands_out = variances[best] > max(0.5, 2 * np.mean(places == best)) * variances.sum()
+    return variables.groups[best] if stands_out and best < len(variables.groups) else None
+
+
+def _bars(loadings: Floats, variables: Variables) -> dict[str, Any]:
     """The largest loadings from top to bottom. A weaker side keeps a few places, so a contrast shows."""
     order = np.argsort(-loadings, kind="stable")
     strength = np.abs(loadings)
@@ -49,4 +59,8 @@ def _bars(loadings: Floats, names: Sequence[str]) -> dict[str, Any]:
     for side, sign in (order[:_KEPT_PLACES], 1), (order[-_KEPT_PLACES:], -1):
         strength[side[sign * loadings[side] > notable]] = np.inf
     shown = order[np.isin(order, np.argsort(-strength, kind="stable")[:_BARS])]
-    return {"names": [names[j] for j in shown], "loadings": loadings[shown]}
+    return {
+        "names": [variables.names[j] for j in shown],
+        "labels": [variables.labels[j] for j in shown],
+        "loadings": loadings[shown],
+    }

@@ -1,4 +1,4 @@
-"""Partial correlations among the variables of the strongest edges, clustered."""
+"""Partial correlations among the variables at the network's core, clustered."""
 
 from typing import Any
 
@@ -10,20 +10,20 @@ from scipy.spatial.distance import squareform
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.linalg.precision import Precision
+from ipod_cli.results.highlights import hubs
 from ipod_cli.results.network import Network
-from ipod_cli.results.report.graph import strongest_part
+from ipod_cli.results.report.core import Links, find_core
 
-MAPPED_VARIABLES = 80
+MAPPED_VARIABLES = 60
 
 
 def view_heat_map(network: Network, precision: Precision) -> dict[str, Any] | None:
     """What heat_map.js draws: those of Ωε (`residual`) and of Ω (`whole`). None without edges."""
     if not len(network):
         return None
-    variables = strongest_part(network, MAPPED_VARIABLES, MAPPED_VARIABLES**2).variables
-    pairs = network.source, network.target
-    upper = csr_array((network.partial_correlation, pairs), shape=precision.shape)[variables][:, variables]
-    residual = (upper + upper.T).toarray()
+    links = Links(len(network.degree), network.source, network.target, network.partial_correlation)
+    variables = find_core(links, hubs(network.degree), MAPPED_VARIABLES, MAPPED_VARIABLES**2).variables
+    residual = network.matrix(network.partial_correlation)[variables][:, variables].toarray()
     block = precision.block(variables, variables)
     root = np.sqrt(np.where(block.diagonal() > 0, block.diagonal(), np.nan))
     whole = -block / np.outer(root, root)
@@ -32,7 +32,7 @@ def view_heat_map(network: Network, precision: Precision) -> dict[str, Any] | No
     matrices = {"residual": residual[np.ix_(order, order)], "whole": whole[np.ix_(order, order)]}
     for matrix in matrices.values():
         np.fill_diagonal(matrix, np.nan)
-    return {"variables": variables[order], **{name: matrix.round(3) for name, matrix in matrices.items()}}
+    return {"variables": variables[order], **matrices}
 
 
 def _clustered(weights: Floats) -> Indices:

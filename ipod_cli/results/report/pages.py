@@ -1,28 +1,32 @@
-"""The three reports: of a fit, of a count of factors, and of a comparison."""
+"""The reports: of a fit, of the differences between groups, of a count of factors, and of a comparison."""
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ipod_cli.data.notes import Note, counted, first_few
+from ipod_cli.data.notes import counted
 from ipod_cli.errors import MissingExtraError
 from ipod_cli.results.comparison import Comparison
+from ipod_cli.results.differences import USUAL_RATE, DiffResult
 from ipod_cli.results.factor_result import FactorResult
 from ipod_cli.results.highlights import CRITERIA
+from ipod_cli.results.report.differences import view_differences
+from ipod_cli.results.report.edges import view_edges
 from ipod_cli.results.report.factors import view_factors
-from ipod_cli.results.report.graph import view_graph
+from ipod_cli.results.report.graph import view_variables
 from ipod_cli.results.report.heat_map import view_heat_map
+from ipod_cli.results.report.paths import file_names
 from ipod_cli.results.report.ranking import view_ranking
+from ipod_cli.results.report.run import view_run
 from ipod_cli.results.result import Result
 from ipod_cli.results.store.summary import plain
 
 _LIBRARIES = ("jinja2", "networkx", "plotly")
-_LISTED_ITEMS = 2_000
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d")
 
 
 def write_fit_report(
@@ -30,31 +34,55 @@ def write_fit_report(
 ) -> None:
     """Write one HTML file that shows the factors and the network. `groups` colours variables, by name."""
     require_report_extra()
+    variables = view_variables(result.names, groups or {})
     _render(
         "fit.html",
         path,
         result,
-        factors=view_factors(result.loadings / result.scale[:, None], result.eigenvalues, result.names),
-        graph=view_graph(result.network, result.names, groups or {}),
+        run=view_run(result.summary),
+        variables=variables,
+        factors=view_factors(result.loadings / result.scale[:, None], result.eigenvalues, variables),
+        edges=view_edges(result.network, variables),
         heat_map=view_heat_map(result.network, result.precision),
+    )
+
+
+def write_diff_report(
+    result: DiffResult, path: str | os.PathLike[str], groups: Mapping[str, str] | None = None
+) -> None:
+    """Write one HTML file that shows each group's network on one layout, and marks the pairs that differ.
+
+    `groups` are those of the variables, as for `write_fit_report`.
+    """
+    require_report_extra()
+    variables = view_variables(result.names, groups or {})
+    _render(
+        "diff.html",
+        path,
+        result,
+        run=replace(view_run(result.summary), source=", ".join(file_names([*dict.fromkeys(result.inputs)]))),
+        variables=variables,
+        differences=view_differences(result, variables),
     )
 
 
 def write_factor_report(result: FactorResult, path: str | os.PathLike[str]) -> None:
     """Write one HTML file that shows the spectrum, each criterion's K and each factor's variables."""
     require_report_extra()
-    factors = view_factors(result.loadings, result.eigenvalues, result.names)
-    _render("count.html", path, result, factors=factors, rules=CRITERIA)
+    factors = view_factors(result.loadings, result.eigenvalues, view_variables(result.names, {}))
+    _render("count.html", path, result, run=view_run(result.summary), factors=factors, rules=CRITERIA)
 
 
 def write_comparison_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
     """Write one HTML file that ranks the methods, with error bars and the reason for each failure."""
     require_report_extra()
-    _render("comparison.html", path, comparison, ranking=view_ranking(comparison.scores))
+    ranking = view_ranking(comparison.scores)
+    _render("comparison.html", path, comparison, run=view_run(comparison.summary), ranking=ranking)
 
 
 WRITERS: dict[type, Callable[..., None]] = {
     Result: write_fit_report,
+    DiffResult: write_diff_report,
     FactorResult: write_factor_report,
     Comparison: write_comparison_report,
 }
@@ -67,7 +95,10 @@ def require_report_extra() -> None:
 
 
 def _render(
-    template: str, path: str | os.PathLike[str], result: Result | FactorResult | Comparison, **views: Any
+    template: str,
+    path: str | os.PathLike[str],
+    result: Result | DiffResult | FactorResult | Comparison,
+    **views: Any,
 ) -> None:
     import jinja2
     from markupsafe import Markup
@@ -83,38 +114,12 @@ def _render(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {"counted": counted, "figure": _figure, "plain": plain}
     environment.globals |= {
+        "usual_rate": USUAL_RATE,
         "static": lambda name: Markup((files(__package__) / "static" / name).read_text("utf-8")),
         "plotly_js": lambda: Markup(get_plotlyjs()),
     }
-    page = environment.get_template(template).render(
-        views, result=result, run=view_run(result.summary, result.notes)
-    )
+    page = environment.get_template(template).render(views, result=result, summary=result.summary)
     Path(path).write_bytes(page.encode(errors="backslashreplace"))  # A file's name may not be valid Unicode.
-
-
-def view_run(summary: Mapping[str, Any], notes: Sequence[Note]) -> dict[str, Any]:
-    """What every report says about its input. A report gets sent on, so the input's folder is left out."""
-    options = summary.get("options", {})
-    first, last = str(summary.get("first_row")), str(summary.get("last_row"))
-    return {
-        "source": Path(summary.get("input") or "the data").name,
-        "period": f"{first} to {last}" if _DATE.match(first) else "",
-        "summary": summary,
-        "notes": [(note, _full_list(note)) for note in sorted(notes, key=lambda note: not note.warning)],
-        "options": {name: _in_words(value) for name, value in options.items() if value not in (None, [], ())},
-    }
-
-
-def _full_list(note: Note) -> str:
-    """Its items, where its message names only a few."""
-    listed = first_few(note.items, _LISTED_ITEMS)
-    return "" if listed in note.message else listed
-
-
-def _in_words(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return first_few(list(map(str, value)), _LISTED_ITEMS) if isinstance(value, list | tuple) else str(value)
 
 
 def _figure(number: float | None, style: str = ",") -> str:

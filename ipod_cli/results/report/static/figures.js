@@ -2,56 +2,13 @@
 "use strict";
 
 const theme = Object.fromEntries(
-  ["positive", "negative", "ink", "muted", "neutral", "rule", "font"].map((name) => [
+  ["positive", "negative", "marked", "ink", "muted", "neutral", "rule", "font"].map((name) => [
     name,
     getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim(),
   ]),
 );
 
-const byId = (id) => document.getElementById(id);
-const embedded = (name) => JSON.parse(byId(`${name}-json`).textContent);
-const whole = (number) => number.toLocaleString("en");
-const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const withMinus = (text) => text.replace(/^-/, "−");
-const signed = (value, digits = 2) =>
-  value === null ? "–" : withMinus((value > 0 ? "+" : "") + value.toFixed(digits));
-
-/** Strings among the children become text nodes, never markup. */
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-/** Cut in the middle, since long names often differ only at one end. */
-function shortened(text, most) {
-  const letters = Array.from(text);
-  if (letters.length <= most) return text;
-  const half = Math.floor((most - 1) / 2);
-  return `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}`;
-}
-
-/**
- * The way a user's text must enter plotly, which reads tags, entities, %{templates} and $formulas$.
- * Characters that XML forbids would break a saved figure.
- */
-function literal(text, most = 80) {
-  return shortened(text, most)
-    .replace(/\s/g, " ")
-    .replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, "\ufffd")
-    .replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
-}
-
-/** An axis of names. Its coordinates are positions, or plotly would take some names for numbers or dates. */
-function namedAxis(names, most) {
-  return {
-    tickvals: names.map((_, position) => position),
-    ticktext: names.map((name) => literal(name, most)),
-    showgrid: false,
-    zeroline: false,
-  };
-}
-
+const LEAST_SAVED_WIDTH = 720;
 const AXIS = {
   automargin: true,
   gridcolor: theme.rule,
@@ -70,20 +27,67 @@ const TEMPLATE = {
   },
 };
 
-function draw(id, traces, layout, config = {}) {
-  byId(id).style.height = `${layout.height}px`;
-  return Plotly.react(
-    id,
-    traces,
-    // Given a height of its own, a plot would no longer follow the window's width.
-    { template: TEMPLATE, ...layout, height: undefined },
-    { displayModeBar: false, responsive: true, showTips: false, ...config },
-  );
+/**
+ * The way a user's text must enter plotly, which reads tags, entities, %{templates} and $formulas$.
+ * Characters that XML forbids would break a saved figure.
+ */
+function literal(text) {
+  return text
+    .replace(/\s/g, " ")
+    .replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, "\ufffd")
+    .replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-for (const button of document.querySelectorAll("[data-save]")) {
-  const { save: id, format } = button.dataset;
-  // A null size means the size on the page.
-  const options = { format, filename: id, width: null, height: null, scale: format === "png" ? 3 : 1 };
-  button.onclick = () => Plotly.downloadImage(byId(id), options);
+/** Literal lines of at most this many letters, since plotly breaks none itself. */
+function wrapped(text, letters = 50) {
+  const lines = text.match(new RegExp(`\\S.{0,${letters - 1}}(?=\\s|$)|\\S{${letters}}`, "gsu")) ?? [];
+  return lines.map(literal);
+}
+
+/** An axis of names. Its coordinates are positions, or plotly would take some names for numbers or dates. */
+function namedAxis(labels) {
+  return {
+    tickvals: labels.map((_, position) => position),
+    ticktext: labels.map(literal),
+    showgrid: false,
+    zeroline: false,
+  };
+}
+
+/** A plot that follows its frame's width. `build(width, saving)` gives its `data` and its `layout`. */
+class Figure {
+  constructor(id, build, config = {}) {
+    Object.assign(this, { build, config, plot: byId(id) });
+    const frame = this.plot.closest("figure");
+    this.title = frame.querySelector(".title");
+    this.caption = frame.querySelector(".caption");
+    for (const button of frame.querySelectorAll("[data-format]")) {
+      button.onclick = () => this.save(button.dataset.format);
+    }
+    onResize(this.plot, () => this.draw());
+  }
+
+  draw() {
+    const width = this.plot.clientWidth;
+    const { data, layout } = this.build(width, false);
+    const config = { displayModeBar: false, showTips: false, ...this.config };
+    return Plotly.react(this.plot, data, { template: TEMPLATE, width, ...layout }, config);
+  }
+
+  /** A saved figure leaves the page behind, so it takes its title and its caption along. */
+  save(format) {
+    const width = Math.max(this.plot.clientWidth, LEAST_SAVED_WIDTH);
+    const { data, layout } = this.build(width, true);
+    const letters = Math.floor(width / 7.5);
+    const lines = [
+      ...wrapped(this.title.textContent, letters).map((line) => `<b>${line}</b>`),
+      ...wrapped(this.caption.textContent, letters),
+    ];
+    const top = 20 + 16 * lines.length;
+    const corner = { x: 0, y: 1, xanchor: "left", yanchor: "top", pad: { l: 12, t: 18 } };
+    const title = { ...corner, text: lines.join("<br>"), font: { size: 12 } };
+    const titled = { template: TEMPLATE, ...layout, title, margin: { ...layout.margin, t: top } };
+    const size = { width, height: layout.height + top, scale: format === "png" ? 3 : 1 };
+    return Plotly.downloadImage({ data, layout: titled }, { format, filename: this.plot.id, ...size });
+  }
 }

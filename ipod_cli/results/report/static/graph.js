@@ -1,32 +1,62 @@
-// The variables and edges, as the network, the heat map and the table share them.
+// The variables and their pairs, as the network, the heat map and the table share them.
 "use strict";
 
 const graph = (() => {
   const data = embedded("graph");
+  const pictures = Object.keys(data.pictures);
   const variables = data.names.map((name, j) => ({
     name,
-    lowered: name.toLowerCase(),
+    label: data.labels[j],
+    title: data.titles[j],
     degree: data.degree[j],
     group: data.membership[j],
     edges: [],
-    position: null, // Stays null unless the variable is drawn.
+    differences: 0,
   }));
-  data.drawnVariables.forEach((j, row) => (variables[j].position = data.positions[row]));
 
-  const edges = data.source.map((source, e) => ({
-    rank: e + 1,
-    ends: [variables[source], variables[data.target[e]]],
-    partial: data.partial[e],
-    strength: Math.abs(data.partial[e] ?? 0),
-    precision: data.precision[e],
-    sign: data.precision[e] < 0 ? "positive" : "negative",
-    stability: data.stability?.[e],
-  }));
-  for (const edge of edges) for (const end of edge.ends) end.edges.push(edge);
+  // A pair's numbers have the names of their columns, and are null where they are undefined.
+  const columns = Object.entries(data.columns);
+  const pairs = data.source.map((source, row) => {
+    const numbers = Object.fromEntries(columns.map(([name, values]) => [name, values[row]]));
+    return {
+      ...numbers,
+      rank: row + 1,
+      ends: [variables[source], variables[data.target[row]]],
+      strength: Math.max(...pictures.map((column) => Math.abs(numbers[column]))),
+      edgeIn: pictures.filter((column) => data.pictures[column][row]),
+      marked: row < data.marked,
+    };
+  });
+  const edges = pairs.filter((pair) => pair.edgeIn.length);
+  for (const edge of edges) {
+    for (const end of edge.ends) {
+      end.edges.push(edge);
+      end.differences += edge.marked;
+    }
+  }
 
-  return { variables, edges, groups: data.groups, drawnEdges: edges.slice(0, data.drawnEdges) };
+  return {
+    variables,
+    pictures,
+    groups: data.groups.map((name, place) => ({
+      name,
+      label: data.groupLabels[place],
+      members: variables.filter(({ group }) => group === place),
+    })),
+    rows: pairs.slice(0, data.rows),
+    strongest: edges.reduce((most, edge) => Math.max(most, edge.strength), 0),
+    hasMarks: data.marked > 0,
+    /** The opening picture. A scene has the positions of its variables, and its edges. */
+    core: {
+      positions: new Map(data.drawnVariables.map((j, row) => [variables[j], data.positions[row]])),
+      edges: data.drawnEdges.map((row) => pairs[row]),
+    },
+  };
 })();
 
-const groupOf = (variable) => graph.groups[variable.group] ?? "";
+const groupOf = (variable) => graph.groups[variable.group]?.name ?? "";
 const otherEnd = (edge, variable) => edge.ends.find((end) => end !== variable);
-const byDegree = (a, b) => b.degree - a.degree;
+const byImportance = (a, b) => b.differences - a.differences || b.degree - a.degree;
+
+/** An undefined partial correlation still has the sign that its entry of the matrix gives it. */
+const edgeSign = (edge, column) => signOf(edge[column] ?? -edge.residual_precision);

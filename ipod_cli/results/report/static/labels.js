@@ -1,13 +1,12 @@
 // Choose the names that fit on the network, which plotly would print over each other.
 "use strict";
 
-const LABEL_LETTERS = 24;
 const MOST_LABELS = 150;
 const ruler = document.createElement("canvas").getContext("2d");
 
 /**
  * Give each node in turn the first free side, if it has one. The first `urgent` names may cover other nodes.
- * A node is { name, x, y, radius, headings }, in pixels with y upwards and the angles of its edges.
+ * A node is { label, x, y, radius, headings }, in pixels with y upwards and the angles of its edges.
  * Returns [node, side] pairs.
  */
 function placeLabels(nodes, urgent, frame, fontSize) {
@@ -16,7 +15,7 @@ function placeLabels(nodes, urgent, frame, fontSize) {
   const [placed, taken] = [[], []];
   for (const [turn, node] of nodes.entries()) {
     if (placed.length === MOST_LABELS) break;
-    const halfWidth = ruler.measureText(shortened(node.name, LABEL_LETTERS)).width / 2 + 2;
+    const halfWidth = ruler.measureText(node.label).width / 2 + 2;
     const halfHeight = 0.6 * fontSize;
     const [across, up] = [node.radius + halfWidth + 1, node.radius + halfHeight + 1];
     const sides = {

@@ -1,246 +1,161 @@
-// The picture of the network.
+// One picture of a view of the network, as plotly's traces and layout.
 "use strict";
 
-// After Paul Tol's muted scheme, for colour-blind readers. Each further round of it takes another symbol.
-const GROUP_COLOURS = [
-  "#332288",
-  "#ddcc77",
-  "#44aa99",
-  "#cc6677",
-  "#88ccee",
-  "#117733",
-  "#aa4499",
-  "#999933",
-  "#882255",
-];
-const GROUP_SYMBOLS = ["circle", "diamond", "square"];
-const COLOURED_GROUPS = GROUP_COLOURS.length * GROUP_SYMBOLS.length;
 const EDGE_WIDTHS = 6;
+const LEGEND_ENTRY = { width: 230, height: 20 };
 
-class NetworkPicture {
-  plot = byId("network");
-  nodes = graph.variables.filter((variable) => variable.position).sort(byDegree);
-  /** From 1 for a few dozen nodes down to about a half for a thousand. */
-  roominess = Math.min(1, (60 / this.nodes.length) ** 0.28);
-  /** The edges to draw, and the variables to pick out (null for all alike), most important first. */
-  edges = graph.drawnEdges;
-  focus = null;
-
-  /** The handlers get the variable that was clicked, or the number of the group in the legend. */
-  async open({ onVariable, onGroup }) {
-    await draw("network", this.traces(), this.layout(), { scrollZoom: true, doubleClick: false });
-    this.plot.on("plotly_relayout", () => this.label());
-    this.plot.on("plotly_click", ({ points: [point] }) => onVariable(this.nodes[point.customdata]));
-    this.plot.on("plotly_legenddoubleclick", () => false);
-    this.plot.on("plotly_legendclick", ({ data, curveNumber }) => {
-      if (data[curveNumber].meta) onGroup(data[curveNumber].meta.group);
-      return false; // Or plotly would hide the nodes and leave their edges.
-    });
-    // A plain wheel should scroll the page. Pinching arrives as a wheel with Ctrl.
-    const keepFromPlot = (event) => event.ctrlKey || event.metaKey || event.stopPropagation();
-    this.plot.addEventListener("wheel", keepFromPlot, { capture: true, passive: true });
+class Picture {
+  /** `column` holds this picture's partial correlations. */
+  constructor(view, column, camera, width) {
+    Object.assign(this, { view, column, width, height: pictureHeight(width) });
+    this.edges = view.edgesIn(column);
+    this.linked = new Set(this.edges.flatMap(({ ends }) => ends));
+    this.ranges = camera.ranges([width, this.height]);
+    const inSight = (point) =>
+      this.ranges.every(([low, high], axis) => low <= point[axis] && point[axis] <= high);
+    const crowd = [...view.positions.values()].filter(inSight).length;
+    /** From 1 for a few dozen nodes in sight down to about a half for hundreds, and less in a small picture. */
+    this.roominess = Math.min(1, ((width / 115) ** 2 / crowd) ** 0.28);
   }
 
-  async show(edges, focus) {
-    Object.assign(this, { edges, focus });
-    await Plotly.react(this.plot, this.traces(), this.plot.layout);
-    await this.label();
-  }
-
-  zoom(factor) {
-    return this.look(this.ranges().map(([low, high]) => around(low, high, (high - low) / factor)));
-  }
-
-  showAll() {
-    return this.look(bounds(this.nodes));
-  }
-
-  /** Close in on what is picked out, but keep a few dozen nodes around it for bearings. */
-  showFocus() {
-    const share = Math.sqrt(60 / this.nodes.length);
-    if (share >= 1) return this.showAll();
-    const least = bounds(this.nodes).map(([low, high]) => share * (high - low));
-    return this.look(
-      bounds(this.lit).map(([low, high], axis) => around(low, high, Math.max(high - low, least[axis]))),
-    );
-  }
-
-  look([x, y]) {
-    return Plotly.relayout(this.plot, { "xaxis.range": x, "yaxis.range": y });
-  }
-
-  ranges() {
-    return [this.plot.layout.xaxis.range, this.plot.layout.yaxis.range];
-  }
-
-  layout() {
-    const [x, y] = bounds(this.nodes);
-    return {
-      height: Math.min(760, 300 + 45 * Math.sqrt(this.nodes.length)),
-      margin: { l: 0, r: 0, t: 0, b: 0 },
-      xaxis: { visible: false, range: x },
-      yaxis: { visible: false, range: y, scaleanchor: "x" },
+  plot(saving) {
+    const traces = [...this.edgeTraces(), this.rings(), this.dots(), this.labels()];
+    const keys = saving ? legendKeys(this.view) : []; // On the page, the legend is made of buttons.
+    const legendRows = Math.ceil(keys.length / Math.floor(this.width / LEGEND_ENTRY.width));
+    const below = saving ? (legendRows + 1) * LEGEND_ENTRY.height : 0;
+    const [xaxis, yaxis] = this.ranges.map((range) => ({ visible: false, range: [...range] }));
+    const layout = {
+      height: this.height + below,
+      margin: { l: 0, r: 0, t: 0, b: below, autoexpand: false },
+      xaxis,
+      yaxis,
       dragmode: "pan",
-      showlegend: true,
-      legend: { orientation: "h", x: 0.5, xanchor: "center", y: 0, yanchor: "top", itemsizing: "constant" },
+      showlegend: saving,
+      legend: { orientation: "h", y: 0, yanchor: "top", maxheight: 1, entrywidth: LEGEND_ENTRY.width - 50 },
+    };
+    return {
+      data: [...traces.map((trace) => ({ ...trace, showlegend: false })), ...keys.map(legendTrace)],
+      layout,
     };
   }
 
-  traces() {
-    const focus = this.focus && new Set(this.focus);
-    const linked = new Set(this.edges.flatMap((edge) => edge.ends));
-    const bright = this.edges.filter((edge) => !focus || edge.ends.some((end) => focus.has(end)));
-    // The focus, then its neighbours, then the hubs, have first claim on room for a name.
-    const lit = new Set([
-      ...(focus ?? this.nodes.filter((node) => linked.has(node))),
-      ...bright.flatMap((edge) => edge.ends),
-    ]);
-    this.lit = [...lit].filter((variable) => variable.position);
+  edgeTraces() {
+    const { view, edges } = this;
+    const bright = edges.filter((edge) => view.isPicked(edge));
+    const [marked, others] = [true, false].map((marked) => bright.filter((edge) => edge.marked === marked));
+    const usual = (width) => (graph.hasMarks ? 0.6 : 1) * (0.3 + (0.5 * width) / EDGE_WIDTHS);
     return [
-      { ...lines(focus ? this.edges : []), line: { color: theme.rule, width: 1 } },
-      ...this.edgeTraces(bright),
-      ...this.nodeTraces(lit, focus),
-      ...this.signKeys(),
-      { mode: "markers+text", x: [], y: [], marker: { opacity: 0 }, hoverinfo: "skip", showlegend: false },
-    ];
+      this.lines(view.focus ? edges : [], { color: theme.rule, width: 1 }),
+      ...this.styledLines(others, (width) => (width && !view.focus ? usual(width) : 0.85)),
+      this.lines(marked, { color: theme.marked, width: 4 + 8 * this.roominess }),
+      ...this.styledLines(marked, () => 1),
+    ].filter(({ x }) => x.length);
   }
 
   /** A trace has one line style, so edges are binned by sign and width. Bin 0 has no partial correlation. */
-  edgeTraces(edges) {
-    const strongest = graph.edges[0].strength;
-    const bin = (edge) =>
-      edge.partial === null ? 0 : Math.ceil((EDGE_WIDTHS * edge.strength) / strongest) || 1;
+  styledLines(edges, opacity) {
+    const { column } = this;
+    const bin = (value) =>
+      value === null
+        ? 0
+        : clamp(Math.ceil((EDGE_WIDTHS * Math.abs(value)) / graph.strongest), 1, EDGE_WIDTHS);
     return Array.from({ length: EDGE_WIDTHS + 1 }).flatMap((_, width) =>
-      ["positive", "negative"].map((sign) => ({
-        ...lines(edges.filter((edge) => edge.sign === sign && bin(edge) === width)),
-        line: {
-          color: theme[sign],
-          width: this.roominess * (0.8 + 0.55 * width),
-          dash: width ? "solid" : "dot",
-        },
-        opacity: width && !this.focus ? 0.3 + (0.5 * width) / EDGE_WIDTHS : 0.85,
-      })),
+      ["positive", "negative"].map((sign) =>
+        this.lines(
+          edges.filter((edge) => bin(edge[column]) === width && edgeSign(edge, column) === sign),
+          { color: theme[sign], width: this.roominess * (0.8 + 0.55 * width), dash: width ? "solid" : "dot" },
+          opacity(width),
+        ),
+      ),
     );
   }
 
-  nodeTraces(lit, focus) {
-    const styles = graph.groups.slice(0, COLOURED_GROUPS).map((name, group) => ({
-      name: literal(name, 30),
-      group,
-      color: GROUP_COLOURS[group % GROUP_COLOURS.length],
-      symbol: GROUP_SYMBOLS[Math.floor(group / GROUP_COLOURS.length)],
-      rows: [],
-    }));
-    const rest = {
-      name: graph.groups.length > COLOURED_GROUPS ? "Other or no group" : "No group",
-      color: graph.groups.length ? theme.neutral : "#8395aa",
-      rows: [],
-    };
-    this.nodes.forEach((node, row) => (styles[node.group] ?? rest).rows.push(row));
-    return [...styles, rest].map(({ name, group, color, symbol, rows }) => {
-      const nodes = rows.map((row) => this.nodes[row]);
-      const ringed = nodes.map((node) => focus?.has(node));
-      return {
-        mode: "markers",
-        name,
-        meta: group === undefined ? undefined : { group },
-        showlegend: graph.groups.length > 0,
-        ...coordinates(nodes),
-        customdata: rows,
-        hovertext: nodes.map(describe),
-        hoverinfo: "text",
-        marker: {
-          color,
-          symbol,
-          opacity: 1,
-          size: nodes.map((node) => this.diameter(node)),
-          line: {
-            color: ringed.map((ring) => (ring ? theme.ink : "white")),
-            width: ringed.map((ring) => (ring ? 1.5 : 0.6)),
-          },
-        },
-        // Unlike an opacity for each node, a selection leaves the legend's colours alone.
-        selectedpoints: nodes.flatMap((node, point) => (lit.has(node) ? [point] : [])),
-        unselected: { marker: { opacity: 0.18 } },
-      };
-    });
+  /** Many edges in one trace: a null lifts the pen. */
+  lines(edges, line, opacity = 1) {
+    const along = (axis) =>
+      edges.flatMap(({ ends }) => [...ends.map((end) => this.view.positions.get(end)[axis]), null]);
+    return { mode: "lines", x: along(0), y: along(1), line, opacity, hoverinfo: "skip" };
   }
 
-  signKeys() {
-    return Object.entries({ positive: "Positive edge", negative: "Negative edge" }).map(([sign, name]) => ({
-      mode: "lines",
-      name,
-      x: [null],
-      y: [null],
-      line: { color: theme[sign] },
+  rings() {
+    const { unfinished } = this.view;
+    const { color, symbol } = RING_KEY;
+    const size = unfinished.map((node) => this.diameter(node) + 3);
+    return { ...this.markers(unfinished, { color, symbol, size, line: { width: 0.7 } }), hoverinfo: "skip" };
+  }
+
+  dots() {
+    const { nodes, focus } = this.view;
+    const outlined = nodes.map((node) => (focus ? focus.has(node) : node.differences));
+    const marker = {
+      color: nodes.map((node) => keyOf(node).color),
+      symbol: nodes.map((node) => keyOf(node).symbol),
+      line: {
+        color: outlined.map((is) => (is ? theme.ink : "white")),
+        width: outlined.map((is) => (is ? 1.5 : 0.6)),
+      },
+    };
+    return { ...this.markers(nodes, marker), hovertext: nodes.map(describe), hoverinfo: "text" };
+  }
+
+  /** The names that fit at this zoom. */
+  labels() {
+    const { view } = this;
+    const [[left, right], [bottom]] = this.ranges;
+    const scale = this.width / (right - left);
+    const headings = view.headings();
+    const nodes = [...view.named].map((variable) => ({
+      variable,
+      label: variable.label,
+      x: scale * (view.positions.get(variable)[0] - left),
+      y: scale * (view.positions.get(variable)[1] - bottom),
+      radius: this.diameter(variable) / 2,
+      headings: headings.get(variable),
     }));
+    const size = nodes.length > this.width / 9 ? 10 : 12;
+    const differing = nodes.filter(({ variable }) => variable.differences).length;
+    const placed = placeLabels(nodes, view.focus ? 30 : Math.max(differing, nodes.length / 50), this, size);
+    const variables = placed.map(([node]) => node.variable);
+    return {
+      ...this.markers(variables, { opacity: 0 }), // The unseen markers set the names off.
+      mode: "markers+text",
+      text: variables.map(({ label }) => literal(label)),
+      textposition: placed.map(([, side]) => side),
+      textfont: {
+        size,
+        color: variables.map((variable) => (this.opacity(variable) === 1 ? theme.ink : theme.muted)),
+        shadow: Array(6).fill("0 0 2px white").join(),
+      },
+      hoverinfo: "skip",
+    };
+  }
+
+  markers(nodes, marker) {
+    const [x, y] = [0, 1].map((axis) => nodes.map((node) => this.view.positions.get(node)[axis]));
+    const size = nodes.map((node) => this.diameter(node));
+    const opacity = nodes.map((node) => this.opacity(node));
+    return { mode: "markers", x, y, marker: { size, opacity, ...marker } };
+  }
+
+  opacity(node) {
+    if (this.view.focus) return this.view.lit.has(node) ? 1 : 0.2;
+    if (!this.linked.has(node)) return 0.2;
+    return graph.hasMarks && !node.differences ? 0.45 : 1;
   }
 
   diameter(node) {
     return this.roominess * Math.min(26, 8 + 3.5 * Math.sqrt(node.degree));
   }
-
-  /** Fill the last trace with the names that fit at this zoom. */
-  label() {
-    const [[left, right], [bottom, top]] = this.ranges();
-    const scale = this.plot.clientWidth / (right - left);
-    const frame = { width: this.plot.clientWidth, height: scale * (top - bottom) };
-    const nodes = this.lit.map((variable) => ({
-      ...variable,
-      x: scale * (variable.position[0] - left),
-      y: scale * (variable.position[1] - bottom),
-      radius: this.diameter(variable) / 2,
-      headings: headings(variable),
-    }));
-    const size = this.lit.length > 100 ? 10 : 12;
-    const placed = placeLabels(nodes, this.focus ? 30 : Math.floor(nodes.length / 50), frame, size);
-    const { x, y } = coordinates(placed.map(([node]) => node));
-    const update = {
-      x: [x],
-      y: [y],
-      text: [placed.map(([node]) => literal(node.name, LABEL_LETTERS))],
-      textposition: [placed.map(([, side]) => side)],
-      textfont: { size, shadow: Array(6).fill("0 0 2px white").join() },
-      "marker.size": [placed.map(([node]) => 2 * node.radius)], // The unseen markers set the names off.
-    };
-    return Plotly.restyle(this.plot, update, this.plot.data.length - 1);
-  }
 }
 
-/** The ranges of x and y that hold these nodes, with room for their names. */
-function bounds(nodes) {
-  return Object.values(coordinates(nodes)).map((along) => {
-    const [low, high] = [Math.min(...along), Math.max(...along)];
-    return around(low, high, 1.04 * (high - low) + 1);
-  });
-}
-
-function around(low, high, span) {
-  return [(low + high - span) / 2, (low + high + span) / 2];
-}
-
-function coordinates(nodes) {
-  return { x: nodes.map((node) => node.position[0]), y: nodes.map((node) => node.position[1]) };
-}
-
-/** The angles at which a node's drawn edges leave it. */
-function headings(node) {
-  const [x, y] = node.position;
-  const drawn = node.edges.filter((edge) => edge.rank <= graph.drawnEdges.length);
-  return drawn.map((edge) => otherEnd(edge, node).position).map(([toX, toY]) => Math.atan2(toY - y, toX - x));
-}
-
-/** Many edges in one trace: a null lifts the pen. */
-function lines(edges) {
-  const along = (axis) => edges.flatMap(({ ends }) => [...ends.map((end) => end.position[axis]), null]);
-  return { mode: "lines", x: along(0), y: along(1), hoverinfo: "skip", showlegend: false };
+/** It suits the shape of the opening picture, and stays the same for every scene. */
+function pictureHeight(width) {
+  const [across, up] = extent([...graph.core.positions.values()]).map(([low, high]) => high - low + 1);
+  const most = Math.min(720, width, 300 + 45 * Math.sqrt(graph.core.positions.size));
+  return Math.round(clamp((width * up) / across + 2 * VIEW_MARGIN, 0.75 * most, most));
 }
 
 function describe(variable) {
-  const facts = [
-    `<b>${literal(variable.name)}</b>`,
-    literal(groupOf(variable)),
-    counted(variable.degree, "edge"),
-  ];
-  return facts.filter(Boolean).join("<br>");
+  const name = wrapped(variable.name).map((line) => `<b>${line}</b>`);
+  return [...name, ...wrapped(groupOf(variable)), counted(variable.degree, "edge")].join("<br>");
 }
