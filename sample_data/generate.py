@@ -16,6 +16,14 @@ SECTORS = {
 }
 PATHWAYS = ["GLY", "RIB", "HSP", "CYC", "IFN", "WNT", "OXP", "LIP"]
 GENES_PER_PATHWAY = 8
+# Each scale is a chain of complaints. All of them also follow one hidden factor, distress.
+SCALES = {
+    "Mood": "Sad Hopeless Worthless Guilty Tearful",
+    "Anxiety": "Worried Tense Restless Irritable Panicky",
+    "Body": "Sleepless Tired Unfocused Headache Dizzy",
+    "Social": "Lonely Withdrawn Bored Shy Misunderstood",
+}
+TAXA = 60
 
 
 def draw(names, links, loadings, n, rng):
@@ -53,11 +61,10 @@ def stocks():
     return returns, prices, sectors, links
 
 
-def genes():
-    """Expression of 64 genes in 200 samples, with one hidden factor and a known batch effect."""
-    rng = np.random.default_rng(2)
+def wired(names):
+    """The genes of these pathways, and their links."""
     pathways = pd.DataFrame(
-        [(f"{pathway}{j + 1}", pathway) for pathway in PATHWAYS for j in range(GENES_PER_PATHWAY)],
+        [(f"{pathway}{j + 1}", pathway) for pathway in names for j in range(GENES_PER_PATHWAY)],
         columns=["variable", "pathway"],
     )
     # The first gene of a pathway drives three others, one of them by repression. A cascade follows.
@@ -70,7 +77,14 @@ def genes():
         (6, 7, -0.45),
         (7, 8, 0.45),
     ]
-    links = link_table([(f"{name}{i}", f"{name}{j}", r) for name in PATHWAYS for i, j, r in wiring])
+    links = link_table([(f"{name}{i}", f"{name}{j}", r) for name in names for i, j, r in wiring])
+    return pathways, links
+
+
+def genes():
+    """Expression of 64 genes in 200 samples, with one hidden factor and a known batch effect."""
+    rng = np.random.default_rng(2)
+    pathways, links = wired(PATHWAYS)
     logs = draw(list(pathways["variable"]), links, rng.normal(0, 1, (len(pathways), 1)), 200, rng)
     logs.index = pd.Index([f"sample{i + 1:03}" for i in range(len(logs))], name="sample")
     batch = rng.integers(3, size=len(logs))
@@ -78,6 +92,59 @@ def genes():
     expression = np.exp(rng.uniform(4, 7, len(pathways)) + 0.5 * logs).round(1)
     samples = pd.DataFrame({"batch": np.array(["march", "june", "october"])[batch]}, logs.index)
     return expression.T.rename_axis("gene"), samples, pathways, links
+
+
+def biopsies():
+    """The first three pathways in two biopsies from each of 80 patients, who differ a good deal."""
+    rng = np.random.default_rng(3)
+    pathways, links = wired(PATHWAYS[:3])
+    names, patients = list(pathways["variable"]), 80
+    logs = draw(names, links, np.zeros((len(names), 0)), 2 * patients, rng)
+    samples = pd.DataFrame(
+        [(f"patient{i + 1:02}", time) for i in range(patients) for time in ("before", "after")],
+        columns=["patient", "time"],
+    )
+    logs += rng.normal(0, 1.5, (patients, len(names))).repeat(2, axis=0)
+    logs += np.outer(samples["time"] == "after", rng.normal(0, 1, len(names)))
+    expression = np.exp(rng.uniform(4, 7, len(names)) + 0.4 * logs).round(1)
+    return samples.join(expression)
+
+
+def survey():
+    """Answers from 1 to 5 by 600 day and 600 night workers. Only at night is Sleepless linked to Worried."""
+    rng = np.random.default_rng(4)
+    scales = pd.DataFrame(
+        [(item, scale) for scale, items in SCALES.items() for item in items.split()],
+        columns=["item", "scale"],
+    )
+    names = list(scales["item"])
+    shared = [(*pair, 0.3) for items in SCALES.values() for pair in pairwise(items.split())]
+    links = {"day": shared, "night": [*shared, ("Worried", "Sleepless", 0.4)]}
+    distress = rng.uniform(0.5, 0.8, (len(names), 1))
+    feelings = pd.concat([draw(names, link_table(rows), distress, 600, rng) for rows in links.values()])
+    answers = pd.DataFrame(1 + np.digitize(feelings, [-1.5, -0.5, 0.5, 1.5]), columns=names)
+    answers = answers.mask(rng.random(answers.shape) < 0.01, 99)  # "Prefer not to say".
+    answers.insert(0, "shift", np.repeat(list(links), 600))
+    answers = answers.iloc[rng.permutation(len(answers))]
+    answers.index = pd.Index([f"R{i + 1:04}" for i in range(len(answers))], name="respondent")
+    return answers, scales
+
+
+def microbiome():
+    """Read counts of 60 taxa in 300 samples of uneven depth. The last 15 taxa are rare, and have no links."""
+    rng = np.random.default_rng(5)
+    names = [f"OTU{j + 1:02}" for j in range(TAXA)]
+    # Guilds of five: four taxa feed each other in a chain, and the last two compete.
+    links = link_table(
+        [(names[j], names[j + 1], -0.4 if j % 5 == 3 else 0.4) for j in range(45) if j % 5 < 4]
+    )
+    diet = rng.normal(0, 0.7, (TAXA, 1))
+    typical = np.r_[rng.uniform(-1.5, 1.5, 45), rng.uniform(-8, -6, 15)]
+    abundance = np.exp(typical + draw(names, links, diet, 300, rng).to_numpy())
+    depths = rng.integers(2_000, 30_000, len(abundance))
+    counts = rng.multinomial(depths, abundance / abundance.sum(axis=1, keepdims=True))
+    samples = [f"S{i + 1:03}" for i in range(len(counts))]
+    return pd.DataFrame(counts.T, pd.Index(names, name="#OTU ID"), samples), links
 
 
 def write(folder):
@@ -92,6 +159,13 @@ def write(folder):
     samples.to_csv(folder / "batches.csv")
     pathways.to_csv(folder / "pathways.csv", index=False)
     links.to_csv(folder / "genes_true_edges.csv", index=False)
+    biopsies().to_csv(folder / "biopsies.csv", index=False)
+    answers, scales = survey()
+    answers.to_csv(folder / "survey.csv")
+    scales.to_csv(folder / "scales.csv", index=False)
+    counts, links = microbiome()
+    counts.to_csv(folder / "otu_table.csv")
+    links.to_csv(folder / "otu_true_edges.csv", index=False)
 
 
 if __name__ == "__main__":

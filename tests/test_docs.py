@@ -5,10 +5,13 @@ import re
 import runpy
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+import ipod_cli
 
 ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -20,21 +23,76 @@ def test_the_command_reference_is_current():
     assert written == reference, "run: python docs/generate_commands.py"
 
 
-@pytest.mark.parametrize("page", ["returns", "genes", "cron", "python", "report", "compare", "inference"])
-def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    """Run a page's code, as a reader would in a clone."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     Path("sample_data").symlink_to(ROOT / "sample_data")
-    variables = {}
-    for language, code in CODE.findall((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")):
-        if language == "python":
-            exec(code, variables)
-        else:
-            outcome = subprocess.run(
-                ["bash", "-eo", "pipefail", "-c", code], capture_output=True, check=False
-            )
-            assert outcome.returncode == 0, outcome.stderr.decode()
+
+    def follow(page):
+        variables = {}
+        for language, code in CODE.findall((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")):
+            if language == "python":
+                exec(code, variables)
+            else:
+                outcome = subprocess.run(
+                    ["bash", "-eo", "pipefail", "-c", code], capture_output=True, check=False
+                )
+                assert outcome.returncode == 0, outcome.stderr.decode()
+
+    return follow
+
+
+def true_and_false(folder, truth):
+    """A result's edges, split by whether they are among the pairs of `truth`."""
+    edges = ipod_cli.load(folder).edges.set_index(["source", "target"])
+    is_true = edges.index.isin(truth)
+    return edges[is_true], edges[~is_true]
+
+
+def true_pairs(name):
+    return pd.read_csv(f"sample_data/{name}_true_edges.csv", index_col=["source", "target"]).index
+
+
+@pytest.mark.parametrize("page", ["returns", "cron", "python", "report", "compare", "inference"])
+def test_a_pages_code_runs(page, follow):
+    follow(page)
     assert list(Path("out").rglob("edges.csv"))
+
+
+def test_the_genes_page_gives_what_it_says(follow):
+    follow("genes")
+    for folder, count in ("out/published", 56), ("out/paired", 21):
+        true, false = true_and_false(folder, true_pairs("genes"))
+        assert len(true) == count and len(false) <= 0.05 * count
+    assert ipod_cli.load("out/paired").details["effective_rows"] == 79
+    unpaired = ipod_cli.ipod("sample_data/biopsies.csv", transform="log", exclude="patient,time", fdr=0.05)
+    assert pd.MultiIndex.from_frame(unpaired.edges.iloc[:, :2]).isin(true_pairs("genes")).sum() < 21 / 2
+    assert pd.read_csv("out/batches/differences.csv")["q_value"].min() > 0.05
+
+
+def test_the_survey_page_gives_what_it_says(follow):
+    follow("survey")
+    scales = pd.read_csv("sample_data/scales.csv").groupby("scale")["item"]
+    chains = [pair for _, items in scales for pair in pairwise(items)]
+    true, false = true_and_false("out/survey", [*chains, ("Worried", "Sleepless")])
+    assert ipod_cli.load("out/survey").k == 1
+    assert len(true) == 17 and (false["partial_correlation"].abs() < 0.1).all()
+    [difference] = pd.read_csv("out/shifts/differences.csv").query("q_value <= 0.05").itertuples()
+    assert (difference.source, difference.target) == ("Worried", "Sleepless") and difference.q_value < 0.001
+    values = difference.partial_correlation_night, difference.partial_correlation_day
+    assert values == pytest.approx((0.40, -0.02), abs=0.005)
+
+
+def test_the_microbiome_page_gives_what_it_says(follow):
+    follow("microbiome")
+    result = ipod_cli.load("out/taxa")
+    assert (len(result.names), result.k) == (45, 2)
+    true, false = true_and_false("out/taxa", true_pairs("otu"))
+    assert len(true) == 36 and len(false) <= 3
+    true, false = true_and_false("out/clr", true_pairs("otu"))
+    assert len(true) == 36 and len(false) > 3 and false["partial_correlation"].between(-0.2, 0).all()
 
 
 def test_the_generator_writes_the_sample_data(tmp_path):
