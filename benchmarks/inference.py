@@ -187,8 +187,8 @@ def _false_alarms(runs: Iterable[Differences]) -> list[str]:
 def alike_groups(bench: Bench) -> None:
     def rows() -> Table:
         for what in "means", "scales", "loadings":
-            runs = product(GRAPHS, range(bench.seeds or 6))
-            samples = (groups.alike_but_for(what, graph, (200, 120), 100, 3, seed) for graph, seed in runs)
+            runs = enumerate([*GRAPHS] * (bench.seeds or 20))  # A shared seed would share its false alarm.
+            samples = (groups.alike_but_for(what, graph, (200, 120), 100, 3, seed) for seed, graph in runs)
             yield what, *_false_alarms(_compared(bench, values) for values in samples)
 
     print_table("One network", ["The groups differ in", "Any discovery", "Overall p < 0.05"], rows())

@@ -9,8 +9,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ipod_cli.api.functions import DataWarning, compare, diff, estimate_k, ipod, simulate, tilt
+    from ipod_cli.api.functions import compare, diff, estimate_k, ipod, simulate, tilt
     from ipod_cli.api.scikit_learn import IpodCovariance, TiltCovariance
+    from ipod_cli.data.notes import DataWarning
     from ipod_cli.errors import InputError, IpodError
     from ipod_cli.linalg.precision import Precision
     from ipod_cli.results.differences import DiffResult
@@ -52,7 +53,8 @@ __all__ = [
 
 # Each name is imported on first use, so that the program's `--help` doesn't wait for numpy.
 _EXPORTS = {
-    "api.functions": ("DataWarning", "compare", "diff", "estimate_k", "ipod", "simulate", "tilt"),
+    "api.functions": ("compare", "diff", "estimate_k", "ipod", "simulate", "tilt"),
+    "data.notes": ("DataWarning",),
     "errors": ("InputError", "IpodError"),
     "api.scikit_learn": ("IpodCovariance", "TiltCovariance"),
     "linalg.precision": ("Precision",),

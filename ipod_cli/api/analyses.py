@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from math import comb
 from typing import Any
 
@@ -34,17 +35,23 @@ def estimate(
     prepared: Prepared, reading: InputOptions, options: IpodOptions | TiltOptions, workers: Workers
 ) -> Result:
     """Run the estimator that `options` belong to. `reading` is only recorded."""
-    # Each estimator brings its own kernels, which the other's users should not wait for.
     with naming_errors(prepared):
         paired = paired_variables(prepared.names, options.pairs)
+        # Each estimator brings its own kernels, which the others' users should not wait for.
         if isinstance(options, IpodOptions):
             from ipod_cli.estimators.ipod import fit_ipod
 
-            fit = fit_ipod(prepared.observations, options, workers, paired)
+            estimator = partial(fit_ipod, options=options, workers=workers, paired=paired)
         else:
             from ipod_cli.estimators.tilt import fit_tilt
 
-            fit = fit_tilt(prepared.observations, options, workers, paired)
+            estimator = partial(fit_tilt, options=options, workers=workers, paired=paired)
+        if options.forecast:
+            from ipod_cli.estimators.forecast.forecaster import Forecaster
+
+            fit = Forecaster.learn(prepared.observations, estimator, workers).fit
+        else:
+            fit = estimator(prepared.observations)
     result = name_fit(fit, prepared, describe_run([options, reading], workers.seconds))
     return replace(result, provenance={**result.provenance, **describe_fit(result.summary)})
 
@@ -104,6 +111,7 @@ def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
         row_label_name=prepared.row_label_name,
         annotations=prepared.annotations,
         stopped=np.array([name in stopped for name in prepared.names]) if stopped else None,
+        preparation=prepared.preparation,
         notes=notes,
         provenance=describe_input(prepared) | dict(run),
     )

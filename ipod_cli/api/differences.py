@@ -9,6 +9,7 @@ import numpy as np
 
 from ipod_cli.api import analyses
 from ipod_cli.api.runner import Runner
+from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, first_few, warn
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.data.preparation.sharing import Offer, common_variables
@@ -105,9 +106,11 @@ def _in_order(prepared: Prepared, names: list[str]) -> Prepared:
         return prepared
     ordered = prepared.select(names)
     assert isinstance(ordered, Prepared)
-    return replace(
-        ordered, observations=replace(prepared.observations, values=ordered.values), preparation=None
-    )
+    observations = replace(prepared.observations, values=ordered.values)
+    if covariates := observations.covariates:
+        loadings = covariates.loadings[positions_of(names, prepared.names)]
+        observations = replace(observations, covariates=replace(covariates, loadings=loadings))
+    return replace(ordered, observations=observations)
 
 
 def _compared(runner: Runner, groups: Mapping[str, Prepared], options: IpodOptions) -> DiffResult:

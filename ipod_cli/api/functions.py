@@ -2,14 +2,13 @@
 
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ipod_cli.api import analyses
 from ipod_cli.api.runner import Analysis, Outcome, Runner
-from ipod_cli.data.notes import Note
+from ipod_cli.data.notes import raise_warnings
 from ipod_cli.data.reading import Source
 from ipod_cli.options.comparison import CompareOptions, SimulateOptions
 from ipod_cli.options.data import InputOptions
@@ -28,17 +27,15 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class DataWarning(UserWarning):
-    """Something was dropped or filled, or needs a look. The result's `notes` hold the details."""
-
-
-def accepts(*sets: type[OptionSet], without: Collection[str] = ()) -> Callable[[Function], Function]:
+def accepts(
+    *sets: type[OptionSet], also: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Function], Function]:
     """Spell out a function's `**options` in its signature, and refuse any other keyword."""
 
     def decorate(function: Function) -> Function:
         written = inspect.signature(function)
         *named, _ = written.parameters.values()
-        keywords = map(keyword, offered(*sets, without=without).values())
+        keywords = map(keyword, offered(*sets, also=also, without=without).values())
         signature = written.replace(parameters=[*named, *keywords])
 
         @wraps(function)
@@ -53,7 +50,7 @@ def accepts(*sets: type[OptionSet], without: Collection[str] = ()) -> Callable[[
     return decorate
 
 
-@accepts(IpodOptions, InputOptions, RunOptions)
+@accepts(IpodOptions, InputOptions, RunOptions, also=("forecast",))
 def ipod(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by IPOD: factors, then CLIME, refit and blend.
 
@@ -62,7 +59,7 @@ def ipod(data: Source, **options: Any) -> Result:
     return _run(analyses.estimate, IpodOptions.of(options), data, options)
 
 
-@accepts(TiltOptions, InputOptions, RunOptions)
+@accepts(TiltOptions, InputOptions, RunOptions, also=("forecast",))
 def tilt(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by pairwise tilting. `data` is as for `ipod`."""
     return _run(analyses.estimate, TiltOptions.of(options), data, options)
@@ -89,7 +86,7 @@ def diff(*data: "Source | Mapping[Any, Source]", group_by: str | None = None, **
     reading = InputOptions.of({**options, "group_by": group_by and str(group_by)})
     with Runner(reading, RunOptions.of(options)) as runner:
         result = run_diff(runner, sources, IpodOptions.of(options))
-    _warn(result.notes, stacklevel=4)
+    raise_warnings(result.notes, stacklevel=4)
     return result
 
 
@@ -109,7 +106,7 @@ def compare(
     from ipod_cli.evaluation.methods import select_methods
 
     settings = CompareOptions.of(options)
-    select_methods(settings.methods)
+    select_methods(settings.methods, settings.walk_forward)
     outside = [estimates] if isinstance(estimates, str | os.PathLike | Result) else estimates
     return _run(partial(run_comparison, truth=truth, estimates=outside), settings, data, options)
 
@@ -124,14 +121,7 @@ def simulate(graph: str, **options: Any) -> SimulatedData:
 def _run(
     analyse: Analysis[Outcome], settings: OptionSet, data: Source, keywords: Mapping[str, Any]
 ) -> Outcome:
-    """Warnings among the outcome's notes become Python's."""
     with Runner(InputOptions.of(keywords), RunOptions.of(keywords)) as runner:
         outcome = runner.run(analyse, settings, data)
-    _warn(outcome.notes, stacklevel=5)
+    raise_warnings(outcome.notes, stacklevel=5)
     return outcome
-
-
-def _warn(notes: Sequence[Note], stacklevel: int) -> None:
-    for note in notes:
-        if note.warning:
-            warnings.warn(note.message, DataWarning, stacklevel=stacklevel)

@@ -11,7 +11,8 @@ from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation import learning
 from ipod_cli.data.preparation.covariates import gather_groups
 from ipod_cli.data.preparation.learning import Prepared
-from ipod_cli.data.reading import Source, read_groups, read_table
+from ipod_cli.data.reading import Source, read_table
+from ipod_cli.data.side_files import read_groups
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.data.table.reshaping import split_groups
 from ipod_cli.errors import InputError

@@ -12,6 +12,8 @@ from ipod_cli.cli.commands.compare import compare
 from ipod_cli.cli.commands.diff import diff
 from ipod_cli.cli.commands.estimate_k import estimate_k
 from ipod_cli.cli.commands.fit import ipod, tilt
+from ipod_cli.cli.commands.risk import risk
+from ipod_cli.cli.commands.score import score
 from ipod_cli.cli.commands.simulate import simulate
 from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.cli.parameters import Command
@@ -40,7 +42,7 @@ class Program(click.Group):
 @click.group(
     "ipod-cli",
     cls=Program,
-    commands=[ipod, tilt, diff, estimate_k, compare, simulate],
+    commands=[ipod, tilt, diff, risk, score, estimate_k, compare, simulate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Example: ipod-cli ipod returns.csv -o result/",
 )

@@ -121,6 +121,7 @@ def _click_option(entry: Field[Any], declared: Declaration) -> Decorator:
 
 
 sources_argument = click.argument("sources", metavar="DATA...", nargs=-1, required=True, type=DATA)
+result_argument = click.argument("folder", metavar="RESULT", type=_PATHS["DIR"])
 
 
 def output_option(*names: str, **settings: Any) -> Decorator:

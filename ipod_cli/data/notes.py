@@ -1,6 +1,7 @@
 """The record of what was dropped, filled or reinterpreted."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,17 @@ class Note:
     """A warning shows under --quiet and is fatal under --strict. Other notes only inform."""
     items: tuple[str, ...] = ()
     """All the columns, rows or cells concerned."""
+
+
+class DataWarning(UserWarning):
+    """Something was dropped or filled, or needs a look. The result's `notes` hold the details."""
+
+
+def raise_warnings(notes: Sequence[Note], stacklevel: int) -> None:
+    """Those among the notes become Python's."""
+    for note in notes:
+        if note.warning:
+            warnings.warn(note.message, DataWarning, stacklevel=stacklevel)
 
 
 def inform(kind: str, message: str, items: Sequence[str] = ()) -> Note:

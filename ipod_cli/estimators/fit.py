@@ -17,6 +17,29 @@ Details: TypeAlias = dict[str, float | int | str | list[int]]
 
 
 @dataclass(frozen=True, eq=False)
+class Covariates:
+    """What was regressed out. The variables' total covariance is LL′ + share · the residuals'."""
+
+    loadings: Floats
+    """L, p × q: the numeric covariates' effects, strongest first, and then the categories'."""
+    share: float
+    """Estimated effects hold some of the residuals' noise, which must not count twice."""
+    scores: Floats | None = None
+    """The rows' values of the numeric ones, uncorrelated and of unit variance. They are not stored."""
+
+
+@dataclass(frozen=True)
+class Prospects:
+    """How new rows will fare under a fit, as rows that were held out did."""
+
+    optimism: float
+    """The variance that the minimum-variance portfolio will realise, over the one that the fit gives it."""
+    level: float
+    freedom: float
+    """Over m observed cells, x′Ωx is about m · level · F(m, freedom), as under a multivariate t."""
+
+
+@dataclass(frozen=True, eq=False)
 class Observations:
     """An n × p matrix in the units of the transformed data, with NaN at the gaps. Never modified."""
 
@@ -25,6 +48,9 @@ class Observations:
     """Set when `values` is a p × p covariance matrix, of this many rows that we don't have."""
     design: Design | None = None
     """The covariates that were regressed out of `values`, which keep their means."""
+    covariates: Covariates | None = None
+    budget: Floats | None = None
+    """The b for which a portfolio has b′w = 1, where the values are not the returns themselves."""
 
     @property
     def n(self) -> int:
@@ -102,6 +128,9 @@ class Fit:
     """Of the edges, in the order of their ends, with source < target. The plain estimators have none."""
     pair_tests: PairTests | None = None
     """Likewise, of the pairs that were asked for."""
+    covariates: Covariates | None = None
+    prospects: Prospects | None = None
+    """None where no rows were held out, as in the plain estimators."""
     details: Details = field(default_factory=dict)
     """What else was learnt from the data, such as the tilting threshold or the rows' autocorrelation."""
 

@@ -17,7 +17,9 @@ from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.validation import Validation
+from ipod_cli.estimators.values.blend import blend_weight
 from ipod_cli.estimators.values.refit import Refit
+from ipod_cli.estimators.values.rehearsal import foresee
 from ipod_cli.estimators.values.shrinkage import Shrinkage
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.estimation import Options
@@ -65,20 +67,21 @@ def fit_default(
         tester = _tester(problem, confirmed, select)
         if options.fdr:
             confirmed = _on_graph(confirmed, tester.discoveries(options.fdr), workers)
-    weight = None
-    if options.blend:
-        with workers.stage("holding out rows"):
-            weight = (factors.validation or Validation(problem)).choose_blend(factors.beliefs, select)
+    with workers.stage("holding out rows"):
+        rehearsals = (factors.validation or Validation(problem)).rehearse(factors.beliefs, select)
+        weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0)) if options.blend else None
     with workers.stage("refitting"):
         model, details = confirmed.likeliest_model(workers)
-        calibration, matrix = problem.calibration(model.precision), None
+        calibration, estimate, matrix = problem.calibration(model.precision), model.precision, None
         if weight is not None:
             averaged = _averaged(model, confirmed, factors, select, workers)
             shrinkage = Shrinkage.of(problem.sample, problem.rows, averaged, workers)
-            blend = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
-            matrix = calibration.applied(blend, shrinkage)
+            estimate = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
+            matrix = calibration.applied(estimate, shrinkage)
         model = model.divided_by(calibration.units)
-        fit = problem.fit(method, model, matrix or model.precision)
+        matrix = matrix or model.precision
+        fit = problem.fit(method, model, matrix)
+        prospects = foresee(problem, rehearsals, weight, estimate, matrix)
     with workers.stage("testing edges"):
         tests = tester.of_edges(fit.residual_precision)
         pair_tests = None if paired is None else tester.of_variables(paired, fit.residual_precision)
@@ -101,6 +104,7 @@ def fit_default(
         lambdas=None if selection.lambdas is None else problem.restored(selection.lambdas),
         certificate=selection.certificate,
         blend_weight=weight,
+        prospects=prospects,
         stability=stability,
         tests=tests,
         pair_tests=pair_tests,

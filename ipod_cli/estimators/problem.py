@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.errors import InputError, VariableError
 from ipod_cli.estimators.edges.filling import Filling
 from ipod_cli.estimators.edges.nodewise import Nodewise
@@ -21,15 +21,15 @@ from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows, is_tall
 from ipod_cli.estimators.sample.source import Source, Standardisation, rows_of_covariance
+from ipod_cli.estimators.sample.young import with_young_refitted
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.values.calibration import Calibration
-from ipod_cli.linalg.dense import product
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
-_MOST_FILLS = 10
+_MOST_FILLS, _LATEST_ROWS = 10, 5000
 _FILL_TOLERANCE = 0.25
 """On the squared change in the mean log precision, in units of 1/n."""
 
@@ -89,6 +89,7 @@ class Problem:
         problem, workers, search, before = self, self.workers, None, None
         with workers.stage("filling gaps"):
             known = self.source.known()
+            young = np.flatnonzero(known.mean(axis=0) < 0.5)
             for _ in range(_MOST_FILLS):
                 sample = problem.sample
                 count = ratio(sample.spectrum, problem.most_factors) if k is None else k
@@ -98,8 +99,15 @@ class Problem:
                     else Search.start(sample, count, workers)
                 )
                 search = search.next_round(problem.nodewise, workers)
-                precision = search.definite_model(workers).precision.scaled(1 / sample.scale)
-                filler, diagonal = Filler(sample.mean, precision), precision.diagonal()
+                model = search.definite_model(workers).divided_by(1 / sample.scale)
+                filler = Filler(sample.mean, model.precision)
+                if len(young):
+                    latest = self.source.read(
+                        slice(max(len(known) - _LATEST_ROWS, 0), len(known)), True, True
+                    )[0]
+                    variances = search.covariance.variances * sample.scale**2
+                    filler = with_young_refitted(model, sample.mean, variances, latest, young)
+                diagonal = filler.precision.diagonal()
                 moved = np.inf if before is None else sample.n * np.mean(np.log(diagonal / before)) ** 2
                 rows, before = self.source.rows(True, filler, workers), diagonal
                 noise = replace(self.noise, filling=Filling.of(known, rows, search.graph))
@@ -136,6 +144,21 @@ class Problem:
         """For an estimate from the weighted rows."""
         weighting = self.source and self.source.weighting
         return Calibration.of(precision, self.sample, self.raw, weighting.inflation if weighting else 1.0)
+
+    @property
+    def budget(self) -> Floats:
+        """The b for which a portfolio of the standardised variables has b′w = 1."""
+        given, order = self.observations.budget, self.standardisation.order
+        return (1 if given is None else given[order]) / self.standardisation.unit
+
+    def observed_rows(self, which: Indices) -> tuple[Floats, Indices]:
+        """Some rows in the raw sample's terms, with the gaps filled, and their counts of observed cells."""
+        assert self.source is not None
+        rows = Rows.of(self.standardisation.apply(self.source.values[which]))
+        cells = np.isfinite(rows.values).sum(axis=1)
+        if self.filler:
+            rows = Rows.of(replace(self.filler, mean=self.raw.mean).expected(rows, rows.counts)[0])
+        return self.raw.deviations(rows), cells
 
     @property
     def most_factors(self) -> int:
@@ -204,7 +227,8 @@ class Problem:
             mean=mean,
             scale=self.restored(abs(unit) * self.raw.spread),
             positive_definite=True,
-            scores=None if self.source is None else _scores(model, self.completed(), mean, self.workers),
+            scores=None if self.source is None else model.scores(self.completed(), mean, self.workers),
+            covariates=self.observations.covariates,
             eigenvalues=self.eigenvalues,
             details=self.details(),
         )
@@ -219,12 +243,6 @@ class Problem:
         if self.fill_converged is not None:
             details["gaps_converged"] = self.fill_converged
         return details
-
-
-def _scores(model: Model, values: Floats, mean: Floats, workers: Workers) -> Floats:
-    """E[f | y] = B′Ω(y − mean)."""
-    weights = model.precision @ model.loadings
-    return product(values, weights, workers) - mean @ weights
 
 
 def _require_room(observations: Observations, jobs: int) -> None:

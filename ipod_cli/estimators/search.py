@@ -14,6 +14,7 @@ from ipod_cli.estimators.fit import Details
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.dense import product
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.linalg.sets import Sets
@@ -36,6 +37,11 @@ class Model:
     @property
     def precision(self) -> Precision:
         return Precision.from_factors(self.residual, self.loadings)
+
+    def scores(self, values: Floats, mean: Floats, workers: Workers) -> Floats:
+        """E[f | y] = B′Ω(y − mean)."""
+        weights = self.precision @ self.loadings
+        return product(values, weights, workers) - mean @ weights
 
     def divided_by(self, scale: Floats) -> "Model":
         """The model of the variables y / scale."""

@@ -1,4 +1,4 @@
-"""Hold out rows: one set of folds chooses both K and the blend's weight.
+"""Hold out rows: one set of folds chooses K and the blend's weight, and shows how new rows will fare.
 
 The score is the pseudo-likelihood, Σⱼ (Ωx)ⱼ²/Ωⱼⱼ − ln Ωⱼⱼ: how well each cell is predicted from the rest of
 its row. It chooses as well as the likelihood, and needs no determinant.
@@ -8,12 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Mask
+from ipod_cli.arrays import Mask
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.factors.choice import Profile, Trial, choose_k
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model, Search
-from ipod_cli.estimators.values.blend import Predictions, blend_weight, score_blends
+from ipod_cli.estimators.values.blend import Predictions
+from ipod_cli.estimators.values.rehearsal import Rehearsal
 from ipod_cli.estimators.values.shrinkage import Shrinkage
 from ipod_cli.linalg.precision import Precision
 
@@ -35,8 +36,8 @@ class Validation:
 
         return choose_k(problem.sample, problem.most_factors, len(self._folds), run)
 
-    def choose_blend(self, beliefs: Mapping[int, float], select: Selector) -> float:
-        return blend_weight(np.sum([fold.score_blends(beliefs, select) for fold in self._folds], axis=0))
+    def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> list[Rehearsal]:
+        return [fold.rehearse(beliefs, select) for fold in self._folds]
 
 
 class _Fold:
@@ -51,15 +52,16 @@ class _Fold:
         by_cluster = np.bincount(rows.numbered_clusters(), losses).astype(float)
         return Trial(by_cluster, Profile.of(model.loadings, self._sample))
 
-    def score_blends(self, beliefs: Mapping[int, float], select: Selector) -> Floats:
-        rows, sample = self._problem.rows[self._held_out], self._sample
-        model = Precision.mixed([self._model(k, select).precision for k in beliefs], beliefs.values())
-        shrunk = Shrinkage.of(
-            sample, self._problem.rows[~self._held_out], model, self._problem.workers
-        ).precision
-        deviations = sample.deviations(rows)
-        return score_blends(
-            Predictions.of(model, deviations), Predictions.of(shrunk, deviations), rows.divisor
+    def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> Rehearsal:
+        problem, sample = self._problem, self._sample
+        parts = [Precision.mixed([self._model(k, select).precision for k in beliefs], beliefs.values())]
+        if problem.options.blend:
+            parts += [
+                Shrinkage.of(sample, problem.rows[~self._held_out], parts[0], problem.workers).precision
+            ]
+        rows = problem.rows[self._held_out]
+        return Rehearsal.of(
+            parts, sample.deviations(rows), problem.budget / sample.scale, self._held_out, rows.divisor
         )
 
     def _model(self, k: int, select: Selector) -> Model:

@@ -15,6 +15,7 @@ from ipod_cli.data.table.reshaping import encode
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.sample.folds import deal_folds
 from ipod_cli.linalg.design import Design
+from ipod_cli.linalg.marginal import marginals
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.comparison import LEAST_TRAINING_ROWS, CompareOptions
 from ipod_cli.options.data import InputOptions
@@ -113,31 +114,29 @@ class RowScores:
     """How many cells were observed."""
     portfolio: Floats
     """The return of the minimum-variance portfolio of the observed variables, about its training mean."""
+    predicted: Floats
+    """The variance that the method gave to that return."""
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
 
-def score_rows(precision: Precision, rows: Floats, scale: Floats) -> RowScores:
+def score_rows(precision: Precision, rows: Floats, scale: Floats, optimism: float = 1.0) -> RowScores:
     """`rows` are centred by the training rows, and the loss is in units of their `scale`.
 
-    A row with gaps M is scored under its marginal, whose precision matrix is the Schur complement
-    Ω_OO − Ω_OM Ω_MM⁻¹ Ω_MO, with log determinant log det Ω − log det Ω_MM.
+    A row with gaps is scored under the marginal of its other cells.
     """
-    observed = ~np.isnan(rows)
-    rows, ones = np.where(observed, rows, 0), observed.astype(float)
-    weighted_rows, weighted_ones = rows @ precision, ones @ precision
-    # Each row's 2 × 2 Gram matrix of (x, 1) under Ω.
-    gram = np.einsum("aij,bij->iab", np.stack([rows, ones]), np.stack([weighted_rows, weighted_ones]))
-    log_det = np.full(len(rows), precision.log_det() if precision.is_positive_definite() else np.nan)
-    for i in np.flatnonzero(~observed.all(axis=1)):
-        gaps = np.flatnonzero(~observed[i])
-        block, links = precision.block(gaps, gaps), np.c_[weighted_rows[i, gaps], weighted_ones[i, gaps]]
-        gram[i] -= links.T @ np.linalg.solve(block, links)
-        log_det[i] -= np.linalg.slogdet(block)[1]
-    loss = gram[:, 0, 0] - log_det - 2 * ones @ np.log(scale)
-    return RowScores(loss, ones.sum(axis=1), gram[:, 0, 1] / gram[:, 1, 1])
+    gaps, (loss, portfolio, predicted) = np.isnan(rows), np.empty((3, len(rows)))
+    for alike, marginal in marginals(precision, gaps):
+        columns = np.column_stack([np.nan_to_num(rows[alike]).T, ~gaps[alike[0]]])
+        products = marginal @ columns
+        loss[alike] = np.einsum("ij,ij->j", columns, products)[:-1] - marginal.log_det
+        sums = products.sum(axis=0)
+        portfolio[alike], predicted[alike] = sums[:-1] / sums[-1], optimism / sums[-1]
+    return RowScores(
+        loss - 2 * (~gaps @ np.log(scale)), (~gaps).sum(axis=1).astype(float), portfolio, predicted
+    )
 
 
 def mean_per_cell(totals: Floats, cells: Floats) -> tuple[float, float]:

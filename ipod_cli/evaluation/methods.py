@@ -14,17 +14,19 @@ from scipy.sparse import diags_array
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.evaluation.backtest import Renewal
 from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.likelihood import factor_lasso, graphical_lasso, strict_factor_model
 from ipod_cli.evaluation.rivals.masks import banding, poet, tapering
 from ipod_cli.evaluation.rivals.spectral import diagonal, ledoit_wolf, nonlinear_shrinkage, sample_inverse
-from ipod_cli.linalg.precision import scale_symmetric
+from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.estimation import IpodOptions, Tilting, TiltOptions
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
 Fitter: TypeAlias = Callable[[Observations, CompareOptions, Workers], Fit]
+Follower: TypeAlias = Callable[[Observations, CompareOptions, Workers], tuple[Fit, Renewal]]
 
 _DENSE_MATRICES = 12
 _fillings: WeakKeyDictionary[Observations, Floats] = WeakKeyDictionary()
@@ -52,6 +54,12 @@ class Method:
     fit: Fitter
     description: str
     traits: Trait
+    follow: Follower | None = None
+    """For a forecast: the same fit, with a way to renew it as rows arrive."""
+
+    @classmethod
+    def forecasting(cls, follow: Follower, description: str, traits: Trait) -> "Method":
+        return cls(lambda *arguments: follow(*arguments)[0], description, traits, follow)
 
     def require_room(self, p: int, named: bool, jobs: int) -> None:
         for trait, limit in UNNAMED_LIMITS.items():
@@ -73,6 +81,13 @@ def _ipod(plain: bool = False, factors: bool = True) -> Fitter:
     return fit
 
 
+def _ipod_forecast(data: Observations, options: CompareOptions, workers: Workers) -> tuple[Fit, Renewal]:
+    from ipod_cli.estimators.forecast.forecaster import Forecaster
+
+    forecaster = Forecaster.learn(data, lambda steady: _ipod()(steady, options, workers), workers)
+    return forecaster.fit, forecaster.after
+
+
 def _tilt(type: Tilting, plain: bool = False) -> Fitter:
     def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
         from ipod_cli.estimators.tilt import fit_tilt
@@ -90,31 +105,55 @@ def _rival(estimator: Callable[[Floats], Estimate]) -> Fitter:
 
 
 def _factor_rival(estimator: Callable[[Floats, int | None], Estimate]) -> Fitter:
-    """Run a rival on standardised rows, and map its estimate back to the data's units."""
-
     def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
+        sample = _Standardised(data, options, workers)
+        return sample.fit(estimator(sample.rows, options.k))
+
+    return fit
+
+
+def _dynamic_rival(name: str) -> Follower:
+    def follow(data: Observations, options: CompareOptions, workers: Workers) -> tuple[Fit, Renewal]:
+        from ipod_cli.evaluation.rivals import dynamic  # scipy.signal is slow to import.
+
+        sample = _Standardised(data, options, workers)
+        forecast = getattr(dynamic, name)(sample.rows)
+
+        def after(later: Floats) -> Precision:
+            rows = np.vstack([sample.rows, np.nan_to_num((later - sample.mean) / sample.units)])
+            return forecast(rows).precision.scaled(1 / sample.units)
+
+        return sample.fit(forecast(sample.rows)), after
+
+    return follow
+
+
+class _Standardised:
+    """The rows that a rival takes, and the way back from its estimate to the data's units."""
+
+    def __init__(self, data: Observations, options: CompareOptions, workers: Workers) -> None:
         values = _completed(data, workers)
-        mean, scale = values.mean(axis=0), values.std(axis=0)
-        units = scale if options.standardize else np.ones(data.p)
-        rows = data.design.contrasts(values) if data.design else values - mean
-        estimate = estimator(rows / units, options.k)
-        graph = estimate.graph
+        self.mean, self._scale, self._covariates = values.mean(axis=0), values.std(axis=0), data.covariates
+        self.units = self._scale if options.standardize else np.ones(data.p)
+        self.rows = (data.design.contrasts(values) if data.design else values - self.mean) / self.units
+
+    def fit(self, estimate: Estimate) -> Fit:
+        graph, units = estimate.graph, self.units
         if graph is None:
             graph = diags_array(estimate.precision.diagonal(), format="csr")
-        loadings = np.empty((data.p, 0)) if estimate.loadings is None else estimate.loadings
+        loadings = np.empty((len(units), 0)) if estimate.loadings is None else estimate.loadings
         precision = estimate.precision.scaled(1 / units)
         return Fit(
             method="",
             precision=precision,
             residual_precision=scale_symmetric(graph, 1 / units),
             loadings=loadings * units[:, None],
-            mean=mean,
-            scale=scale,
+            mean=self.mean,
+            scale=self._scale,
             positive_definite=precision.is_positive_definite(),
+            covariates=self._covariates,
             details=dict(estimate.tuning),
         )
-
-    return fit
 
 
 def _completed(data: Observations, workers: Workers) -> Floats:
@@ -128,6 +167,7 @@ def _completed(data: Observations, workers: Workers) -> Floats:
 
 METHODS = {
     "ipod": Method(_ipod(), "The default of the ipod command", DEFAULT | GRAPH),
+    "ipod-forecast": Method.forecasting(_ipod_forecast, "ipod --forecast; walking forward", DEFAULT | GRAPH),
     "ipod-plain": Method(_ipod(plain=True), "The paper's IPOD, with λ by BIC", DEFAULT | GRAPH | SLOW),
     "clime": Method(_ipod(plain=True, factors=False), "CLIME without factors", DEFAULT | GRAPH | SLOW),
     "tilt": Method(_tilt("single"), "The default of the tilt command: single tilting", DEFAULT | GRAPH),
@@ -147,15 +187,26 @@ METHODS = {
     "poet": Method(_factor_rival(poet), "Factors and a thresholded residual covariance", DEFAULT | DENSE),
     "glasso": Method(_rival(graphical_lasso), "Graphical lasso; slow", GRAPH | DENSE),
     "factor-glasso": Method(_factor_rival(factor_lasso), "Factor graphical lasso; slow", GRAPH | DENSE),
+    "ewma": Method.forecasting(
+        _dynamic_rival("exponentially_weighted"),
+        "Exponentially weighted, and shrunk; walking forward",
+        DEFAULT,
+    ),
+    "dcc-nl": Method.forecasting(
+        _dynamic_rival("dcc_nl"), "GARCH and dynamic correlations; walking forward", DEFAULT | DENSE
+    ),
 }
 
 
-def select_methods(names: Sequence[str]) -> list[str]:
-    """Expand `default` and `all`, and refuse unknown names."""
-    groups = {"default": [name for name in METHODS if DEFAULT in METHODS[name].traits], "all": list(METHODS)}
+def select_methods(names: Sequence[str], walk_forward: bool) -> list[str]:
+    """Expand `default` and `all`, and refuse unknown names. Only walking forward do they hold forecasts."""
+    usable = [name for name, method in METHODS.items() if walk_forward or not method.follow]
+    groups = {"default": [name for name in usable if DEFAULT in METHODS[name].traits], "all": usable}
     for name in names:
         if name not in METHODS and name not in groups:
             guesses = get_close_matches(name, METHODS, 1)
             hint = f"Did you mean {guesses[0]}? " if guesses else ""
             raise InputError(f"--methods has no {name!r}. {hint}The methods are {', '.join(METHODS)}")
+        if name not in usable and name not in groups:
+            raise InputError(f"{name} forecasts the next row from those before it: give --walk-forward")
     return list(dict.fromkeys(each for name in names or ["default"] for each in groups.get(name, [name])))

@@ -13,6 +13,7 @@ from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.errors import IpodError, VariableError
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.evaluation import losses
+from ipod_cli.evaluation.backtest import Record, optimism_of, renewal_interval
 from ipod_cli.evaluation.held_out import (
     Fold,
     RowScores,
@@ -27,7 +28,7 @@ from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
-_Outcome: TypeAlias = RowScores | str
+_Outcome: TypeAlias = Record | str
 """A method's scores on held-out rows, or why it has none."""
 _MAY_HAVE_SEEN = "may have seen these rows, so it has no held-out score: see --unseen"
 
@@ -57,6 +58,13 @@ class Score:
     seconds: float | None = None
     """Of the fit to all rows."""
     note: str = ""
+    min_variance_risk_se: float | None = None
+    risk_difference_se: float | None = None
+    """The standard error of the difference from the least `min_variance_risk`, with the rows paired."""
+    bias: float | None = None
+    """That portfolio's realised risk over its predicted one: the root mean square of return / forecast."""
+    turnover: float | None = None
+    """Walking forward, the mean of Σ|Δw| at each renewal of its weights."""
     fit: Fit | None = field(default=None, repr=False)
     """The estimate from all rows, which every figure but the held-out ones describes."""
 
@@ -88,7 +96,9 @@ def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list
     """A score for each method and outside estimate, best first; and the variables that some fold lacks."""
     splits = make_splits(contest.data, contest.options)
     jobs = min(workers.jobs, len(splits))
-    refusals = {name: _refusal(name, contest, jobs) for name in select_methods(contest.options.methods)}
+    chosen = select_methods(contest.options.methods, contest.options.walk_forward)
+    every = renewal_interval(splits, contest.options)
+    refusals = {name: _refusal(name, contest, jobs) for name in chosen}
     methods = [name for name, reason in refusals.items() if not reason]
     with warnings.catch_warnings():
         # A rival's solver warns at the penalties that its own tuning then rejects.
@@ -97,7 +107,7 @@ def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list
         warnings.filterwarnings("ignore", category=RuntimeWarning)
         # The folds go first, so that the timed fits pay for no import or compilation.
         with workers.stage("folds"):
-            folds = workers.distribute(_hold_out, splits, methods, contest, workers)
+            folds = workers.distribute(_hold_out, splits, methods, every, contest, workers)
         scores = [_run(name, contest, workers) for name in methods]
     scores += [Score(method=name, note=reason) for name, reason in refusals.items() if reason]
     caveat = "" if contest.options.unseen else _MAY_HAVE_SEEN
@@ -105,12 +115,16 @@ def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list
     variables, outcomes = zip(*folds, strict=True)
     held_out = {name: _pooled([outcome[name] for outcome in outcomes]) for name in outcomes[0]}
     scored = [
-        rows for score in scores if score.fit and isinstance(rows := held_out.get(score.method), RowScores)
+        record.rows
+        for score in scores
+        if score.fit and isinstance(record := held_out.get(score.method), Record)
     ]
-    likely = [rows for rows in scored if np.isfinite(rows.loss).all()]
-    best = min(likely, key=lambda rows: rows.loss.sum(), default=None)
+    likeliest = min(scored, key=lambda rows: np.nan_to_num(rows.loss.sum(), nan=np.inf), default=None)
+    safest = min(
+        scored, key=lambda rows: np.nan_to_num(rows.portfolio @ rows.portfolio, nan=np.inf), default=None
+    )
     with workers.stage("score"):
-        scores = workers.map(_completed, scores, held_out, best, contest.truth)
+        scores = workers.map(_completed, scores, held_out, (likeliest, safest), contest.truth)
     always = set(contest.data.names).intersection(*variables)
     return sorted(scores, key=_rank), [name for name in contest.data.names if name not in always]
 
@@ -135,7 +149,7 @@ def _run(name: str, contest: Contest, workers: Workers) -> Score:
 
 
 def _hold_out(
-    split: Split, methods: list[str], contest: Contest, workers: Workers
+    split: Split, methods: list[str], every: int | None, contest: Contest, workers: Workers
 ) -> tuple[list[str], dict[str, _Outcome]]:
     """One fold's variables, and each method's outcome on it."""
     unseen = contest.outside if contest.options.unseen else {}
@@ -146,14 +160,15 @@ def _hold_out(
             outcomes[label] = _score_outside(fit, fold, contest.data)
     for name in methods:
         try:
-            fit = METHODS[name].fit(fold.training.observations, contest.options, workers)
-            outcomes[name] = score_rows(fit.precision, fold.held, fold.scale)
+            method, given = METHODS[name], (fold.training.observations, contest.options, workers)
+            fit, renewal = method.follow(*given) if method.follow else (method.fit(*given), None)
+            outcomes[name] = Record.of(fit, renewal, fold, every)
         except Exception as error:
             outcomes[name] = _reason(error, fold.training.names)
     return fold.training.names, outcomes
 
 
-def _score_outside(fit: Fit, fold: Fold, data: Prepared) -> RowScores:
+def _score_outside(fit: Fit, fold: Fold, data: Prepared) -> Record:
     """`fit` has the variables and the units of `data`. Those that the fold lacks count as gaps."""
     assert data.preparation and fold.training.preparation
     theirs, ours = data.preparation.divisors(), fold.training.preparation.divisors()
@@ -161,13 +176,13 @@ def _score_outside(fit: Fit, fold: Fold, data: Prepared) -> RowScores:
     held, scale = np.full((len(fold.held), len(units)), np.nan), np.ones(len(units))
     columns = positions_of(fold.training.names, data.names)
     held[:, columns], scale[columns] = fold.held, fold.scale
-    return score_rows(fit.precision.scaled(units), held, scale)
+    return Record(score_rows(fit.precision.scaled(units), held, scale, optimism_of(fit)))
 
 
 def _pooled(folds: Sequence[_Outcome]) -> _Outcome:
     if failures := [fold for fold in folds if isinstance(fold, str)]:
         return f"in {len(failures)} of {len(folds)} folds: {failures[0]}"
-    return RowScores.join([fold for fold in folds if not isinstance(fold, str)])
+    return Record.join([fold for fold in folds if not isinstance(fold, str)])
 
 
 def _reason(error: Exception, names: Sequence[str]) -> str:
@@ -177,7 +192,7 @@ def _reason(error: Exception, names: Sequence[str]) -> str:
 
 
 def _completed(
-    score: Score, held_out: Mapping[str, _Outcome], best: RowScores | None, truth: Fit | None
+    score: Score, held_out: Mapping[str, _Outcome], best: tuple[RowScores, RowScores], truth: Fit | None
 ) -> Score:
     if (fit := score.fit) is None:
         return score
@@ -188,12 +203,12 @@ def _completed(
         figures["edges"] = int(losses.edge_pattern(fit.residual_precision).nnz)
     if truth is not None:
         figures |= _truth_figures(fit, truth, graph)
-    notes, rows = [score.note], held_out.get(score.method, "")
-    if isinstance(rows, str):
-        notes.append(rows)
+    notes, record = [score.note], held_out.get(score.method, "")
+    if isinstance(record, str):
+        notes.append(record)
     else:
-        figures |= _held_out_figures(rows, best or rows)
-        if fit.positive_definite and np.isnan(rows.loss).any():
+        figures |= _held_out_figures(record.rows, *best) | {"turnover": record.turnover}
+        if fit.positive_definite and np.isnan(record.rows.loss).any():
             notes.append("not positive definite in every fold")
     if not fit.positive_definite:
         notes.append("not positive definite")
@@ -201,13 +216,23 @@ def _completed(
     return replace(score, note="; ".join(filter(None, notes)), **finite)
 
 
-def _held_out_figures(rows: RowScores, best: RowScores) -> dict[str, float]:
+def _held_out_figures(rows: RowScores, likeliest: RowScores, safest: RowScores) -> dict[str, float]:
     mean, error = mean_per_cell(rows.loss / 2, rows.cells)
+    risk, least, ones = (
+        *(np.sqrt(np.mean(each.portfolio**2)) for each in (rows, safest)),
+        np.ones(len(rows.loss)),
+    )
+    # Each row's pull on the root of a mean square.
+    pulls, least_pulls = rows.portfolio**2 / (2 * risk), safest.portfolio**2 / (2 * least)
+    squares = rows.portfolio**2 / rows.predicted
     return {
         "held_out_nll": mean + float(np.log(2 * np.pi)) / 2,
         "held_out_se": error,
-        "difference_se": mean_per_cell((rows.loss - best.loss) / 2, rows.cells)[1],
-        "min_variance_risk": float(np.sqrt(np.mean(rows.portfolio**2))),
+        "difference_se": mean_per_cell((rows.loss - likeliest.loss) / 2, rows.cells)[1],
+        "min_variance_risk": float(risk),
+        "min_variance_risk_se": mean_per_cell(pulls, ones)[1],
+        "risk_difference_se": mean_per_cell(pulls - least_pulls, ones)[1],
+        "bias": float(np.sqrt(squares.mean())) if (rows.predicted > 0).all() else np.nan,
     }
 
 

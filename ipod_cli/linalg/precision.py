@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, eye_array
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.errors import IpodError
 from ipod_cli.runtime.workers import blocks
 
 TILE = 128
 _ALWAYS_DENSE = 500
-"""Up to this size a dense Cholesky factor is the quicker way to a determinant."""
+"""Up to this size a dense Cholesky factor is the quicker way to a determinant or a solution."""
+_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,14 @@ class Precision:
         tile = (self.basis[down] * self.weights) @ self.basis[across].T
         return np.triu(tile) + np.triu(tile, 1).T if down == across else tile
 
+    def solve(self, right: Floats) -> Floats:
+        """Ω⁻¹ · right, for a matrix of right-hand sides. A large Ω is made dense only if they are many."""
+        units = abs(self.diagonal())[:, None] ** -0.5
+        unit, right = self.scaled(units[:, 0]), units * right
+        if len(right) <= max(_ALWAYS_DENSE, 4 * right.shape[1]):
+            return units * np.linalg.solve(unit.to_dense(), right)
+        return units * np.hstack([_by_gradients(unit, right[:, part]) for part in blocks(right.shape[1], 64)])
+
     def mahalanobis(self, rows: Floats) -> Floats:
         """x′Ωx for each centred row x."""
         return np.einsum("ij,ji->i", rows, self @ rows.T)
@@ -148,6 +158,18 @@ class Precision:
         dense = p <= _ALWAYS_DENSE or self.sparse.nnz > p * p / 10
         log_det = _dense_log_det(unit) if dense else _sparse_log_det(unit)
         return None if log_det is None else log_det + float(np.log(diagonal).sum())
+
+
+def _by_gradients(matrix: Precision, right: Floats) -> Floats:
+    """Conjugate gradients, on all columns at once. They need no factor, which could fill in."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    sizes, shape = np.linalg.norm(right, axis=0) + 1e-300, (right.size, right.size)
+    operator = LinearOperator(shape, lambda x: (matrix @ x.reshape(right.shape)).ravel(), dtype=float)
+    solution, unfinished = cg(operator, (right / sizes).ravel(), rtol=_TOLERANCE, maxiter=10 * len(right))
+    if unfinished:
+        raise IpodError("the matrix is too near to singular to be inverted")
+    return solution.reshape(right.shape) * sizes
 
 
 def _dense_log_det(matrix: Precision) -> float | None:

@@ -29,13 +29,20 @@ class CompareOptions(SampleOptions):
         "N",
         least=LEAST_TRAINING_ROWS,
     )
+    every: int | None = option(
+        None,
+        "Walking forward, renew forecasts and portfolios every N rows. By default about 100 times in all.",
+        "N",
+        least=1,
+    )
     unseen: bool = option(False, "Each --estimate was made from other rows, so score it on these too.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "methods", tuple(" ".join(self.methods).replace(",", " ").split()))
-        if self.window is not None and not self.walk_forward:
-            raise InputError("--window belongs to --walk-forward")
+        for name in "window", "every":
+            if getattr(self, name) is not None and not self.walk_forward:
+                raise InputError(f"--{name} belongs to --walk-forward")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,27 +1,32 @@
 """How input is read and prepared."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 from ipod_cli.errors import InputError
-from ipod_cli.options.declaration import Seeded, option, split_commas
+from ipod_cli.options.declaration import Forecasting, Seeded, option, split_commas
 
 Transform: TypeAlias = Literal[
-    "none", "log", "log1p", "diff", "log-return", "winsorize", "rank", "log-entropy", "clr"
+    "none", "log", "log1p", "diff", "log-return", "return", "winsorize", "rank", "log-entropy", "clr"
 ]
 Missing: TypeAlias = Literal["fill", "error", "drop-rows", "drop-columns"]
 DecimalMark: TypeAlias = Literal[".", ","]
 
 TRANSFORMS: tuple[str, ...] = get_args(Transform)
+READING = (
+    *("header", "row_labels", "transpose", "samples", "table", "na_values", "long"),
+    *("delimiter", "decimal", "day_first", "encoding"),
+)
+"""The options that say how a file is laid out."""
 
 _reading = partial(option, section="Reading")
 _preparing = partial(option, section="Preparing")
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputOptions(Seeded):
+class InputOptions(Seeded, Forecasting):
     """`None` leaves a choice to the file. A tuple field also takes a list or one string."""
 
     header: bool | None = _reading(None, "Whether the first row holds names.")
@@ -67,7 +72,10 @@ class InputOptions(Seeded):
     transform: tuple[str, ...] = _preparing(
         (), f"Applied in order, separated by commas: {', '.join(TRANSFORMS)}.", "NAMES"
     )
-    last: int | None = _preparing(None, "Keep the last N rows, after the transforms.", "N", least=3)
+    until: str | None = _preparing(
+        None, "End the data at the row with this label, or within this date, such as 2024-03-31.", "LABEL"
+    )
+    last: int | None = _preparing(None, "Keep the last N rows, after the transforms.", "N", least=1)
     top: int | None = _preparing(None, "Keep the N variables of largest variance.", "N", least=2)
     missing: Missing = _preparing(
         "fill", "What to do about gaps: fill (the default), error, drop-rows or drop-columns.", "RULE"
@@ -94,6 +102,8 @@ class InputOptions(Seeded):
         # Names and paths may hold commas, so the other lists are split only once the table is known.
         for name in ("long", "transform"):
             object.__setattr__(self, name, split_commas(getattr(self, name)))
+        if self.until is not None:
+            object.__setattr__(self, "until", str(self.until))
         if self.delimiter in (r"\t", "tab"):
             object.__setattr__(self, "delimiter", "\t")
         self._check_values()
@@ -125,9 +135,22 @@ class InputOptions(Seeded):
         if self.samples and (self.long or self.transpose is False):
             raise InputError("--samples is for variables in rows: otherwise give --columns")
         if self.covariance is not None:
-            for name in ("long", "group_by", "min_prevalence", "transform", "last", "covariates"):
-                if getattr(self, name) not in (None, (), ("none",)):
+            for name in (
+                "long",
+                "group_by",
+                "min_prevalence",
+                "transform",
+                "until",
+                "last",
+                "covariates",
+                "forecast",
+            ):
+                if getattr(self, name) not in (None, False, (), ("none",)):
                     raise InputError(f"--{name.replace('_', '-')} needs rows, which --covariance input lacks")
+
+
+NOT_FOR_SCORE = {entry.name for entry in fields(InputOptions)} - {*READING, "until", "last", "covariates"}
+"""A result has settled these."""
 
 
 def _is_delimiter(text: str) -> bool:

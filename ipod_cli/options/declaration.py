@@ -96,6 +96,17 @@ class Seeded(OptionSet):
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Forecasting(OptionSet):
+    """It steers both the preparation and the estimator."""
+
+    forecast: bool = option(
+        False,
+        "Estimate the matrix of the row after the last, with volatilities and betas that move.",
+        on_request=True,
+    )
+
+
 def offered(
     *sets: type[OptionSet], also: Collection[str] = (), without: Collection[str] = ()
 ) -> dict[str, Field[Any]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from ipod_cli.errors import InputError
-from ipod_cli.options.declaration import Seeded, option
+from ipod_cli.options.declaration import Forecasting, Seeded, option
 
 Criterion: TypeAlias = Literal["fit", "ratio", "growth", "ic1", "ic2", "ic3", "onatski", "parallel"]
 Tuning: TypeAlias = Literal["nodewise", "bic", "cv"]
@@ -38,7 +38,7 @@ class FactorOptions(SampleOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(FactorOptions):
+class Options(FactorOptions, Forecasting):
     """What both estimators take."""
 
     k: int | None = option(
@@ -72,6 +72,8 @@ class Options(FactorOptions):
             )
         if self.fdr is not None and not 0 < self.fdr < 1:
             raise InputError("--fdr must lie between 0 and 1, as in --fdr 0.05")
+        if self.plain and self.forecast:
+            raise InputError("the estimators as published make no forecast: drop --plain or --forecast")
         if self.plain and (self.fdr or self.pairs):
             raise InputError("the estimators as published have no tests: drop --plain, or --fdr and --pairs")
 

@@ -20,6 +20,10 @@ _WORKS = {
     "Orthogonal Decomposition.",
 }
 _WEIGHTED_RULE = "(Benjamini and Hochberg 1995; Genovese, Roeder and Wasserman 2006)"
+_FORECAST = (
+    "The observations were first divided by their forecast volatilities, and the matrix is a forecast for "
+    "the observation after the last."
+)
 
 
 def describe_fit(summary: Summary) -> dict[str, Any]:
@@ -30,6 +34,7 @@ def describe_fit(summary: Summary) -> dict[str, Any]:
         *_preparation(summary),
         _factors(summary),
         *_edges(summary),
+        *[_FORECAST] * summary["options"]["forecast"],
     )
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array, triu
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.estimators.fit import Fit, PairTests
-from ipod_cli.linalg.precision import Precision
+from ipod_cli.linalg.marginal import Marginal
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +51,26 @@ class NamedFit(Fit):
     """What the input says about each variable, such as a gene's description."""
     stopped: Mask | None = None
     """True for a variable whose values end early, as a delisted share's do. None where there is none."""
+    preparation: Preparation | None = None
+    """None where no rows were prepared, and in a folder of the first release."""
 
     @cached_property
     def min_variance_weights(self) -> Floats:
-        """The portfolio of least variance among the variables that have not stopped."""
-        if self.stopped is None:
-            return self.precision.min_variance_weights()
-        sums = _marginal_row_sums(self.precision, self.stopped)
-        return sums / sums.sum()
+        """The portfolio of least total variance among the variables that have not stopped."""
+        return self._row_sums / self._row_sums.sum()
+
+    @property
+    def min_variance_risk(self) -> float | None:
+        """The standard deviation that those weights should realise in a new row."""
+        return float(np.sqrt(self.prospects.optimism / self._row_sums.sum())) if self.prospects else None
+
+    @cached_property
+    def _row_sums(self) -> Floats:
+        total, p = self.precision, len(self.names)
+        if covariates := self.covariates:
+            total = total.scaled(np.full(p, covariates.share**-0.5)).with_factors(covariates.loadings)
+        gone = np.flatnonzero([] if self.stopped is None else self.stopped)
+        return (Marginal(total, gone) @ np.ones((p, 1)))[:, 0]
 
     @cached_property
     def network(self) -> Network:
@@ -76,17 +89,3 @@ class NamedFit(Fit):
         tests = self.tests and self.tests[self.tests.find(source, target)]
         degree = np.bincount(np.concatenate([source, target]), minlength=len(diagonal))
         return Network(source, target, partial[order], pairs.data[order], stability, tests, degree)
-
-
-def _marginal_row_sums(precision: Precision, gone: Mask) -> Floats:
-    """(Ω₁₁ − Ω₁₂Ω₂₂⁻¹Ω₂₁)1, the row sums of the others' own precision matrix, with 0 for the `gone` (2)."""
-    from scipy.sparse.linalg import LinearOperator, minres
-
-    block = Precision(precision.sparse[gone][:, gone], precision.basis[gone], precision.weights)
-    units = np.abs(block.diagonal()) ** -0.5
-    balanced = LinearOperator(block.shape, block.scaled(units).__matmul__, dtype=float)
-    x = np.where(gone, 0.0, 1.0)
-    pull = units * (precision @ x)[gone]
-    size = np.linalg.norm(pull) or 1.0  # minres's test of convergence is not free of the scale.
-    x[gone] = -units * size * minres(balanced, pull / size, rtol=1e-15, maxiter=100 * len(units))[0]
-    return np.where(gone, 0.0, precision @ x)

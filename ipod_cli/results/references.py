@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ipod_cli.data.notes import first_few
-from ipod_cli.data.reading import read_square_matrix
+from ipod_cli.data.side_files import read_square_matrix
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.linalg.precision import Precision

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.data.notes import Note, first_few
+from ipod_cli.data.notes import Note, first_few, raise_warnings
 from ipod_cli.errors import InputError
+from ipod_cli.options.data import NOT_FOR_SCORE, InputOptions
+from ipod_cli.options.declaration import offered
 from ipod_cli.options.running import DENSE_LIMIT, Format
 from ipod_cli.results.export import tables
 from ipod_cli.results.export.formats import sheet_files
@@ -19,16 +21,19 @@ from ipod_cli.results.network import NamedFit
 from ipod_cli.results.store.folder import Contents, Storable, named_folder
 from ipod_cli.results.store.model import MODEL, read_model, write_model
 from ipod_cli.results.store.summary import FORMAT_VERSION, SUMMARY, describe_notes, plain, read_summary
+from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ipod_cli.data.reading import Source
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result(NamedFit, Storable):
-    """A named estimate of Ω. Only `to_dense` and `to_frame` make a p × p array."""
+    """A named estimate of Ω. It makes a p × p array only when asked for one."""
 
     notes: tuple[Note, ...] = ()
     """All that was dropped, filled or reinterpreted, and the warnings."""
@@ -52,6 +57,7 @@ class Result(NamedFit, Storable):
             "edges": len(self.network),
             "positive_definite": self.positive_definite,
             "blend_weight": self.blend_weight,
+            "min_variance_risk": self.min_variance_risk,
             "lp_certificate": self.certificate and asdict(self.certificate),
             "details": self.details,
         }
@@ -117,6 +123,57 @@ class Result(NamedFit, Storable):
         """Ω, with names on its rows and columns."""
         everything = np.arange(len(self.names))
         return self._frame(self.to_dense(), everything, everything)
+
+    def covariance(self, names: Iterable[str] | None = None) -> "pd.DataFrame":
+        """The entries of Σ for the named variables, or for all. Any covariates' part is included."""
+        positions = np.arange(len(self.names)) if names is None else self._positions(names)
+        return self._frame(self.covariance_among(positions), positions, positions)
+
+    def covariance_among(self, positions: Indices) -> Floats:
+        p, count = len(self.names), len(positions)
+        require_memory(
+            8 * 6 * p * count, f"The covariances of {count:,} variables", "name fewer, or use risk"
+        )
+        picks = np.zeros((p, count))
+        picks[positions, np.arange(count)] = 1
+        block = self.covariance_times(picks)[positions]
+        return (block + block.T) / 2
+
+    def covariance_times(self, columns: Floats) -> Floats:
+        """Σ · columns, for that total."""
+        self.require_definite()
+        products = self.precision.solve(columns)
+        if covariates := self.covariates:
+            return covariates.share * products + covariates.loadings @ (covariates.loadings.T @ columns)
+        if any(note.kind == "covariates" for note in self.notes):
+            raise InputError("this result does not record the risk of its covariates: fit it again")
+        return products
+
+    def require_definite(self) -> None:
+        if not self.positive_definite:
+            raise InputError("this matrix is not positive definite, so it has no covariance: drop --plain")
+
+    def risk(self, weights: Any, *, contributions: bool = False) -> "pd.DataFrame":
+        """Each portfolio's volatility, with its factor and specific parts; or each holding's contribution.
+
+        `weights` is a file, a DataFrame with a column for each portfolio, a Series, a dict or an array.
+        """
+        from ipod_cli.results.risk import Portfolios, contributions_sheet, risk_sheet
+
+        portfolios = Portfolios.of(weights, self)
+        if contributions:
+            return contributions_sheet(self, portfolios).to_frame().set_index(["portfolio", "variable"])
+        return risk_sheet(self, portfolios).to_frame().set_index("portfolio")
+
+    def score(self, data: "Source", **options: Any) -> "pd.DataFrame":
+        """How odd each new row is. The keywords are those of the command `score`."""
+        from ipod_cli.results.scores import scores_sheet
+
+        if unknown := options.keys() - offered(InputOptions, without=NOT_FOR_SCORE).keys():
+            raise TypeError(f"score() got an unexpected keyword argument {min(unknown)!r}")
+        sheet, notes = scores_sheet(self, data, options, Workers())
+        raise_warnings(notes, stacklevel=3)
+        return sheet.to_frame().set_index(sheet.header[0])
 
     def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
         sheets = {"edges": tables.edges_sheet(self), "variables": tables.variables_sheet(self)}

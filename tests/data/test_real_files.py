@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ipod_cli
-from ipod_cli.data.reading import read_groups
+from ipod_cli.data.side_files import read_groups
 from ipod_cli.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::ipod_cli.DataWarning")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ipod_cli.data.names import guard, unguard
-from ipod_cli.data.reading import read_groups, read_square_matrix
+from ipod_cli.data.side_files import read_groups, read_square_matrix
 from ipod_cli.errors import InputError
 
 MATRIX = np.random.default_rng(0).normal(size=(4, 4)) * np.geomspace(1e-20, 1e20, 4)

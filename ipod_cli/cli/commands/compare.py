@@ -25,11 +25,14 @@ _REFERENCE = click.Path(exists=True, path_type=Path)
 _FIRST_TO_GO = (
     "spectral_loss",
     "held_out_se",
+    "min_variance_risk_se",
+    "risk_difference_se",
     "false_negative_rate",
     "false_positive_rate",
     "seconds",
     "difference_se",
     "k",
+    "turnover",
 )
 """On a narrow terminal."""
 
@@ -47,7 +50,7 @@ def _list_methods(ctx: click.Context, _: click.Parameter, asked: bool) -> None:
     cls=Command,
     examples=(
         "ipod-cli compare returns.csv",
-        "ipod-cli compare prices.csv --transform log-return --walk-forward --methods ipod,ledoit-wolf,poet",
+        "ipod-cli compare prices.csv --transform log-return --walk-forward --methods ipod-forecast,dcc-nl",
         "ipod-cli compare sim/data.csv --truth sim/ --estimate theirs.csv --json",
     ),
 )
@@ -110,7 +113,7 @@ def compare(
     from ipod_cli.evaluation.methods import select_methods
     from ipod_cli.results.comparison import TABLE
 
-    select_methods(options.methods)
+    select_methods(options.methods, options.walk_forward)
     if as_json and printed:
         raise click.UsageError("--json and --print both choose what is printed: give one of them.")
     if options.unseen and not estimates:
@@ -147,7 +150,8 @@ def _print_table(comparison: "Comparison") -> None:
     columns = {"method": ["method", *(row["method"] for row in records)]}
     for name, figure in comparison.figures.items():
         cells = ["" if row[name] is None else format(row[name], figure.style) for row in records]
-        columns[name] = [figure.short_title, *cells]
+        if any(cells) or name != "turnover":
+            columns[name] = [figure.short_title, *cells]
     room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     for name in _FIRST_TO_GO:
         if sum(max(map(len, cells)) + 2 for cells in columns.values()) - 2 > room:

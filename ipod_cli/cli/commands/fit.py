@@ -12,14 +12,14 @@ from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import IpodOptions, TiltOptions
 from ipod_cli.options.running import OutputOptions, RunOptions
 
-_ALSO = ("format", "dense", "graphml", "report", "groups", "batch", "group_by")
+_ALSO = ("format", "dense", "graphml", "report", "groups", "batch", "group_by", "forecast")
 _print_option = output_option(
     "--print",
     "printed",
-    type=click.Choice(["edges", "pairs", "partial-correlation", "precision", "summary"]),
+    type=click.Choice(["edges", "pairs", "partial-correlation", "precision", "covariance", "summary"]),
     metavar="WHAT",
-    help="Send edges, pairs, the matrix partial-correlation or precision (as CSV), or summary (as JSON), "
-    "to standard output.",
+    help="Send edges, pairs, the matrix partial-correlation, precision or covariance (as CSV), or summary "
+    "(as JSON), to standard output.",
 )
 
 
@@ -27,7 +27,7 @@ _print_option = output_option(
     cls=Command,
     examples=(
         "ipod-cli ipod returns.csv -o result/",
-        "ipod-cli ipod prices.csv --transform log-return,winsorize --last 252 -o result/",
+        "ipod-cli ipod prices.csv --transform log-return,winsorize --last 750 --forecast -o result/",
         "ipod-cli ipod genes.csv --fdr 0.05 --pairs TP53 -o result/",
         "ipod-cli ipod days/*.csv --batch -o nightly/ --quiet",
         "cat counts.csv | ipod-cli ipod - --transform log-entropy --k 2 | head",
@@ -75,12 +75,15 @@ def _fit(
     reading: InputOptions,
     running: RunOptions,
 ) -> None:
+    import numpy as np
+
     from ipod_cli.api.analyses import estimate
     from ipod_cli.api.runner import Runner
     from ipod_cli.cli.batch import Batch, is_batch
     from ipod_cli.cli.display.closing import headline, show_closing_summary
     from ipod_cli.results.export.tables import (
         edges_sheet,
+        matrix_sheet,
         pairs_sheet,
         partial_correlation_sheet,
         precision_sheet,
@@ -124,6 +127,8 @@ def _fit(
                 print_sheet(partial_correlation_sheet(result))
             case "precision":
                 print_sheet(precision_sheet(result))
+            case "covariance":
+                print_sheet(matrix_sheet(result.names, result.covariance_among(np.arange(len(result.names)))))
             case "summary":
                 print_json(summary)
         show_closing_summary(terminal, result, folder, summary.get("files", []))

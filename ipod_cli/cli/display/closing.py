@@ -13,6 +13,14 @@ from ipod_cli.results.highlights import describe_rows, hubs, leading_variables, 
 from ipod_cli.results.result import Result
 
 _SHOWN = 5
+_DYNAMICS = {
+    "market_volatility_share": "market volatility",
+    "factor_volatility_share": "factor volatilities",
+    "common_volatility_share": "common residual volatility",
+    "own_volatility_share": "own volatilities",
+    "recent_beta_share": "betas",
+    "recent_residual_share": "correlations",
+}
 
 
 def headline(result: Result) -> str:
@@ -28,6 +36,7 @@ def show_closing_summary(
         "Edges": _edges(result),
         "Hubs": _hubs(result),
         "Blend": _blend(result.blend_weight),
+        "Forecast": _forecast(result),
         "Loops": _loops(result),
         "Files": _files(folder, files),
     }
@@ -92,6 +101,14 @@ def _blend(weight: float | None) -> Iterator[str]:
     if weight is None:
         return
     yield f"{weight:.0%} factors and edges, {1 - weight:.0%} shrinkage estimate"
+
+
+def _forecast(result: Result) -> Iterator[str]:
+    if result.summary["options"]["forecast"]:
+        moving = [what for name, what in _DYNAMICS.items() if result.details[name]]
+        found = f"moving {', '.join(moving)}" if moving else "nothing found to move"
+        yield f"for the row after {result.summary['last_row']}, with {found}"
+        yield f"the minimum-variance weights should realise a volatility of {result.min_variance_risk:.3g}"
 
 
 def _loops(result: Result) -> Iterator[str]:

@@ -27,7 +27,27 @@ _FEW_LEVELS = 20
 
 
 def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> Table:
-    """The covariates of each row, from the table's own columns and from files. Its notes are its own."""
+    """The covariates of each row, as numbers and categories to learn from. Its notes are its own."""
+    found = _with_categories(find_covariates(table, options), options)
+    refuse_codes(found, Ranges.of(found.values, workers), options.keep_values, workers)
+    own = [
+        name for name in found.names if DIFFERENCING.intersection(options.transform) and name in table.names
+    ]
+    if own:
+        found = found.noted(inform("transformed_covariates", "transformed like the variables", own))
+    _refuse_prices(found.without(own), table, options)
+    for name, column in found.text.items():
+        codes, levels = encode(column)
+        if np.sum(np.bincount(codes[codes >= 0]) == 1) > len(column) / 2:
+            raise InputError(
+                f"the covariate {name} has {len(levels):,} levels in {len(column):,} rows, "
+                "so most rows are alone in theirs: leave it out"
+            )
+    return found
+
+
+def find_covariates(table: Table, options: InputOptions) -> Table:
+    """As they stand in the table's own columns and in files."""
     known = [*table.names, *table.text]
     given = split_names(options.covariates, {*known, *filter(_is_file, options.covariates)})
     files = [item for item in given if item not in known and _is_file(item)]
@@ -46,19 +66,6 @@ def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> 
         found = found.noted(*side.notes, note)
     if np.isinf(found.values).any():
         raise InputError(f"in the covariates, {found.first_cell(np.isinf(found.values))}")
-    found = _with_categories(found, options)
-    refuse_codes(found, Ranges.of(found.values, workers), options.keep_values, workers)
-    own = [name for name in found.names if differenced and name in table.names]
-    if own:
-        found = found.noted(inform("transformed_covariates", "transformed like the variables", own))
-    _refuse_prices(found.without(own), table, options)
-    for name, column in found.text.items():
-        codes, levels = encode(column)
-        if np.sum(np.bincount(codes[codes >= 0]) == 1) > len(column) / 2:
-            raise InputError(
-                f"the covariate {name} has {len(levels):,} levels in {len(column):,} rows, "
-                "so most rows are alone in theirs: leave it out"
-            )
     return found
 
 

@@ -17,7 +17,7 @@ from ipod_cli.data.preparation.statistics import (
     spaced,
     variance,
 )
-from ipod_cli.data.preparation.transforms import DIFFERENCING, ROBUST_DEVIATIONS, split_hint
+from ipod_cli.data.preparation.transforms import DIFFERENCING, ROBUST_DEVIATIONS, returns_among, split_hint
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers
@@ -42,7 +42,7 @@ def diagnose(table: Table, ranges: Ranges, transforms: Sequence[str], workers: W
     if set(transforms) <= {"winsorize"} and np.mean(ranges.low >= 0) > 0.5:
         notes += _skew(table.values)
     if not {"winsorize", "rank"}.intersection(transforms):
-        notes += _huge_cells(table, ranges, "log-return" in transforms, workers)
+        notes += _huge_cells(table, ranges, returns_among(transforms), workers)
     return _name_dependent_columns(table.noted(*notes), "clr" not in transforms, workers)
 
 
@@ -73,7 +73,7 @@ def _skew(values: Floats) -> list[Note]:
     return [warn("skewed", message)]
 
 
-def _huge_cells(table: Table, ranges: Ranges, returns: bool, workers: Workers) -> list[Note]:
+def _huge_cells(table: Table, ranges: Ranges, returns: str | None, workers: Workers) -> list[Note]:
     """The worst cell of each column whose variance grows by half through cells that winsorize would clip."""
     n, p = table.values.shape
     sample = table.values[spaced(n, int(np.clip(4_000_000 // p, 64, _ROWS)))]
@@ -93,7 +93,7 @@ def _huge_cells(table: Table, ranges: Ranges, returns: bool, workers: Workers) -
         return []
     worst = guilty[np.argsort(-distance[guilty], kind="stable")]
     rows, columns = row[worst].astype(int), suspects[worst]
-    hints = [split_hint(value) if returns else "" for value in table.values[rows, columns]]
+    hints = [split_hint(value, returns) for value in table.values[rows, columns]]
     cells = zip(columns, table.rows.describe(rows), distance[worst], hints, strict=True)
     items = [f"{table.names[column]} in {where} ({far:.0f} sd{hint})" for column, where, far, hint in cells]
     message = (

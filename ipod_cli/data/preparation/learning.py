@@ -14,7 +14,7 @@ from ipod_cli.data.preparation.covariates import gather_covariates
 from ipod_cli.data.preparation.diagnostics import diagnose
 from ipod_cli.data.preparation.flat import blank_flat_runs, even_trends
 from ipod_cli.data.preparation.matrix_input import prepare_covariance, refuse_covariance
-from ipod_cli.data.preparation.missing import drop_gaps, note_gaps
+from ipod_cli.data.preparation.missing import drop_gaps, drop_stopped, note_gaps
 from ipod_cli.data.preparation.regression import drop_uncovered_rows, learn_coding, regress
 from ipod_cli.data.preparation.statistics import Ranges, by_columns, mean, variance
 from ipod_cli.data.preparation.transforms import (
@@ -103,13 +103,13 @@ def learn(
     if table.values is not screened.values:
         table, ranges = _screened(table, workers)
     if ranges.has_gaps.any():
-        table, ranges = _screened(drop_gaps(table, options.missing), workers)
+        table, ranges = _screened(drop_gaps(table, options.missing, options.forecast), workers)
     if training is None:
         table = diagnose(table, ranges, options.transform, workers)
 
-    regression, design = None, None
+    regression, design, explained = None, None, None
     if covariates and coding:
-        table, regression, design = regress(table, coding, covariates, workers)
+        table, regression, design, explained = regress(table, coding, covariates, workers)
         _require_size(table)
     table, stopped = note_gaps(table) if ranges.has_gaps.any() else (table, ())
 
@@ -126,7 +126,7 @@ def learn(
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
     return Prepared(
         **vars(replace(table, values=values)),
-        observations=Observations(values, design=design),
+        observations=Observations(values, design=design, covariates=explained),
         preparation=preparation,
         stopped=stopped,
         unprepared=(given, covariates),
@@ -149,11 +149,16 @@ def _cut(
         note = inform("last_rows", f"kept the last {options.last:,} of {n:,} rows")
         table = table.take_rows(slice(-options.last, None)).noted(note)
     _require_size(table)
+    spreads = dict(zip(table.names, divisors(steps, len(table.names)), strict=True))
+    if options.forecast and options.missing != "error":
+        table = drop_stopped(table)
     if among is not None:
         return table.without(set(table.names).difference(among))
     if not options.top:
         return table
-    variances = by_columns(variance, table.values, workers) * divisors(steps, len(table.names)) ** 2
+    variances = by_columns(variance, table.values, workers) * np.square(
+        [spreads[name] for name in table.names]
+    )
     return keep_top(table, variances, options.top)
 
 

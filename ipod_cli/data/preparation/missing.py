@@ -8,8 +8,19 @@ from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import Missing
 
+_LEAST_HISTORY = 60
+"""The rows that a young variable needs in a forecast, unless half of all rows are fewer."""
 
-def drop_gaps(table: Table, policy: Missing) -> Table:
+
+def drop_stopped(table: Table) -> Table:
+    """A forecast has no use for a variable whose values have ended."""
+    gaps = np.isnan(table.values)
+    gaps = gaps[~gaps.all(axis=1)]
+    stopped = _stops_early(gaps, gaps[::-1].argmin(axis=0)) if gaps.any() else np.zeros(gaps.shape[1], bool)
+    return table.drop_columns(stopped, "stopped_columns", "whose values stop before the end")
+
+
+def drop_gaps(table: Table, policy: Missing, forecast: bool) -> Table:
     """Leave out what `policy` does not fill."""
     gaps = np.isnan(table.values)
     if policy == "error":
@@ -22,7 +33,12 @@ def drop_gaps(table: Table, policy: Missing) -> Table:
     if policy == "drop-columns":
         return table.drop_columns(np.any(gaps, axis=0), "incomplete_columns", "with gaps")
     sparse = gaps.mean(axis=0) > 0.5
-    table = table.drop_columns(sparse, "mostly_empty_columns", "with more gaps than values")
+    reason = "with more gaps than values"
+    if forecast and len(gaps) > 2 * _LEAST_HISTORY:
+        counts = np.count_nonzero(~gaps, axis=0)
+        sparse = (counts < _LEAST_HISTORY) | (2 * counts < len(gaps) - gaps.argmin(axis=0))
+        reason = f"with under {_LEAST_HISTORY} values, or more gaps than values since the first"
+    table = table.drop_columns(sparse, "mostly_empty_columns", reason)
     return table.drop_rows(np.all(gaps[:, ~sparse], axis=1), "empty_rows", "with no values")
 
 

@@ -16,6 +16,8 @@ from ipod_cli.data.preparation.transforms import DIFFERENCING, Step, apply_trans
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.errors import InputError
+from ipod_cli.estimators.fit import Covariates
+from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.design import Design
 from ipod_cli.options.data import InputOptions, Missing
 from ipod_cli.runtime.workers import Workers, blocks
@@ -64,19 +66,13 @@ class Coding:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A row of group g with columns x departs from the means by effects[g] + (x − centres[g]) · coefficients.
-
-    Without gaps, the variables' covariance is the residuals', plus that of the effects over the rows, plus
-    coefficients′ · covariance · coefficients.
-    """
+    """A row of group g with columns x leaves the means by effects[g] + (x − centres[g]) · coefficients."""
 
     coding: Coding
     sizes: Indices
     """How many rows each group had."""
     centres: Floats
     """The groups' means of the q columns. The last row is for a new level, as in `effects`."""
-    covariance: Floats
-    """Of the q columns, within the groups."""
     coefficients: Floats
     """q × p."""
     effects: Floats
@@ -118,7 +114,7 @@ def drop_uncovered_rows(table: Table, unknown: Mask, policy: Missing) -> Table:
 
 def regress(
     table: Table, coding: Coding, covariates: Table, workers: Workers
-) -> tuple[Table, Regression, Design]:
+) -> tuple[Table, Regression, Design, Covariates]:
     """The residuals of the columns that least squares leaves something of, and how they came about."""
     coded = coding.code(covariates, table.rows.positions, workers)
     present, groups = np.unique(coded.groups, return_inverse=True)
@@ -144,16 +140,30 @@ def regress(
         return np.vstack([coefficients, effects, effects.mean(axis=0)])
 
     coefficients, effects = np.split(by_columns(fit, table.values, workers), [len(ranges)])
-    covariance = within.T @ within / (n - 1)
     regression = Regression(
-        coding, design.sizes, np.vstack([centres, centres.mean(axis=0)]), covariance, coefficients, effects
+        coding, design.sizes, np.vstack([centres, centres.mean(axis=0)]), coefficients, effects
     )
     residuals = regression.remove(table, covariates, workers)
     left, total = (by_columns(variance, each.values, workers) for each in (residuals, table))
     explained = left < 1e-10 * total
     residuals = residuals.noted(inform("covariates", "regressed out", [*coding.numeric, *coding.categorical]))
+    regression = replace(regression, coefficients=coefficients[:, ~explained], effects=effects[:, ~explained])
     return (
         residuals.drop_columns(explained, "explained_columns", "that the covariates determine"),
-        replace(regression, coefficients=coefficients[:, ~explained], effects=effects[:, ~explained]),
+        regression,
         design,
+        _as_factors(regression, design, within, np.sqrt(total[~explained])),
     )
+
+
+def _as_factors(regression: Regression, design: Design, within: Floats, spreads: Floats) -> Covariates:
+    """The covariance that the regression took away."""
+    n = len(within)
+    slopes = design.basis.T @ within @ regression.coefficients / np.sqrt(n)
+    rotation = np.linalg.svd(slopes / spreads, full_matrices=False)[0]
+    loadings = [slopes.T @ rotation]
+    if len(design.sizes) > 1:
+        levels = regression.effects[:-1] - design.sizes @ regression.effects[:-1] / n
+        levels *= np.sqrt(design.sizes / n)[:, None] / spreads
+        loadings += [principal_root(levels, Workers())[1] * spreads[:, None]]
+    return Covariates(np.hstack(loadings), (n - design.rank) / (n - 1), design.basis @ rotation * np.sqrt(n))

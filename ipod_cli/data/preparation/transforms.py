@@ -16,7 +16,8 @@ from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.runtime.workers import Workers, blocks
 
-DIFFERENCING = frozenset({"diff", "log-return"})
+RETURNS = frozenset({"log-return", "return"})
+DIFFERENCING = RETURNS | {"diff"}
 ACROSS_COLUMNS = frozenset({"clr", "winsorize"})
 """What these make of a cell depends on the rest of its row."""
 ROBUST_DEVIATIONS = 6
@@ -39,7 +40,7 @@ def learn_transforms(
     for name in transforms:
         table = _logged(table, name)
         steps.append(Step(name, _learn(name, table.at(training).values, workers)))
-        table = _adjusted(table, steps[-1], workers, "log-return" in transforms)
+        table = _adjusted(table, steps[-1], workers, returns_among(transforms))
     return table, steps
 
 
@@ -55,8 +56,16 @@ def divisors(steps: Sequence[Step], p: int) -> Floats:
     return np.prod([np.ones(p), *norms], axis=0)
 
 
-def split_hint(log_return: float) -> str:
+def returns_among(transforms: Sequence[str]) -> str | None:
+    """The transform that makes returns of prices, if any does."""
+    return next((name for name in transforms if name in RETURNS), None)
+
+
+def split_hint(value: float, returns: str | None) -> str:
     """Such as ", like a 2-for-1 split", if the price ratio is within 5% of a usual one. Otherwise nothing."""
+    if returns is None or (returns == "return" and value <= -1):
+        return ""
+    log_return = np.log1p(value) if returns == "return" else value
     misses = [abs(abs(log_return) - np.log(new / old)) for new, old in _SPLITS]
     new, old = _SPLITS[np.argmin(misses)][:: 1 if log_return < 0 else -1]
     return f", like a {new}-for-{old} split" if min(misses) < 0.05 else ""
@@ -80,7 +89,7 @@ def _logged(table: Table, name: str) -> Table:
     match name:
         case "log":
             outside, need = values <= 0, "values above zero: log1p allows zeros"
-        case "log-return":
+        case "log-return" | "return":
             outside, need = values <= 0, "prices above zero: give --na-value if it marks a gap, or use diff"
         case "log1p":
             outside, need = values <= -1, "values above -1"
@@ -106,10 +115,13 @@ def _count_sizes(values: Floats) -> Floats:
     return np.where((values > np.floor(values)).any(axis=1), sizes, 1)[:, None]
 
 
-def _adjusted(table: Table, step: Step, workers: Workers, returns: bool = False) -> Table:
+def _adjusted(table: Table, step: Step, workers: Workers, returns: str | None = None) -> Table:
     match step.transform:
         case "diff" | "log-return":
             return _differenced(table)
+        case "return":
+            table = _differenced(table)
+            return replace(table, values=np.expm1(table.values))
         case "clr":
             return _rows_centred(table, step.parameters[0])
         case "winsorize":
@@ -147,7 +159,7 @@ def _winsorized(values: Floats, parameters: Floats, workers: Workers) -> Floats:
     return values.clip(centre - reach, np.add(centre, reach, out=reach), out=reach)
 
 
-def _clipped(table: Table, tamed: Floats, returns: bool) -> Table:
+def _clipped(table: Table, tamed: Floats, returns: str | None) -> Table:
     rows, columns = np.nonzero((table.values < tamed) | (table.values > tamed))
     if not len(rows):
         return table
@@ -156,9 +168,8 @@ def _clipped(table: Table, tamed: Floats, returns: bool) -> Table:
     if returns:
         large = np.abs(table.values[rows, columns]) > 0.3
         rows, columns = rows[large], columns[large]
-        cells = zip(
-            columns, table.rows.describe(rows), map(split_hint, table.values[rows, columns]), strict=True
-        )
+        hints = [split_hint(value, returns) for value in table.values[rows, columns]]
+        cells = zip(columns, table.rows.describe(rows), hints, strict=True)
         if splits := [f"{table.names[column]} in {row}{hint}" for column, row, hint in cells if hint]:
             notes.append(inform("splits", "the prices may not be adjusted for splits", splits))
     return replace(table, values=tamed).noted(*notes)

@@ -17,6 +17,7 @@ from ipod_cli.data.table.arrangement import (
     refuse_long_form,
 )
 from ipod_cli.data.table.dates import parse_dates
+from ipod_cli.data.table.ending import end_at
 from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.labels import find_row_labels
 from ipod_cli.data.table.reshaping import transpose, widen
@@ -54,6 +55,8 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
         refuse_long_form(table, options)
     if not options.covariance:
         table = _in_time_order(table, options)
+    if options.until is not None:
+        table = end_at(table, options.until)
     if CODES in frame.annotations and not (options.long or transposed):
         table = _apply_codes(table, options)
     return table

@@ -120,7 +120,7 @@ class Rows:
             ]
         )
 
-    def __getitem__(self, keep: Mask) -> Self:
+    def __getitem__(self, keep: Mask | Indices) -> Self:
         return replace(
             self,
             values=self.values[keep],

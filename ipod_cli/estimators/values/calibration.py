@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, cg
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.sample.moments import Sample
@@ -88,8 +87,8 @@ class Calibration:
         if not count:
             return precision
         eigenvalues, portfolios = shrinkage.eigenvalues[:count], shrinkage.portfolios[:, :count]
-        loadings = _solve(precision, portfolios / np.sqrt(eigenvalues) * self.units[:, None])
-        portfolios = precision @ loadings  # So V′Ω⁻¹V is exact, however rough the solution.
+        portfolios = portfolios / np.sqrt(eigenvalues) * self.units[:, None]
+        loadings = precision.solve(portfolios)
         whitening = _of_eigenvalues(lambda values: values**-0.5, portfolios.T @ loadings)
 
         # New rows keep only a share of a component's variance in the sample.
@@ -127,11 +126,3 @@ def _balances(sample: Sample, precision: Precision) -> Floats:
 def _of_eigenvalues(function: Callable[[Floats], Floats], definite: Floats) -> Floats:
     values, vectors = np.linalg.eigh(definite)
     return vectors * function(values.clip(1e-8 * values[-1])) @ vectors.T
-
-
-def _solve(precision: Precision, right: Floats) -> Floats:
-    """Ω⁻¹ · right by conjugate gradients, on all columns at once. It needs no factor, which could fill in."""
-    shape, diagonal = (right.size, right.size), np.repeat(precision.diagonal(), right.shape[1])
-    operator = LinearOperator(shape, lambda x: (precision @ x.reshape(right.shape)).ravel(), dtype=float)
-    jacobi = LinearOperator(shape, lambda x: x / diagonal, dtype=float)
-    return cg(operator, right.ravel(), rtol=1e-8, maxiter=200, M=jacobi)[0].reshape(right.shape)

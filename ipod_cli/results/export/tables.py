@@ -16,6 +16,10 @@ def precision_sheet(fit: NamedFit) -> Sheet:
     return Sheet(["variable", *fit.names], len(fit.names), rows, stride=TILE)
 
 
+def matrix_sheet(names: list[str], matrix: Floats) -> Sheet:
+    return Sheet.stacked(["variable", *names], names, matrix)
+
+
 def partial_correlation_sheet(fit: NamedFit) -> Sheet:
     """The weighted adjacency matrix. Its diagonal is 0, which graph libraries read as no loop."""
     matrix = fit.network.matrix(fit.network.partial_correlation)

@@ -3,15 +3,16 @@
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import PairTests
+from ipod_cli.estimators.fit import Covariates, PairTests, Prospects
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import NamedFit
 
@@ -35,6 +36,10 @@ def write_model(fit: NamedFit, path: Path) -> None:
         arrays |= {f"{name}_{part}": getattr(matrix, part, None) for part in _SPARSE_PARTS}
     for name in _TESTS:
         arrays |= {f"{name}_{part}": getattr(getattr(fit, name), part, None) for part in _TEST_PARTS}
+    if fit.covariates:
+        arrays |= {"covariate_loadings": fit.covariates.loadings, "residual_share": fit.covariates.share}
+    arrays["prospects"] = fit.prospects and astuple(fit.prospects)
+    arrays |= fit.preparation.to_arrays() if fit.preparation else {}
     labels: dict[str, Any] = {
         "names": fit.names,
         "row_label_name": fit.row_label_name,
@@ -75,7 +80,13 @@ def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:
     def tests(name: str) -> PairTests:
         return PairTests(*(arrays[f"{name}_{part}"] for part in _TEST_PARTS))
 
+    covariates = None
+    if "covariate_loadings" in arrays:
+        covariates = Covariates(arrays["covariate_loadings"], float(arrays["residual_share"]))
     return {
+        "covariates": covariates,
+        "prospects": Prospects(*arrays["prospects"].tolist()) if "prospects" in arrays else None,
+        "preparation": Preparation.from_arrays(arrays) if "preparation" in arrays else None,
         **{name: tests(name) for name in _TESTS if f"{name}_source" in arrays},
         **{name: arrays.get(name) for name in (*_ARRAYS, "row_labels")},
         **json.loads(arrays["labels"].tobytes()),

@@ -1,0 +1,78 @@
+"""Put rows that a fit has not seen through its preparation, whatever columns they come with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ipod_cli.data.names import positions_of
+from ipod_cli.data.notes import counted, first_few, warn
+from ipod_cli.data.preparation.applying import Preparation
+from ipod_cli.data.preparation.covariates import find_covariates
+from ipod_cli.data.preparation.regression import Coding
+from ipod_cli.data.preparation.transforms import DIFFERENCING
+from ipod_cli.data.table.labelled import Table, errors_about
+from ipod_cli.data.table.reshaping import column_as_text
+from ipod_cli.errors import InputError
+from ipod_cli.options.data import InputOptions
+from ipod_cli.runtime.workers import Workers
+
+
+def prepare_new_rows(
+    table: Table, preparation: Preparation, label_name: str, options: InputOptions, workers: Workers
+) -> Table:
+    """`label_name` is the fit's column of labels, which a few rows may not suffice to recognise."""
+    transforms = tuple(step.transform for step in preparation.transforms)
+    with errors_about(table.source):
+        if (used := sum(name in DIFFERENCING for name in transforms)) >= len(table.values):
+            raise InputError(f"the fit took differences, so give the {counted(used, 'row')} before too")
+        if table.rows.labels is None and label_name in (*table.names, *table.text):
+            labels = column_as_text(table, label_name, "").fill_null("")
+            table = replace(table, rows=replace(table.rows, labels=labels, label_name=label_name))
+        covariates = None
+        if regression := preparation.regression:
+            covariates = _covariates(table, regression.coding, replace(options, transform=transforms))
+        table = _with_columns(table, preparation)
+        if np.isinf(table.values).any():
+            raise InputError(table.first_cell(np.isinf(table.values)))
+    table = preparation.apply(table, covariates, workers).take_rows(slice(-(options.last or 0), None))
+    if regression and covariates:
+        coded = regression.coding.code(covariates, table.rows.positions, workers)
+        for rows, kind, message in (
+            (coded.unknown, "rows_without_covariates", "these rows lack a covariate, and so a score"),
+            (
+                ~coded.unknown & (coded.groups < 0),
+                "new_levels",
+                "the effect of a new level counts as unusual in",
+            ),
+        ):
+            if rows.any():
+                table = table.noted(warn(kind, message, table.rows.describe(np.flatnonzero(rows))))
+    return table
+
+
+def _with_columns(table: Table, preparation: Preparation) -> Table:
+    """Those that the preparation takes. One that is absent is all gaps."""
+    given, kept = set(table.names), set(preparation.names)
+    if given.isdisjoint(kept):
+        raise InputError(
+            f"there is none of the result's variables, such as {first_few(preparation.names, 3)}: "
+            "check the names, and --transpose"
+        )
+    present = [name for name in preparation.inputs if name in given]
+    values = np.full((len(table.values), len(preparation.inputs)), np.nan)
+    values[:, positions_of(present, preparation.inputs)] = table.select(present).values
+    if absent := [name for name in preparation.names if name not in given]:
+        message = f"took as gaps {counted(len(absent), 'variable')} without a numeric column"
+        table = table.noted(warn("absent_columns", message, absent))
+    return replace(table, values=values, names=preparation.inputs, annotations={})
+
+
+def _covariates(table: Table, coding: Coding, options: InputOptions) -> Table:
+    needed, own = [*coding.numeric, *coding.categorical], {*table.names, *table.text}
+    given = (*options.covariates, *(name for name in needed if name in own))
+    found = find_covariates(table, replace(options, covariates=given))
+    if absent := [name for name in needed if name not in (*found.names, *found.text)]:
+        raise InputError(
+            f"the fit regressed out {first_few(absent)}: add the columns, or give --covariates FILE"
+        )
+    return found

@@ -1,0 +1,1 @@
+"""The matrix of the row after the last."""

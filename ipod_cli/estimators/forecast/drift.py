@@ -1,0 +1,125 @@
+"""Betas and correlations that drift: the recent rows get a share in the matrix.
+
+A row's products xx′ are a noisy reading of that day's covariance. How alike two rows' products are, at each
+lag, gives the best linear forecast of the next from the window's mean and a moving average, as in kriging.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import toeplitz
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.forecast.memory import HORIZON, credence
+from ipod_cli.estimators.forecast.volatility import Steadied
+from ipod_cli.linalg.components import project
+from ipod_cli.linalg.dense import principal_root
+from ipod_cli.linalg.mixing import Mixing
+from ipod_cli.linalg.precision import Precision
+from ipod_cli.runtime.workers import Workers
+
+_HALF_LIFE = 60
+_LEARNT_ROWS = 1000
+_MOST_SHARE = 0.8
+_CAP = 5.0
+"""In standard deviations."""
+
+
+@dataclass(frozen=True)
+class Renewed:
+    precision: Precision
+    """With the residuals' covariance renewed."""
+    mixing: Mixing
+    """It gives such rows the renewed betas."""
+    stretch: float
+    """The factor by which the recent rows' noise lengthens the distance of a row like the window's."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A row is z = βf + e, for the market f = v′z of unit variance. Recent rows renew β, and the rest."""
+
+    axis: Floats
+    caps: Floats
+    market_spread: float
+    betas: Floats
+    information: Floats
+    """What the window's mean row tells of each beta."""
+    half_life: float
+    beta_share: float
+    residual_share: float
+
+    @classmethod
+    def learn(cls, steadied: Steadied, axis: Floats) -> Self:
+        """`axis` is v, as a column."""
+        rows, gearing = steadied.rows, steadied.gearing
+        caps = _CAP * np.nanstd(rows, axis=0)
+        rows = rows.clip(-caps, caps)
+        market = project(rows, axis)[0][:, 0]
+        spread = float(np.sqrt(np.mean(market**2)))
+        market /= spread
+        betas = market @ np.nan_to_num(rows) / (market**2 @ ~np.isnan(rows))
+        market, half_life = market[-_LEARNT_ROWS:], min(_HALF_LIFE, len(rows) / 4)
+        residuals = np.nan_to_num(rows[-_LEARNT_ROWS:] - np.outer(market, betas), copy=False)
+        markets, rest = np.outer(market, market), residuals @ residuals.T
+        blocks = markets * (markets + 2 * rest), rest**2
+        shares, evidence = np.transpose([_recent_share(block, half_life) for block in blocks])
+        shares = (credence(evidence.max()) * shares.clip(0)).tolist()
+        information = np.einsum("ij,ij->j", gearing, gearing) / len(gearing)
+        return cls(axis, caps, spread, betas, information, half_life, *shares)
+
+    def renewed(self, precision: Precision, steadied: Steadied) -> Renewed:
+        rows = steadied.rows[-round(4 * self.half_life) :].clip(-self.caps, self.caps)
+        market = project(rows, self.axis)[0][:, 0] / self.market_spread
+        weights, seen = _recent_weights(len(rows), self.half_life)[::-1], ~np.isnan(rows)
+        residuals = np.where(seen, rows - np.outer(market, self.betas), 0)
+
+        # It is betas that last, not correlations. So turbulent days tell most about them, and feel them most.
+        gearing, share = steadied.gearing[-len(rows) - 1 :], self.beta_share
+        drivers = market[:, None] * gearing[:-1] * seen
+        information = (1 - share) * self.information + share * weights @ drivers**2
+        change = share * weights @ (drivers * residuals) / information * gearing[-1]
+        variance = 1 + share * (weights @ market**2 - 1)
+        moved = np.sqrt(variance) * (self.betas + change) - self.betas
+        mixing = Mixing(np.ones(len(moved)), moved[:, None], self.axis / self.market_spread)
+        if not (share := self.residual_share):
+            return Renewed(precision, mixing, 1.0)
+
+        residuals = (residuals - seen * np.outer(market, change)) * np.sqrt(weights)[:, None]
+        covered = weights @ seen
+        recent = np.vstack([self.betas, residuals / np.sqrt(covered.clip(1e-12))])
+        loadings = np.sqrt(share) * principal_root(recent, Workers())[1]
+        kept = np.where(covered > 0, 1 - share, 1)  # A variable without recent rows keeps its variance.
+        precision = precision.scaled(kept**-0.5).with_factors(loadings)
+        absorbed = np.sum(1 + precision.weights[-loadings.shape[1] :])
+        return Renewed(precision, mixing, (1 - absorbed / len(kept)) / (1 - share))
+
+
+def _recent_weights(n: int, half_life: float) -> Floats:
+    """The latest row first."""
+    weights = 0.5 ** (np.arange(n) / half_life)
+    return weights / weights.sum()
+
+
+def _recent_share(likeness: Floats, half_life: float) -> tuple[float, float]:
+    """The moving average's weight and its evidence in standard errors, from the readings' inner products."""
+    n = len(likeness)
+    means = (likeness.sum(axis=1) - likeness.diagonal()) / (n - 1)
+    likeness = likeness - means - means[:, None] + means.mean()
+    lags, contrast = toeplitz(np.arange(n)), _recent_weights(n, half_life) - 1 / n
+    ahead = np.add.outer(np.arange(n), np.arange(1, HORIZON + 1))
+    # Few pairs of rows lie very far apart, so these share one lag.
+    lags, ahead = lags.clip(max=(far := 2 * n // 3)), ahead.clip(max=far)
+
+    def by_lag(which: Indices, values: Floats) -> Floats:
+        return np.bincount(which.ravel(), np.broadcast_to(values, which.shape).ravel(), far + 1)
+
+    pairs = by_lag(lags, np.ones(1))
+    covariances = by_lag(lags, likeness) / pairs
+    # What moving weight from the window to the average gains at first, as a sum over the lags.
+    pulls = by_lag(ahead, contrast[:, None]) / HORIZON - by_lag(lags, contrast[:, None]) / n
+    gain, cost = pulls @ covariances, contrast @ covariances[lags] @ contrast
+    error = np.sqrt(2 * np.sum((pulls / pairs)[1:] ** 2 * by_lag(lags, likeness**2)[1:]))
+    evidence = max(gain / (error + 1e-100), 1)
+    return min(gain / (cost + 1e-100) * (1 - evidence**-2), _MOST_SHARE), evidence

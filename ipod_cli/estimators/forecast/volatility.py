@@ -1,0 +1,92 @@
+"""Volatilities that move: the market's, the residuals' common and own ones, and the next few factors'."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.forecast.memory import MARKET_CAP, Memory
+from ipod_cli.linalg.components import leading_axes, project
+from ipod_cli.linalg.mixing import Mixing
+
+_FURTHER_FACTORS, _VARIABLES_PER_FACTOR = 4, 6
+
+
+@dataclass(frozen=True)
+class Steadied:
+    """Rows of steady volatility, each made from what was known before it."""
+
+    rows: Floats
+    mixing: Mixing
+    """It will steady the next row."""
+    gearing: Floats
+    """σ_f/σ_e for each cell, and for those of the next row: what a beta is worth in the steady rows."""
+
+
+@dataclass(frozen=True)
+class Volatility:
+    """A standardised row is vf + e, for the market f. Its steady twin is vf/σ_f + e/σ_e, with that day's σ.
+
+    The twins' next few components are then steadied in turn. Taken out sooner, they would carry off a part of
+    their largest variables' own volatility.
+    """
+
+    mean: Floats
+    unit: Floats
+    axis: Floats
+    """v, a column of unit length that points the way most variables move."""
+    residual_variances: Floats
+    market: Memory
+    common: Memory
+    own: Memory
+    further_axes: Floats | None = None
+    further: Memory | None = None
+
+    @classmethod
+    def learn(cls, values: Floats) -> Self:
+        mean, unit = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+        rows = (values - mean) / unit
+        axis = leading_axes(rows, 1)
+        axis *= np.copysign(1, axis.sum())
+        market, squares = project(rows, axis)
+        squares **= 2
+        variances, falls = np.nanmean(squares, axis=0) + 1e-12, market[:, 0] < 0
+        squares /= variances
+        common = Memory.learn(sizes := _row_sizes(squares), MARKET_CAP, falls)
+        squares /= common.levels(sizes, falls)[:-1]
+        memories = Memory.learn(market**2, MARKET_CAP, falls), common, Memory.learn(squares)
+        return cls(mean, unit, axis, variances, *memories)._with_further_factors(values)
+
+    def _with_further_factors(self, values: Floats) -> Self:
+        if not (count := min(min(values.shape) // _VARIABLES_PER_FACTOR, _FURTHER_FACTORS)):
+            return self
+        residuals = project(self.steadied(values).rows, self.axis)[1]
+        axes = leading_axes(residuals, count)
+        return replace(self, further_axes=axes, further=Memory.learn(project(residuals, axes)[0] ** 2))
+
+    def steadied(self, values: Floats) -> Steadied:
+        market, rows = project((values - self.mean) / self.unit, self.axis)
+        squares, falls = rows**2 / self.residual_variances, market[:, 0] < 0
+        common = self.common.levels(_row_sizes(squares), falls)
+        squares /= common[:-1]
+        damping = (common * self.own.levels(squares)) ** -0.5
+        market_damping = self.market.levels(market**2, falls) ** -0.5
+        rows *= damping[:-1]
+        rows += market * market_damping[:-1] @ self.axis.T
+        left = self.axis * (market_damping[-1] - damping[-1, :, None])
+        mixing = Mixing(damping[-1] / self.unit, left, self.axis / self.unit[:, None])
+        if self.further and (axes := self.further_axes) is not None:
+            scores = project(project(rows, self.axis)[1], axes)[0]
+            changes = self.further.levels(scores**2) ** -0.5 - 1
+            rows += scores * changes[:-1] @ axes.T
+            mixing = Mixing(np.ones(len(axes)), axes * changes[-1], axes).after(mixing)
+        damping /= market_damping
+        return Steadied(rows, mixing, damping)
+
+
+def _row_sizes(squares: Floats) -> Floats:
+    """Each row's mean square, as a column."""
+    counts = np.isfinite(squares).sum(axis=1, keepdims=True)
+    totals = np.nansum(np.minimum(squares, MARKET_CAP), axis=1, keepdims=True)
+    return totals / np.where(counts, counts, np.nan)

@@ -1,0 +1,90 @@
+"""How odd new rows are under a result."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import fdtrc
+
+from ipod_cli.arrays import Floats
+from ipod_cli.data.notes import Note, warn
+from ipod_cli.data.preparation.new_rows import prepare_new_rows
+from ipod_cli.data.reading import Source, read_table
+from ipod_cli.data.table.labelled import Table
+from ipod_cli.errors import InputError
+from ipod_cli.linalg.marginal import marginals
+from ipod_cli.options.data import READING, InputOptions
+from ipod_cli.results.export.sheet import Sheet
+from ipod_cli.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from ipod_cli.results.result import Result
+
+
+def scores_sheet(
+    result: "Result", source: Source, options: Mapping[str, Any], workers: Workers
+) -> tuple[Sheet, tuple[Note, ...]]:
+    """A row for each of the source's, and the notes on reading them. `options` override the fit's own."""
+    table = _new_rows(result, source, options, workers)
+    deviations = table.values - result.mean
+    gaps = np.isnan(deviations)
+    cells = np.count_nonzero(~gaps, axis=1)
+    distances, log_dets, surprises = np.full((3, len(gaps)), np.nan)
+    unusual, names = np.full(len(gaps), "", object), np.array(result.names, object)
+    for rows, marginal in marginals(result.precision, gaps):
+        if cells[rows[0]]:
+            columns = np.nan_to_num(deviations[rows]).T
+            pulls = marginal @ columns
+            distances[rows], log_dets[rows] = np.einsum("ij,ij->j", columns, pulls), marginal.log_det
+            pulls /= np.sqrt(np.where(gaps[rows[0]], 1, marginal.diagonal))[:, None]
+            worst = np.where(gaps[rows[0], :, None], -1, abs(pulls)).argmax(axis=0)
+            unusual[rows], surprises[rows] = names[worst], pulls[worst, np.arange(len(rows))]
+    if result.prospects is None:
+        table = table.noted(warn("no_p_values", "p_value is empty, since a --plain fit holds no rows out"))
+    labels = table.row_labels
+    sheet = Sheet.stacked(
+        [table.row_label_name, "log_likelihood", "mahalanobis", "p_value", "most_unusual", "z"],
+        np.asarray(labels) if pa.types.is_integer(labels.type) else labels.to_pylist(),
+        (log_dets - distances - cells * np.log(2 * np.pi)) / 2,
+        distances,
+        _p_values(result, distances, cells.clip(1)),
+        unusual,
+        surprises,
+    )
+    return sheet, table.notes
+
+
+def _p_values(result: "Result", distances: Floats, cells: Floats) -> Floats:
+    if (prospects := result.prospects) is None:
+        return np.full(len(distances), np.nan)
+    return fdtrc(cells, prospects.freedom, distances / (cells * prospects.level))
+
+
+def _new_rows(result: "Result", source: Source, options: Mapping[str, Any], workers: Workers) -> Table:
+    stored = result.summary.get("options", {})
+    if (preparation := result.preparation) is None:
+        if stored.get("covariance") or "graph" in stored:
+            raise InputError("score needs a result that was fitted to rows, and this one was not")
+        raise InputError("this result does not record how its rows were prepared: fit it again to score rows")
+    result.require_definite()
+    # The fit's file may have held more samples, or other groups, than the new one.
+    inherited = {name: stored[name] for name in (*READING, "columns", "exclude") if name in stored}
+    inherited |= {"samples": (), "transpose": any(note.kind == "transposed" for note in result.notes)}
+    if not isinstance(source, str | Path):
+        inherited |= {"row_labels": None, "header": None}
+        source = _as_rows(source)
+    reading = InputOptions.of(inherited | dict(options))
+    table = read_table(source, reading, workers)
+    if isinstance(source, np.ndarray) and len(table.names) == len(preparation.inputs):
+        table = replace(table, names=preparation.inputs)
+    return prepare_new_rows(table, preparation, result.row_label_name, reading, workers).select(result.names)
+
+
+def _as_rows(source: Any) -> Source:
+    """A Series, or a flat array, is one row."""
+    if hasattr(source, "iloc"):
+        return source if source.ndim == 2 else source.to_frame().T.infer_objects()
+    return np.atleast_2d(source)
