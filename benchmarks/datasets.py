@@ -28,10 +28,15 @@ def read(name: str) -> pd.DataFrame:
     return pd.read_csv(FOLDER / name)
 
 
+def log_returns(name: str) -> pd.DataFrame:
+    """The unadjusted splits of stock_prices.csv are set to zero."""
+    returns = np.log(read(name).select_dtypes("number")).diff()[1:]
+    return returns.mask(abs(returns) > 0.3, 0) if name == "stock_prices.csv" else returns
+
+
 def stock_windows(horizon: int, count: int | None = None) -> list[Split]:
-    """A year of daily log returns and the `horizon` days after it. Unadjusted splits are set to zero."""
-    returns = np.diff(np.log(read("stock_prices.csv").to_numpy()), axis=0)
-    returns[abs(returns) > 0.3] = 0
+    """A year of daily log returns and the `horizon` days after it."""
+    returns = log_returns("stock_prices.csv").to_numpy()
     ends = range(YEAR, len(returns), horizon)[:count]
     return [(returns[end - YEAR : end], returns[end : end + horizon]) for end in ends]
 

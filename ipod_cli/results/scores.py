@@ -70,12 +70,12 @@ def _new_rows(result: "Result", source: Source, options: Mapping[str, Any], work
             raise InputError("score needs a result that was fitted to rows, and this one was not")
         raise InputError("this result does not record how its rows were prepared: fit it again to score rows")
     result.require_definite()
-    # The fit's file may have held more samples, or other groups, than the new one.
-    inherited = {name: stored[name] for name in (*READING, "columns", "exclude") if name in stored}
-    inherited |= {"samples": (), "transpose": any(note.kind == "transposed" for note in result.notes)}
-    if not isinstance(source, str | Path):
-        inherited |= {"row_labels": None, "header": None}
-        source = _as_rows(source)
+    is_file = isinstance(source, str | Path)
+    inherited = {name: stored[name] for name in ("na_values", "day_first", "columns", "exclude")}
+    if is_file == (result.summary["input"] != Table.source):  # A file's layout says nothing of a DataFrame's.
+        inherited |= {name: stored[name] for name in READING if name != "samples"}
+        inherited["transpose"] = any(note.kind == "transposed" for note in result.notes)
+    source = source if is_file else _as_rows(source)
     reading = InputOptions.of(inherited | dict(options))
     table = read_table(source, reading, workers)
     if isinstance(source, np.ndarray) and len(table.names) == len(preparation.inputs):

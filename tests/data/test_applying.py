@@ -60,10 +60,8 @@ def test_new_rows_lose_the_effects_that_were_learnt(noise, prepared, read):
 def test_the_covariates_share_and_the_rest_add_up_to_the_total(noise, prepared):
     data = noise[list("abc")].add(noise["f"], axis=0)
     fitted = prepared(data.assign(f=noise["f"], batch=BATCHES), covariates="f,batch")
-    regression = stored(fitted.preparation).regression
-    between = np.cov(regression.effects[:-1].T, fweights=regression.sizes)
-    within = regression.coefficients.T @ regression.covariance @ regression.coefficients
-    np.testing.assert_allclose(np.cov(fitted.values.T) + between + within, data.cov())
+    loadings = fitted.observations.covariates.loadings
+    np.testing.assert_allclose(np.cov(fitted.values.T, ddof=0) + loadings @ loadings.T, data.cov(ddof=0))
 
 
 def test_only_the_columns_that_matter_are_needed(noise, prepared, read):

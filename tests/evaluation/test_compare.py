@@ -66,7 +66,18 @@ def test_help_and_listing_name_every_graph_and_method():
 
 
 def test_every_method_gets_a_row_and_a_result_folder(folder, tmp_path):
-    arguments = "--truth", folder, "--methods", "all", "--folds", 2, "--json", "-o", tmp_path / "out"
+    arguments = (
+        "--truth",
+        folder,
+        "--methods",
+        "all",
+        "--folds",
+        2,
+        "--json",
+        "-o",
+        tmp_path / "out",
+        "--walk-forward",
+    )
     rows = strict_json(run("compare", folder / "data.csv", *arguments).stdout)["methods"]
     assert sorted(row["method"] for row in rows) == sorted(METHODS)
     assert all(row["frobenius_loss"] is not None for row in rows)

@@ -104,7 +104,7 @@ def _blend(weight: float | None) -> Iterator[str]:
 
 
 def _forecast(result: Result) -> Iterator[str]:
-    if result.summary["options"]["forecast"]:
+    if _DYNAMICS.keys() <= result.details.keys():
         moving = [what for name, what in _DYNAMICS.items() if result.details[name]]
         found = f"moving {', '.join(moving)}" if moving else "nothing found to move"
         yield f"for the row after {result.summary['last_row']}, with {found}"

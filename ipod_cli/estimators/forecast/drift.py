@@ -12,7 +12,7 @@ from scipy.linalg import toeplitz
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.forecast.memory import HORIZON, credence
-from ipod_cli.estimators.forecast.volatility import Steadied
+from ipod_cli.estimators.forecast.volatility import Steadied, Volatility
 from ipod_cli.linalg.components import project
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.mixing import Mixing
@@ -51,9 +51,8 @@ class Drift:
     residual_share: float
 
     @classmethod
-    def learn(cls, steadied: Steadied, axis: Floats) -> Self:
-        """`axis` is v, as a column."""
-        rows, gearing = steadied.rows, steadied.gearing
+    def learn(cls, steadied: Steadied, volatility: Volatility) -> Self:
+        rows, gearing, axis = steadied.rows, steadied.gearing, volatility.axis
         caps = _CAP * np.nanstd(rows, axis=0)
         rows = rows.clip(-caps, caps)
         market = project(rows, axis)[0][:, 0]
@@ -65,7 +64,8 @@ class Drift:
         markets, rest = np.outer(market, market), residuals @ residuals.T
         blocks = markets * (markets + 2 * rest), rest**2
         shares, evidence = np.transpose([_recent_share(block, half_life) for block in blocks])
-        shares = (credence(evidence.max()) * shares.clip(0)).tolist()
+        # Where volatilities move, so do betas. Elsewhere drift must prove itself, in the better of two tries.
+        shares = (shares * (volatility.moves or credence(evidence.max() - 2))).tolist()
         information = np.einsum("ij,ij->j", gearing, gearing) / len(gearing)
         return cls(axis, caps, spread, betas, information, half_life, *shares)
 
@@ -113,7 +113,7 @@ def _recent_share(likeness: Floats, half_life: float) -> tuple[float, float]:
     lags, ahead = lags.clip(max=(far := 2 * n // 3)), ahead.clip(max=far)
 
     def by_lag(which: Indices, values: Floats) -> Floats:
-        return np.bincount(which.ravel(), np.broadcast_to(values, which.shape).ravel(), far + 1)
+        return np.bincount(which.ravel(), np.broadcast_to(values, which.shape).ravel(), far + 1).astype(float)
 
     pairs = by_lag(lags, np.ones(1))
     covariances = by_lag(lags, likeness) / pairs
@@ -121,5 +121,4 @@ def _recent_share(likeness: Floats, half_life: float) -> tuple[float, float]:
     pulls = by_lag(ahead, contrast[:, None]) / HORIZON - by_lag(lags, contrast[:, None]) / n
     gain, cost = pulls @ covariances, contrast @ covariances[lags] @ contrast
     error = np.sqrt(2 * np.sum((pulls / pairs)[1:] ** 2 * by_lag(lags, likeness**2)[1:]))
-    evidence = max(gain / (error + 1e-100), 1)
-    return min(gain / (cost + 1e-100) * (1 - evidence**-2), _MOST_SHARE), evidence
+    return float(np.clip(gain / (cost + 1e-100), 0, _MOST_SHARE)), gain / (error + 1e-100)

@@ -41,7 +41,7 @@ class Forecaster:
         with workers.stage("following the volatilities"):
             volatility = Volatility.learn(values)
             steadied = volatility.steadied(values)
-            drift, rows = Drift.learn(steadied, volatility.axis), steadied.rows
+            drift, rows = Drift.learn(steadied, volatility), steadied.rows
             budget = (steadied.mixing @ np.ones((observations.p, 1)))[:, 0]
         steady = estimate(replace(observations, values=rows, budget=budget, covariates=None))
         with workers.stage("forecasting"):

@@ -65,6 +65,11 @@ class Volatility:
         axes = leading_axes(residuals, count)
         return replace(self, further_axes=axes, further=Memory.learn(project(residuals, axes)[0] ** 2))
 
+    @property
+    def moves(self) -> bool:
+        """Whether the market's volatility moves, and the variables' too."""
+        return bool(self.market.weights.any() and (self.common.weights.any() or self.own.weights.any()))
+
     def steadied(self, values: Floats) -> Steadied:
         market, rows = project((values - self.mean) / self.unit, self.axis)
         squares, falls = rows**2 / self.residual_variances, market[:, 0] < 0
