@@ -41,7 +41,9 @@ def _pairs(result: DiffResult, columns: dict[str, str], pictured: dict[str, str]
     networks = {column: result.groups[name].network for column, name in pictured.items()}
     own = pd.DataFrame(
         {
-            column: pd.Series(network.partial_correlation, [network.source, network.target])[:LISTED_EDGES]
+            column: pd.Series(network.partial_correlation, [network.source, network.target]).head(
+                LISTED_EDGES
+            )
             for column, network in networks.items()
         }
     )
