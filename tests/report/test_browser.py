@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -182,6 +183,36 @@ def test_the_count_of_factors(open_report):
     expect(page.locator("#answers")).to_contain_text("They give from 1 to 2")
     expect(page.locator("#scree")).to_contain_text("66.7%")
     expect(page.locator("#criteria .chosen")).to_contain_text("fit")
+
+
+def test_a_forecast_says_so_and_gives_its_risk(open_report):
+    returns = ipod_cli.simulate("chain", n=200, p=6).data
+    returns = pd.DataFrame(returns).set_axis(pd.date_range(end="2024-03-01", periods=200).astype(str))
+    for forecast in False, True:
+        result = ipod_cli.ipod(returns, forecast=forecast)
+        answers = open_report(write_fit_report, result).locator("#answers")
+        expect(answers).to_contain_text(f"standard deviation of {result.summary['min_variance_risk']:#.3g}")
+        assert ("forecast for the next row, after 2024-03-01" in answers.inner_text()) == forecast
+
+
+def test_a_tie_reads_as_one_and_its_bar_shows_beyond_its_dot(open_report):
+    comparison = ipod_cli.compare(np.random.default_rng(0).standard_normal((60, 5)), methods="diagonal")
+    scores = [
+        replace(comparison.scores[0], method=method, min_variance_risk=risk, risk_difference_se=error)
+        for method, risk, error in [("near", 1.0001, 0.0001), ("least", 1.0, 0.0), ("far", 1.2, 0.01)]
+    ]
+    scores[1] = replace(scores[1], min_variance_risk_se=0.25)
+    page = open_report(write_comparison_report, replace(comparison, scores=tuple(scores)))
+    answer = page.locator("#answers > div", has_text="least risk")
+    expect(answer).to_contain_text("1.000 on held-out rows, with a standard error of 0.25")
+    expect(answer).to_contain_text("It is a tie with near:")
+    expect(page.locator("#min_variance_risk .annotation-text")).to_have_text(
+        ["1.00 tie", "1.00 best", "1.20"]
+    )
+    bar, dot = (
+        page.locator(f"#min_variance_risk {part}").first.bounding_box() for part in (".xerror", ".point")
+    )
+    assert bar["height"] > 2 * dot["height"]
 
 
 def test_the_comparison_has_error_bars_and_the_reasons_for_failures(open_report):

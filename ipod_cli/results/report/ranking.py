@@ -65,7 +65,7 @@ def _point(label: str, score: Score, best: Score, figure: str) -> Point:
     if (value := getattr(score, figure)) is None:
         return Point(label, None)
     gap = abs(value - getattr(best, figure))
-    paired = getattr(score, _PAIRED_ERRORS[figure], None) if figure in _PAIRED_ERRORS else None
+    paired = getattr(score, _PAIRED_ERRORS[figure]) if figure in _PAIRED_ERRORS else None
     error = None if paired is None else _STANDARD_ERRORS * paired
     # A loss means nothing by itself, and its differences are in its last digits.
     point = Point(label, gap if figure == "held_out_nll" else value, error)
