@@ -39,6 +39,18 @@ def with_edges_removed(
     return Groups(values, differs)
 
 
+def with_signs_changed(
+    graph: str, sizes: tuple[int, ...], p: int, k: int, seed: int, share: float = 0.05
+) -> Groups:
+    """This share of the variables is negated in the last group, so their edges to the rest change sign."""
+    drawn, rng = draw(graph, sum(sizes), p, k, seed), np.random.default_rng([seed, 1])
+    signs = np.where(rng.permutation(p) < share * p, -1, 1)
+    *others, last = np.split(drawn.values, np.cumsum(sizes)[:-1])
+    common = drawn.truth.scores[-len(last) :] @ drawn.truth.loadings.T
+    differs = (drawn.truth.residual_precision.toarray() != 0) & (np.outer(signs, signs) < 0)
+    return Groups([*others, common + signs * (last - common)], differs)
+
+
 def alike_but_for(what: str, graph: str, sizes: tuple[int, ...], p: int, k: int, seed: int) -> list[Floats]:
     """One network, with each group's own "means", "scales" or "loadings"."""
     drawn, rng = draw(graph, sum(sizes), p, k, seed), np.random.default_rng([seed, 1])

@@ -159,25 +159,33 @@ def _scored(differences: Differences, differs: Mask) -> tuple[float, float]:
 
 
 def differences(bench: Bench) -> None:
-    def drawn(k: int, kind: str, seeds: int) -> list[groups.Groups]:
-        runs = product(LINKED_GRAPHS, range(bench.seeds or seeds))
-        return [groups.with_edges_removed(graph, 200, 100, k, seed, **ROWS[kind]) for graph, seed in runs]
+    runs = [*product(LINKED_GRAPHS, range(bench.seeds or 2))]
+
+    def scenarios() -> Iterator[tuple[str, str, int, list[groups.Groups]]]:
+        for kind, k in product(ROWS, (0, 3)):
+            drawn = [
+                groups.with_edges_removed(graph, 200, 100, k, seed, **ROWS[kind]) for graph, seed in runs
+            ]
+            yield "15% of the edges removed", kind, k, drawn
+        for k in 0, 3:
+            drawn = [groups.with_signs_changed(graph, (200, 200), 100, k, seed) for graph, seed in runs]
+            yield "5% of the variables negated", "Gaussian", k, drawn
 
     def rows() -> Table:
-        for kind, k in product(ROWS, (0, 3)):
-            samples, figures = drawn(k, kind, 2), []
+        for change, kind, k, samples in scenarios():
+            figures = []
             for each in samples:
                 scale = np.vstack(each.values).std(axis=0)
                 values = np.split(_observed(kind, np.vstack(each.values), scale), 2)
                 figures.append(_scored(_compared(bench, values), each.differs))
-            yield kind, k, "`diff`", *_means(figures)
+            yield change, kind, k, "`diff`", *_means(figures)
             if kind == "Gaussian" and has_r_package("DiffNetFDR"):
                 found = _run_r("pcor", [np.vstack(each.values) for each in samples])[1]
                 real = [each.differs[np.triu_indices(100, 1)] for each in samples]
-                yield "", "", "DiffNetFDR", *_means([*map(_rate_and_power, found, real)])
+                yield "", "", "", "DiffNetFDR", *_means([*map(_rate_and_power, found, real)])
 
-    header = ["Rows", "K", "Method", "False discovery rate", "Power"]
-    print_table("15% of the edges removed, at n = 200 a group and p = 100", header, rows())
+    header = ["In one group", "Rows", "K", "Method", "False discovery rate", "Power"]
+    print_table("Differences at n = 200 a group and p = 100", header, rows())
 
 
 def _false_alarms(runs: Iterable[Differences]) -> list[str]:

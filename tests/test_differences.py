@@ -1,6 +1,6 @@
 """Differences between groups, against derivatives, exact permutations and known truth."""
 
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import ipod_cli
-from benchmarks.groups import alike_but_for, with_edges_removed
+from benchmarks.groups import alike_but_for, with_edges_removed, with_signs_changed
 from ipod_cli.estimators.differences.influence import influences
 from ipod_cli.estimators.differences.permutation import overall_p_value, p_values
 from ipod_cli.estimators.edges.partial import Controls, Partials
@@ -52,7 +52,25 @@ def test_both_tests_hold_their_size(sizes):
     rng, sizes = np.random.default_rng(0), np.array(sizes)
     pulls = standardised(rng.standard_normal((2, 2000, sizes.sum())).prod(axis=0))
     assert 0.03 < np.mean(p_values(pulls, sizes, 1) < 0.05) < 0.065
-    assert 0.3 < np.mean([overall_p_value(some, sizes, 1) for some in np.split(pulls[:200], 20)]) < 0.7
+    assert 0.3 < np.mean([overall_p_value(some, sizes, 1, 1) for some in np.split(pulls[:200], 20)]) < 0.7
+
+
+@pytest.mark.parametrize("independence", [0.45, 0.5, 0.55])
+def test_the_sum_does_not_hang_on_how_dependent_the_rows_are_thought_to_be(independence):
+    """Rows that share half their noise with the next are worth half a row each."""
+    rng, sizes = np.random.default_rng(0), np.array([40, 60])
+    noise = rng.standard_normal((20, 1000, 101))
+    alike = noise[:, :, 1:] + noise[:, :, :-1]
+    apart = alike[0] + rng.normal(0, 0.3, (1000, 2)).repeat(sizes, axis=1)
+    by_chance = [overall_p_value(standardised(pulls), sizes, independence, 1) for pulls in alike]
+    assert 0.3 < np.mean(by_chance) < 0.7
+    assert overall_p_value(standardised(apart), sizes, independence, 1) < 0.01
+
+
+def test_copied_rows_are_no_difference():
+    halves = np.random.default_rng(0).standard_normal((20, 500, 2, 30))
+    twice = np.tile(halves, 2).reshape(20, 500, 120)
+    assert min(overall_p_value(standardised(pulls), np.array([60, 60]), 0.5, 0.5) for pulls in twice) > 0.01
 
 
 @pytest.mark.parametrize("k", [0, 2])
@@ -81,6 +99,67 @@ def test_opposite_signs_that_cancel_in_the_pool_are_found():
     assert (found.source, found.target) == ("V8", "V201")
     assert found.partial_correlation_up == pytest.approx(np.corrcoef(first[:, [7, 200]].T)[0, 1], abs=0.05)
     assert found.partial_correlation_down == pytest.approx(np.corrcoef(second[:, [7, 200]].T)[0, 1], abs=0.05)
+
+
+def chain(rng, slopes, n):
+    values = rng.standard_normal((n, len(slopes) + 1))
+    for j, slope in enumerate(slopes, 1):
+        values[:, j] += slope * values[:, j - 1]
+    return values
+
+
+@pytest.mark.parametrize(
+    ("slopes", "groups", "changed"),
+    [
+        ((-0.7, 0.7, 0.7), 2, {(0, 1)}),
+        ((-0.7, -0.7, 0.7), 2, {(0, 1), (1, 2)}),
+        ((-0.7, -0.7, 0.7), 3, {(0, 1), (1, 2)}),
+        ((0, 0, 0.7), 3, {(0, 1), (1, 2)}),
+    ],
+)
+def test_pairs_beside_a_changed_edge_do_not_differ(slopes, groups, changed):
+    rng = np.random.default_rng(0)
+    values = [chain(rng, each, 1000) for each in [(0.7, 0.7, 0.7)] * (groups - 1) + [slopes]]
+    tests = ipod_cli.diff(*values, k=0, pairs="*", jobs=1).tests
+    found = tests[np.flatnonzero(tests.q_value <= 0.01)]
+    assert set(zip(found.source, found.target, strict=True)) == changed
+    for group, estimates in zip(values, tests.partial_correlations.T, strict=True):
+        precision = np.linalg.inv(np.cov(group.T))
+        exact = -precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
+        np.testing.assert_allclose(estimates, exact[tests.source, tests.target], atol=0.06)
+
+
+@pytest.mark.parametrize("sizes", [(800, 800), (900, 300), (400, 400, 400)])
+def test_changed_signs_hold_the_rate(sizes):
+    groups = with_signs_changed("grid", sizes, 100, 1, seed=0)
+    tests = ipod_cli.diff(*groups.values, fdr=0.05, jobs=1).tests
+    real = groups.differs[tests.source, tests.target]
+    assert real.mean() > 0.85 and real.sum() > 0.9 * groups.differs.sum() / 2
+
+
+def test_a_changed_sign_is_found_behind_stronger_correlations():
+    rng, groups = np.random.default_rng(0), []
+    for slope in 0.4, -0.4:
+        hubs = chain(rng, [slope], 3000)
+        leaves = 0.7 * hubs.repeat(8, axis=1) + rng.standard_normal((3000, 16))
+        groups.append(np.hstack([hubs, leaves, rng.standard_normal((3000, 200))]))
+    tests = ipod_cli.diff(*groups, k=0, fdr=0.01, jobs=1).tests
+    assert [*zip(tests.source, tests.target, strict=True)] == [(0, 1)]
+
+
+@pytest.mark.parametrize("k", [0, None])
+def test_the_groups_order_and_names_change_nothing(k):
+    rng = np.random.default_rng(0)
+    values = with_signs_changed("random", (40, 40, 60), 30, 1, seed=0).values
+    values = [group * rng.lognormal(0, 0.4, (len(group), 1)) for group in values]
+    first = ipod_cli.diff(*values, k=k, jobs=1)
+    for order in [*permutations(range(3))][1::2]:
+        other = ipod_cli.diff(dict(zip("zam", [values[g] for g in order], strict=True)), k=k, jobs=1)
+        assert other.p_value == first.p_value
+        np.testing.assert_array_equal(other.tests.q_value, first.tests.q_value)
+        np.testing.assert_array_equal(
+            other.tests.partial_correlations, first.tests.partial_correlations[:, order]
+        )
 
 
 def test_order_units_seed_and_threads_change_nothing():

@@ -1,13 +1,15 @@
 """How seldom dealing the rows to the groups at random would part their influences so far."""
 
 import numpy as np
+from scipy.linalg import block_diag, toeplitz
 from scipy.special import chdtrc
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 
 _TILTS = (1.0, 0.7, 0.4)
 _DEALS = 1999
 _MOST_BLOCKS = 500
+_NEAR_ROWS = 12
 
 
 def p_values(pulls: Floats, sizes: Indices, independence: float) -> Floats:
@@ -30,10 +32,12 @@ def p_values(pulls: Floats, sizes: Indices, independence: float) -> Floats:
     return chdtrc(len(sizes) - 1, independence * evidence)
 
 
-def overall_p_value(pulls: Floats, sizes: Indices, independence: float) -> float:
+def overall_p_value(pulls: Floats, sizes: Indices, independence: float, share_not_copied: float) -> float:
     """Of the sum of many pairs' χ², by dealing. Long groups are dealt in blocks of consecutive rows.
 
-    A block's product with itself is left out, so that a group that is only noisier does not count.
+    The sum is one of products between a group's blocks. A block's product with itself is left out, so that a
+    group that is only noisier does not count. So are those with the next rows, which may depend on it. An
+    estimate of that dependence would not do: chance moves the sum by less than such an estimate errs.
     """
     length = min(-(-sizes.sum() // _MOST_BLOCKS), max(sizes.min() // 10, 1))
     counts = sizes // length
@@ -44,11 +48,18 @@ def overall_p_value(pulls: Floats, sizes: Indices, independence: float) -> float
     ]
     blocks = np.add.reduceat(pulls, np.concatenate(starts), axis=1)
     products = blocks.T @ blocks
-    own = products.diagonal().copy()
+    from_copies = (1 / share_not_copied - 1) * (len(sizes) - 1) * products.diagonal().mean()
+    near = _near_blocks(counts, length)
+    products = np.where(near, 0, products - products[~near].mean())
     labels = np.arange(len(sizes)).repeat(counts)
     deals = np.random.default_rng(0).permuted(np.tile(labels, (_DEALS, 1)), axis=1)
     members = [(np.vstack([labels, deals]) == group) / np.sqrt(count) for group, count in enumerate(counts)]
     totals = np.sum([((each @ products) * each).sum(axis=1) for each in members], axis=0)
-    totals[0] *= independence
-    totals -= np.sum([each**2 @ own for each in members], axis=0)
+    totals[0] = independence * (totals[0] - from_copies)
     return float(np.mean(totals >= totals[0]))
+
+
+def _near_blocks(counts: Indices, length: int) -> Mask:
+    """Blocks × blocks: those of one group that lie within some rows, and a quarter of it, of each other."""
+    reaches = np.minimum(-(-_NEAR_ROWS // length), counts // 4)
+    return block_diag(*(toeplitz(np.arange(n) <= reach) for n, reach in zip(counts, reaches, strict=True)))

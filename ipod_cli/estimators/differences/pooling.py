@@ -31,6 +31,8 @@ class Pool:
     search: Search
     residuals: list[Floats]
     """Each group's independent contrasts, net of its own means and loadings, in the problem's order."""
+    order: Indices
+    """Which of the given groups each of these is."""
 
     @classmethod
     def of(cls, groups: Sequence[Observations], options: Options, workers: Workers) -> Self:
@@ -38,8 +40,10 @@ class Pool:
         rows = [values - np.nanmean(values, axis=0) for values in rows]
         if (options.k or 0) > (most := _most_factors(rows)):
             raise InputError(f"--k {options.k} is too many for the smallest group, which allows {most}")
+        order = _canonical_order(rows)
+        rows = [rows[group] for group in order]
         scales = _scales(rows)
-        pool = cls._fitted(rows, scales, options, workers)
+        pool = cls._fitted(rows, order, scales, options, workers)
         if not pool.k:
             return pool
         # Other loadings change a variable's spread too. It is the residuals that must be on one scale.
@@ -47,21 +51,34 @@ class Pool:
         better = _scales([values * scale for values, scale in zip(residuals, scales, strict=True)])
         if np.mean(np.log(better / scales) ** 2) < _NEGLIGIBLE_RESCALING**2:
             return pool
-        return cls._fitted(rows, better, replace(options, k=pool.k, criterion=None, max_k=None), workers)
+        options = replace(options, k=pool.k, criterion=None, max_k=None)
+        return cls._fitted(rows, order, better, options, workers)
 
     @classmethod
-    def _fitted(cls, rows: list[Floats], scales: Floats, options: Options, workers: Workers) -> Self:
+    def _fitted(
+        cls, rows: list[Floats], order: Indices, scales: Floats, options: Options, workers: Workers
+    ) -> Self:
         stacked = np.vstack([values / scale for values, scale in zip(rows, scales, strict=True)])
         with Problem.of(Observations(stacked), options, workers) as problem:
             problem, factors = choose_factors(problem)
             with workers.stage("choosing edges"):
                 k = min(factors.k, _most_factors(rows))
                 search = Search.settled(problem.sample, k, problem.nodewise, workers)
-                return cls(problem, search, _residuals(problem, search, np.array([*map(len, rows)])))
+                return cls(problem, search, _residuals(problem, search, np.array([*map(len, rows)])), order)
 
     @property
     def k(self) -> int:
         return self.search.covariance.k
+
+
+def _canonical_order(rows: list[Floats]) -> Indices:
+    """Folds, weights and shuffles follow the stacked rows, so the groups' order comes from the values alone.
+
+    The fingerprints ignore the variables' order and units. Their weights tell apart groups of the same rows.
+    """
+    variances = np.mean([np.nanmean(values**2, axis=0) for values in rows], axis=0)
+    products = [np.nansum(values[1:] * values[:-1] / variances, axis=1) for values in rows]
+    return np.argsort([np.sqrt(1 + np.arange(len(each))) @ each for each in products])
 
 
 def _most_factors(rows: list[Floats]) -> int:

@@ -66,8 +66,7 @@ class Tester:
 
     def of_variables(self, chosen: Mask, residual: csr_array) -> PairTests:
         """Likewise, of every pair that involves one of these."""
-        rows = csr_array(chosen[:, None]) @ csr_array(np.ones((1, len(chosen)), bool))
-        return self._tested(rows + rows.T, residual)
+        return self._tested(pairs_involving(chosen), residual)
 
     def discoveries(self, rate: float) -> csr_array:
         """The graph that holds this false discovery rate, with its evidence, in the problem's order."""
@@ -117,6 +116,12 @@ class Tester:
     def _measured(self, measure: "_Measure", first: Indices, second: Indices) -> Floats:
         tasks = [(first[task], second[task]) for task in blocks(len(first), _PAIRS_PER_TASK)]
         return np.hstack([np.empty((4, 0)), *self.workers.distribute(_measure, tasks, measure)])
+
+
+def pairs_involving(chosen: Mask) -> csr_array:
+    """A symmetric matrix that is true wherever either variable is one of these."""
+    rows = csr_array(chosen[:, None]) @ csr_array(np.ones((1, len(chosen)), bool))
+    return rows + rows.T
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,129 @@
+"""The groups' residuals, and what a pair's regressions make of them: in the pool, and in each group alone."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.differences.influence import influences
+from ipod_cli.estimators.differences.pooling import Pool
+from ipod_cli.estimators.edges.partial import Controls, Partials, to_correlation
+from ipod_cli.estimators.edges.selection import ridge, strongest_neighbours
+from ipod_cli.estimators.search import PARTNERS
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.dense import principal_root
+from ipod_cli.linalg.screening import strongest_partners
+from ipod_cli.linalg.sets import Sets
+from ipod_cli.runtime.workers import Workers, blocks
+
+_CELLS_PER_TASK = 2**19
+_UNUSUAL_PARTNERS = 5
+
+Pairs = tuple[Indices, Indices]
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Of one group, or of all."""
+
+    columns: Floats
+    """p × rows. Each variable has unit variance in each group."""
+    correlation: Covariance
+    controls: Controls
+    """As many as these rows can support."""
+
+    @classmethod
+    def of(cls, rows: Floats, controls: Controls, workers: Workers) -> Self:
+        root = principal_root(rows / np.sqrt(len(rows)), workers)[1]
+        correlation = Covariance.from_root(root, 1).correlation(ridge(len(rows)))
+        return cls(np.ascontiguousarray(rows.T), correlation, controls)
+
+    @property
+    def n(self) -> int:
+        return self.columns.shape[1]
+
+    def pulls(self, roles: csr_array) -> Floats:
+        """The rows' influences, with unit variance."""
+        pulls = influences(Partials.of(self.correlation, roles), self.columns)
+        pulls /= np.sqrt(_squares(pulls) / (self.n - 1))[:, None]
+        return pulls
+
+    def fisher_z(self, pairs: Pairs) -> tuple[Floats, Floats]:
+        """Each pair's estimate, and the inverse of its variance."""
+        partials = Partials.of(self.correlation, self.controls.roles(*pairs))
+        tangent, variance = partials.tangent(self.n), _squares(influences(partials, self.columns)) / self.n
+        return np.arcsinh(tangent), partials.freedom(self.n)[2] * (1 + tangent**2) / variance
+
+
+@dataclass(frozen=True)
+class Groups:
+    own: list[Residuals]
+    pooled: Residuals
+    independence: float
+    unbiased: Covariance
+    """The pooled correlations without the bias of regressing on estimated factors, which all groups share."""
+    graph: csr_array
+    """The pool's edges, with the doubtful ones."""
+
+    @classmethod
+    def of(cls, pool: Pool, workers: Workers) -> Self:
+        search, n = pool.search, pool.search.sample.n
+        parts = [each / np.sqrt(np.mean(each**2, axis=0) + 1e-100) for each in pool.residuals]
+        rows = np.vstack(parts)
+        graph = search.graph.maximum(search.doubtful_graph(pool.problem.nodewise, workers))
+        return cls(
+            own=[Residuals.of(part, Controls.of(graph, len(part)), workers) for part in parts],
+            pooled=Residuals.of(rows, Controls.of(graph, min(n, len(rows))), workers),
+            independence=pool.problem.rows.independence,
+            unbiased=search.covariance.correlation(ridge(n)),
+            graph=graph,
+        )
+
+    @property
+    def sizes(self) -> Indices:
+        return np.array([group.n for group in self.own])
+
+    def tasks(self, first: Indices, second: Indices) -> list[Pairs]:
+        size = max(_CELLS_PER_TASK // self.pooled.n, 1)
+        return [(first[task], second[task]) for task in blocks(len(first), size)]
+
+    def partners(self, workers: Workers) -> Sets:
+        """Of each group's strongest correlations, those least like the pool's, where signs can cancel."""
+
+        def unusual(group: Residuals) -> Sets:
+            strong = strongest_partners(group.correlation, PARTNERS, workers)
+            pairs = strong.owners, strong.members
+            gaps = group.correlation.entries(*pairs) - self.pooled.correlation.entries(*pairs)
+            evidence = gaps**2 / (1 / group.n - 1 / self.pooled.n)
+            # A discovery needs a χ² of some 2 ln p or more, so one below half of that is not worth a test.
+            promising = csr_array((evidence * (evidence > np.log(strong.p)), pairs), shape=self.graph.shape)
+            promising.eliminate_zeros()
+            return strongest_neighbours(promising, _UNUSUAL_PARTNERS)
+
+        return reduce(or_, map(unusual, self.own))
+
+    def with_own_edges(self, edges: csr_array) -> Self:
+        """These become controls in each group's own regressions. The pool's stay blind to the labels."""
+        graph = self.graph.maximum(edges)
+        own = [replace(group, controls=Controls.of(graph, group.n)) for group in self.own]
+        return replace(self, own=own, graph=graph)
+
+    def partial_correlations(self, first: Indices, second: Indices) -> Floats:
+        """Pairs × groups."""
+
+        def tangents(correlation: Covariance, controls: Controls, n: int) -> Floats:
+            roles = (controls.roles(*pairs) for pairs in self.tasks(first, second))
+            return np.hstack([[], *(Partials.of(correlation, each).tangent(n) for each in roles)])
+
+        controls, n = Controls.of(self.graph, self.pooled.n), self.pooled.n
+        bias = tangents(self.pooled.correlation, controls, n) - tangents(self.unbiased, controls, n)
+        own = np.array([tangents(group.correlation, group.controls, group.n) for group in self.own])
+        return to_correlation(own - bias).T
+
+
+def _squares(pulls: Floats) -> Floats:
+    return np.einsum("ij,ij->i", pulls, pulls) + 1e-100
