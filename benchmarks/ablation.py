@@ -22,6 +22,7 @@ from ipod_cli.estimators.edges.selection import Neighbourhood
 from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.evaluation.losses import entropy_loss, recovery
 from ipod_cli.evaluation.scenarios import draw
+from ipod_cli.linalg.inverse import Inverse
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
@@ -61,10 +62,14 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "unbiasing": {"values.refit.Refit._unbiasing": lambda _, covariance: np.ones(covariance.p)},
     "doubtful-edges": {"pipeline._DOUBTFUL_SHARE": 0},
     "halfway-units": {"values.shrinkage._MOST_INFLATION": 1},
-    "components": {"values.calibration.Calibration._with_leading_components": lambda _, matrix, __: matrix},
+    "components": {
+        "values.calibration.Calibration._with_leading_components": lambda _, matrix, *__: (matrix, 0)
+    },
     "variance-noise": {"values.calibration._MOST_REMOVED": 0},
     "jumps": {"values.calibration._MOST_JUMPS": 0},
-    "variances": {"values.calibration._inverse_diagonal": lambda _: None},
+    "variances": {
+        "values.calibration.Inverse.of": lambda matrix, right, _: Inverse(matrix.solve(right), None)
+    },
 }
 """What to put in place of each name under `ipod_cli.estimators`."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -67,17 +68,25 @@ def fit_default(
         tester = _tester(problem, confirmed, select)
         if options.fdr:
             confirmed = _on_graph(confirmed, tester.discoveries(options.fdr), workers)
-    with workers.stage("holding out rows"):
-        rehearsals = (factors.validation or Validation(problem)).rehearse(factors.beliefs, select)
-        weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0)) if options.blend else None
     with workers.stage("refitting"):
         model, details = confirmed.likeliest_model(workers)
         calibration, estimate, matrix = problem.calibration(model.precision), model.precision, None
-        if weight is not None:
-            averaged = _averaged(model, confirmed, factors, select, workers)
-            shrinkage = Shrinkage.of(problem.sample, problem.rows, averaged, workers)
+        averaged = _averaged(model, confirmed, factors, select, workers) if options.blend else None
+    with workers.stage("holding out rows"):
+        # Each has a decomposition that keeps one core busy.
+        shrinkage, rehearsals = workers.map(
+            call,
+            [
+                lambda: averaged and Shrinkage.of(problem.sample, problem.rows, averaged, workers),
+                lambda: (factors.validation or Validation(problem)).rehearse(factors.beliefs, select),
+            ],
+        )
+    with workers.stage("refitting"):
+        weight = None
+        if averaged:
+            weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0))
             estimate = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
-            matrix = calibration.applied(estimate, shrinkage)
+            matrix = calibration.applied(estimate, shrinkage, workers)
         model = model.divided_by(calibration.units)
         matrix = matrix or model.precision
         fit = problem.fit(method, model, matrix)

@@ -60,8 +60,8 @@ class Problem:
         try:
             problem = problem.refilled(None)
             with workers.stage("finding the principal components"):
-                most = min(problem.rows.divisor - 3, len(problem.sample.eigenvalues) - 1)
-            if (options.k or 0) > most:
+                sample = problem.sample
+            if options.k and options.k > (most := min(problem.rows.divisor - 3, len(sample.eigenvalues) - 1)):
                 raise InputError(f"--k {options.k} leaves nothing to link: these data allow at most {most}")
             yield problem
         except VariableError as error:
@@ -131,9 +131,9 @@ class Problem:
 
     @cached_property
     def raw(self) -> Sample:
-        return (
-            self.sample if self.raw_rows is self.rows else Sample.of(self.raw_rows, self._units, self.workers)
-        )
+        if self.raw_rows is self.rows:
+            return self.sample
+        return Sample.of(self.raw_rows, self._units, self.workers, searched=False)
 
     @cached_property
     def nodewise(self) -> Nodewise:

@@ -5,6 +5,8 @@ its row. It chooses as well as the likelihood, and needs no determinant.
 """
 
 from collections.abc import Mapping
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from ipod_cli.estimators.values.shrinkage import Shrinkage
 from ipod_cli.linalg.precision import Precision
 
 _FOLDS = 3
+_PLENTY_ROWS, _PLENTY_VARIABLES, _PLENTY_CELLS = 300, 500, 1_000_000
+"""With all of these, one fold settles K and the weight as well as three."""
+_REHEARSED_ROWS = 400
 
 
 class Validation:
@@ -26,7 +31,14 @@ class Validation:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._folds = [_Fold(problem, held_out) for held_out in problem.rows.folds(_FOLDS)]
+        n, p, folds = problem.sample.n, problem.sample.p, problem.rows.folds(_FOLDS)
+        plenty = n >= _PLENTY_ROWS and p >= _PLENTY_VARIABLES and n * p >= _PLENTY_CELLS
+        # The whole sample's eigenvalues take one core, and are wanted next.
+        jobs = [
+            lambda: problem.sample.eigenvalues,
+            *(partial(_Fold, problem, each) for each in folds[: 1 if plenty else None]),
+        ]
+        self._folds: list[_Fold] = problem.workers.map(call, jobs)[1:]
 
     def choose_k(self) -> dict[int, float]:
         problem = self._problem
@@ -37,7 +49,7 @@ class Validation:
         return choose_k(problem.sample, problem.most_factors, len(self._folds), run)
 
     def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> list[Rehearsal]:
-        return [fold.rehearse(beliefs, select) for fold in self._folds]
+        return self._problem.workers.map(_Fold.rehearse, self._folds, beliefs, select)
 
 
 class _Fold:
@@ -59,9 +71,17 @@ class _Fold:
             parts += [
                 Shrinkage.of(sample, problem.rows[~self._held_out], parts[0], problem.workers).precision
             ]
-        rows = problem.rows[self._held_out]
+        held = np.flatnonzero(self._held_out)
+        if not problem.rows.is_reduced:  # Each row costs a product with all the components.
+            clusters, most = (
+                problem.rows[held].numbered_clusters(),
+                max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p),
+            )
+            held = held[clusters % -(-len(held) // most) == 0]
+        share = 1 - problem.rows.counts[self._held_out].sum() / problem.rows.divisor
+        rows = problem.rows[held]
         return Rehearsal.of(
-            parts, sample.deviations(rows), problem.budget / sample.scale, self._held_out, rows.divisor
+            parts, sample.deviations(rows), problem.budget / sample.scale, held, rows.divisor, share
         )
 
     def _model(self, k: int, select: Selector) -> Model:

@@ -1,29 +1,33 @@
 """A covariance matrix held as its square root, with factors taken out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, triu
+from scipy.sparse import csr_array, triu, vstack
 
 from ipod_cli.arrays import Floats, Indices, Singles
 from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.kernels import kernel
 
 _LEAST_RESIDUAL_SHARE = 1e-8
+_FEW_VARIABLES = 2500
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """D(S − BB′)D, with S = WW′, B = WM and D = diag(scale). Only `to_dense` is p × p.
+    """D(S − BB′)D, with S = WW′, B = WM and D = diag(scale). S itself is held only where that is cheap.
 
     The diagonal is stored apart, so that it can be raised. All covariances derived from one sample share W.
     """
 
     root: Floats
     """W, p × r, a contiguous row for each variable."""
-    root32: Singles
-    """W in single precision, for screening."""
+    root32: Singles | None
+    """W in single precision, for screening. None where S is held."""
+    products: Floats | None
+    """S, where it is not much larger than W. An entry is then looked up, in place of a dot product."""
     total_variances: Floats
     """The diagonal of S."""
     directions: Floats
@@ -35,12 +39,17 @@ class Covariance:
     scale: Floats
 
     @classmethod
-    def from_root(cls, root: Floats, least_variances: Floats | float = 0.0) -> Self:
+    def from_root(
+        cls, root: Floats, least_variances: Floats | float = 0.0, products: Floats | None = None
+    ) -> Self:
         root = np.ascontiguousarray(root)
         p, r = root.shape
         variances = np.maximum(np.einsum("ij,ij->i", root, root), least_variances)
-        no_factors = np.empty((r, 0)), np.empty((p, 0))
-        return cls(root, root.astype(np.float32), variances, *no_factors, variances, np.ones(p))
+        root32, no_factors = (
+            root.astype(np.float32) if products is None else None,
+            (np.empty((r, 0)), np.empty((p, 0))),
+        )
+        return cls(root, root32, products, variances, *no_factors, variances, np.ones(p))
 
     @property
     def p(self) -> int:
@@ -73,7 +82,11 @@ class Covariance:
     def submatrices_of(self, bounds: Indices, members: Indices) -> Floats:
         """The same for the lists members[bounds[s]:bounds[s + 1]], which may repeat a variable."""
         cells = np.empty((np.diff(bounds) ** 2).sum())
-        _fill_submatrices(self.root, self.loadings, self.variances, self.scale, bounds, members, cells)
+        if self.products is None:
+            _multiply_out(self.root, bounds, members, cells)
+        else:
+            _look_up(self.products, bounds, members, cells)
+        _remove_factors(self.loadings, self.variances, self.scale, bounds, members, cells)
         return cells
 
     def entries(self, rows: Indices, columns: Indices) -> Floats:
@@ -82,7 +95,9 @@ class Covariance:
         return self.submatrices_of(np.arange(0, len(pairs) + 1, 2), pairs)[1::4]
 
     def to_dense(self) -> Floats:
-        dense = self.root @ self.root.T - self.loadings @ self.loadings.T
+        dense = (
+            self.root @ self.root.T if self.products is None else self.products
+        ) - self.loadings @ self.loadings.T
         np.fill_diagonal(dense, self.variances)
         return dense * np.outer(self.scale, self.scale)
 
@@ -91,22 +106,63 @@ class Covariance:
         upper = triu(matrix, 1, format="coo")
         return float(self.diagonal @ matrix.diagonal() + 2 * self.entries(upper.row, upper.col) @ upper.data)
 
-    def probes(self, sets: Sets, coefficients: Floats) -> Floats:
-        """A row x for each set's vector b, such that (Cb)ᵢ = scaleᵢ · Wᵢ·x for every i outside the set."""
-        combined = sets.to_sparse(coefficients * self.scale[sets.members]) @ self.root
-        return combined - (combined @ self.directions) @ self.directions.T
+    def probes(self, sets: Sets, vectors: Sequence[Floats]) -> tuple[Singles, Floats]:
+        """For `rough_block`: a row for each vector b on each set, divided by a norm; and these norms."""
+        weights = vstack([sets.to_sparse(each * self.scale[sets.members]) for each in vectors], format="csr")
+        if self.products is None:
+            rows = weights @ self.root
+            rows -= (rows @ self.directions) @ self.directions.T
+            norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        else:
+            rows = weights @ self.products
+            rows -= (weights @ self.loadings) @ self.loadings.T
+            norms = abs(weights) @ np.sqrt(self.total_variances)
+        norms = norms.clip(1e-30)
+        return np.divide(rows, norms[:, None], out=np.empty(rows.shape, np.float32)), norms
+
+    def unit_probes(self, variables: slice) -> Singles:
+        """The same for single variables, undivided."""
+        whole, factors = (
+            (self.root, self.directions) if self.products is None else (self.products, self.loadings)
+        )
+        return (whole[variables] - self.loadings[variables] @ factors.T).astype(np.float32)
+
+    def rough_block(self, probes: Singles, variables: slice) -> Singles:
+        """((S − BB′)Db)ᵢ for each probe's b, and for these i, where they lie outside its set."""
+        return (
+            np.ascontiguousarray(probes[:, variables])
+            if self.root32 is None
+            else probes @ self.root32[variables].T
+        )
+
+    def rounding_errors(self) -> Singles:
+        """A bound on the error of scaleᵢ times such an entry, for a divided probe.
+
+        A dot product of length r errs by at most r·u·‖x‖‖y‖, with u = 2⁻²⁴. The rest is for casts.
+        """
+        terms = 8 + self.root.shape[1] * (self.products is None)
+        return (terms * 2.0**-24 * self.scale * np.sqrt(self.total_variances)).astype(np.float32)
+
+
+def is_worth_holding(p: int, rank: int) -> bool:
+    """Whether to hold S beside a root of this rank: at most four times as large, or eight while small."""
+    return p <= max(4 * rank, min(8 * rank, _FEW_VARIABLES))
 
 
 @kernel
-def _fill_submatrices(
-    root: Floats,
-    loadings: Floats,
-    variances: Floats,
-    scale: Floats,
-    bounds: Indices,
-    members: Indices,
-    cells: Floats,
-) -> None:
+def _look_up(products: Floats, bounds: Indices, members: Indices, cells: Floats) -> None:
+    """Like `_multiply_out`, it fills the cells above each diagonal."""
+    offset = 0
+    for s in range(len(bounds) - 1):
+        first, size = bounds[s], bounds[s + 1] - bounds[s]
+        for a in range(size):
+            for b in range(a + 1, size):
+                cells[offset + a * size + b] = products[members[first + a], members[first + b]]
+        offset += size * size
+
+
+@kernel
+def _multiply_out(root: Floats, bounds: Indices, members: Indices, cells: Floats) -> None:
     offset = 0
     for s in range(len(bounds) - 1):
         first, size = bounds[s], bounds[s + 1] - bounds[s]
@@ -127,6 +183,17 @@ def _fill_submatrices(
                 for c in range(min(4, size - b)):
                     cells[offset + a * size + b + c] = dots[c]
                     cells[offset + (a + 1) * size + b + c] = dots[4 + c]
+        offset += size * size
+
+
+@kernel
+def _remove_factors(
+    loadings: Floats, variances: Floats, scale: Floats, bounds: Indices, members: Indices, cells: Floats
+) -> None:
+    """Also scale the cells, and give them their diagonal and their mirror."""
+    offset = 0
+    for s in range(len(bounds) - 1):
+        first, size = bounds[s], bounds[s + 1] - bounds[s]
         for a in range(size):
             i = members[first + a]
             cells[offset + a * size + a] = variances[i] * scale[i] * scale[i]

@@ -17,7 +17,6 @@ from ipod_cli.runtime.workers import blocks
 TILE = 128
 _ALWAYS_DENSE = 500
 """Up to this size a dense Cholesky factor is the quicker way to a determinant or a solution."""
-_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +102,15 @@ class Precision:
         tile = (self.basis[down] * self.weights) @ self.basis[across].T
         return np.triu(tile) + np.triu(tile, 1).T if down == across else tile
 
-    def solve(self, right: Floats) -> Floats:
+    def solve(self, right: Floats, tolerance: float = 1e-10) -> Floats:
         """Ω⁻¹ · right, for a matrix of right-hand sides. A large Ω is made dense only if they are many."""
         units = abs(self.diagonal())[:, None] ** -0.5
         unit, right = self.scaled(units[:, 0]), units * right
         if len(right) <= max(_ALWAYS_DENSE, 4 * right.shape[1]):
             return units * np.linalg.solve(unit.to_dense(), right)
-        return units * np.hstack([_by_gradients(unit, right[:, part]) for part in blocks(right.shape[1], 64)])
+        return units * np.hstack(
+            [_by_gradients(unit, right[:, part], tolerance) for part in blocks(right.shape[1], 64)]
+        )
 
     def mahalanobis(self, rows: Floats) -> Floats:
         """x′Ωx for each centred row x."""
@@ -128,6 +129,8 @@ class Precision:
 
     def scaled(self, factors: Floats) -> "Precision":
         """DΩD, with D = diag(factors)."""
+        if (factors == 1).all():
+            return self
         return Precision(scale_symmetric(self.sparse, factors), self.basis * factors[:, None], self.weights)
 
     @staticmethod
@@ -160,13 +163,13 @@ class Precision:
         return None if log_det is None else log_det + float(np.log(diagonal).sum())
 
 
-def _by_gradients(matrix: Precision, right: Floats) -> Floats:
+def _by_gradients(matrix: Precision, right: Floats, tolerance: float) -> Floats:
     """Conjugate gradients, on all columns at once. They need no factor, which could fill in."""
     from scipy.sparse.linalg import LinearOperator, cg
 
     sizes, shape = np.linalg.norm(right, axis=0) + 1e-300, (right.size, right.size)
     operator = LinearOperator(shape, lambda x: (matrix @ x.reshape(right.shape)).ravel(), dtype=float)
-    solution, unfinished = cg(operator, (right / sizes).ravel(), rtol=_TOLERANCE, maxiter=10 * len(right))
+    solution, unfinished = cg(operator, (right / sizes).ravel(), rtol=tolerance, maxiter=10 * len(right))
     if unfinished:
         raise IpodError("the matrix is too near to singular to be inverted")
     return solution.reshape(right.shape) * sizes

@@ -1,16 +1,19 @@
-"""Find the large entries of products with a covariance matrix, in single-precision blocks."""
+"""Find the large entries of a covariance matrix, and of products with it, in single-precision blocks."""
+
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Singles
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.sets import Sets, join
-from ipod_cli.runtime.kernels import kernel
+from ipod_cli.linalg.sets import Sets
+from ipod_cli.runtime.kernels import kernel, subroutine
 from ipod_cli.runtime.workers import Workers, blocks
 
 COLUMNS_PER_TASK = 256
 _TILE = 1024
 """Variables per matrix product: a tile of results stays in the cache until it is scanned."""
+_PANELS, _WIDEST_PANEL = 4, 32 * _TILE
 
 
 def tasks(sets: Sets) -> list[Sets]:
@@ -19,13 +22,56 @@ def tasks(sets: Sets) -> list[Sets]:
 
 
 def strongest_partners(covariance: Covariance, count: int, workers: Workers) -> Sets:
-    """For every column j, the `count` other variables i with the largest |Cᵢⱼ|."""
-    return join(workers.distribute(_partners, blocks(covariance.p, COLUMNS_PER_TASK), covariance, count))
+    """For every column j, the `count` other variables i with the largest |Cᵢⱼ|.
+
+    Each product of one triangle serves its row and its column. A task has a pair of panels of variables.
+    """
+    p = covariance.p
+    count, panels = min(count, p - 1), blocks(p, int(np.clip(-(-p // _PANELS), _TILE // 2, _WIDEST_PANEL)))
+    if not count:
+        return Sets(p, np.arange(p) * p)
+    pairs = sorted(combinations_with_replacement(panels, 2), key=lambda pair: pair[0] == pair[1])
+    lists = [each for both in workers.distribute(_partners, pairs, covariance, count) for each in both]
+
+    def merged(panel: slice) -> Indices:
+        heights = np.hstack([heights for side, heights, _ in lists if side == panel])
+        found = np.hstack([found for side, _, found in lists if side == panel])
+        return np.take_along_axis(found, np.argpartition(-heights, count - 1, axis=1)[:, :count], axis=1)
+
+    found = np.vstack(workers.map(merged, panels))
+    owners, slots = np.nonzero(found >= 0)
+    return Sets.of(p, np.arange(p), owners, found[owners, slots])
 
 
-def _partners(block: slice, covariance: Covariance, count: int) -> Sets:
-    alone = Sets(covariance.p, np.arange(block.start, block.stop) * covariance.p)
-    return large_entries(covariance, alone, [(np.ones(len(alone)), np.zeros(len(alone)))], count + 1)
+def _partners(
+    pair: tuple[slice, slice], covariance: Covariance, count: int
+) -> list[tuple[slice, Singles, Indices]]:
+    """For each panel of the pair, its variables' best partners in the other."""
+    sides = pair[:1] if pair[0] == pair[1] else pair
+    heights = [np.zeros((side.stop - side.start, count), np.float32) for side in sides]
+    found = [np.full(each.shape, -1) for each in heights]
+    scale, floors = covariance.scale.astype(np.float32), [each[:, 0].copy() for each in heights]
+    for down in blocks(len(heights[0]), _TILE // 2):
+        rows = _within(pair[0], down)
+        probes = covariance.unit_probes(rows)
+        for across in blocks(len(heights[-1]), _TILE // 2):
+            if (columns := _within(pair[1], across)).start >= rows.start:
+                _keep_highest_both_ways(
+                    covariance.rough_block(probes, columns),
+                    (rows.start, scale[rows], floors[0][down], heights[0][down], found[0][down]),
+                    (
+                        columns.start,
+                        scale[columns],
+                        floors[-1][across],
+                        heights[-1][across],
+                        found[-1][across],
+                    ),
+                )
+    return list(zip(sides, heights, found, strict=True))
+
+
+def _within(panel: slice, part: slice) -> slice:
+    return slice(panel.start + part.start, panel.start + part.stop)
 
 
 def large_entries(
@@ -36,22 +82,15 @@ def large_entries(
     A check gives each set a vector b, as values on its entries, and a limit. Rounding error is bounded and
     allowed for. So when fewer than `count` come back, every other entry outside the set is surely below.
     """
-    probes = np.vstack([covariance.probes(sets, vectors) for vectors, _ in checks])
+    probes, norms = covariance.probes(sets, [vectors for vectors, _ in checks])
     limits = np.concatenate([limit for _, limit in checks])
-    norms = np.maximum(np.sqrt(np.einsum("ij,ij->i", probes, probes)), 1e-30)
-    unit_probes = np.divide(probes, norms[:, None], out=np.empty(probes.shape, np.float32))
-    # A dot product of length r errs by at most r·u·‖x‖‖y‖, u = 2⁻²⁴; the rest covers casts and scaling.
-    rounding = (probes.shape[1] + 8) * 2.0**-24
-    errors = (rounding * covariance.scale * np.sqrt(covariance.total_variances)).astype(np.float32)
-    scale = covariance.scale.astype(np.float32)
-
+    scale, errors = covariance.scale.astype(np.float32), covariance.rounding_errors()
     heights = np.repeat((limits / norms).astype(np.float32)[:, None], min(count, covariance.p), axis=1)
     found = np.full(heights.shape, -1)
-    buffer = np.empty(len(probes) * min(_TILE, covariance.p), np.float32)
     for tile in blocks(covariance.p, _TILE):
-        products = buffer[: len(probes) * (tile.stop - tile.start)].reshape(len(probes), -1)
-        np.matmul(unit_probes, covariance.root32[tile].T, out=products)
-        _keep_highest(products, scale[tile], errors[tile], tile.start, heights, found)
+        _keep_highest(
+            covariance.rough_block(probes, tile), scale[tile], errors[tile], tile.start, heights, found
+        )
     rows, slots = np.nonzero(found >= 0)
     return Sets.of(covariance.p, sets.columns, sets.columns[rows % len(sets)], found[rows, slots])
 
@@ -60,15 +99,44 @@ def large_entries(
 def _keep_highest(
     products: Singles, scale: Singles, errors: Singles, first: int, heights: Singles, found: Indices
 ) -> None:
-    """Merge a tile into each row's highest values so far, which are kept in increasing order."""
+    """Merge a tile into each row's highest values so far."""
     for row in range(len(products)):
-        lowest = heights[row, 0]
-        for i in range(products.shape[1]):
+        lowest, above = heights[row, 0], 0
+        for i in range(products.shape[1]):  # Most rows have nothing, which SIMD finds out at once.
+            above += abs(products[row, i]) * scale[i] + errors[i] > lowest
+        for i in range(products.shape[1] if above else 0):
             height = abs(products[row, i]) * scale[i] + errors[i]
             if height > lowest:
-                slot = 1
-                while slot < heights.shape[1] and heights[row, slot] < height:
-                    heights[row, slot - 1], found[row, slot - 1] = heights[row, slot], found[row, slot]
-                    slot += 1
-                heights[row, slot - 1], found[row, slot - 1] = height, first + i
-                lowest = heights[row, 0]
+                lowest = _insert(heights, found, row, height, first + i)
+
+
+_Side = tuple[int, Singles, Singles, Singles, Indices]
+"""The first variable's number; and each variable's scale, lowest height, heights and partners."""
+
+
+@kernel
+def _keep_highest_both_ways(products: Singles, down: _Side, across: _Side) -> None:
+    """The same for a tile's rows and its columns at once, above the matrix's diagonal."""
+    first_row, row_scale, row_floors, row_heights, row_found = down
+    first_column, scale, floors, heights, found = across
+    for row in range(len(products)):
+        own, lowest = row_scale[row], row_floors[row]
+        for i in range(max(first_row + row + 1 - first_column, 0), products.shape[1]):
+            height = abs(products[row, i]) * scale[i] * own
+            if height > min(lowest, floors[i]):
+                if height > lowest:
+                    lowest = _insert(row_heights, row_found, row, height, first_column + i)
+                if height > floors[i]:
+                    floors[i] = _insert(heights, found, i, height, first_row + row)
+        row_floors[row] = lowest
+
+
+@subroutine
+def _insert(heights: Singles, found: Indices, row: int, height: np.float32, variable: int) -> np.float32:
+    """Into a row that is kept in increasing order, in place of its lowest. Returns the new lowest."""
+    slot = 1
+    while slot < heights.shape[1] and heights[row, slot] < height:
+        heights[row, slot - 1], found[row, slot - 1] = heights[row, slot], found[row, slot]
+        slot += 1
+    heights[row, slot - 1], found[row, slot - 1] = height, variable
+    return heights[row, 0]

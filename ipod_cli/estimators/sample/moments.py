@@ -8,8 +8,9 @@ import numpy as np
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import VariableError
 from ipod_cli.estimators.sample.rows import Rows
-from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.dense import principal_root
+from ipod_cli.linalg.covariance import Covariance, is_worth_holding
+from ipod_cli.linalg.dense import cholesky_root, gram
+from ipod_cli.linalg.spectrum import Spectrum
 from ipod_cli.runtime.workers import Workers
 
 _LEAST_SPREAD = 0.3
@@ -18,10 +19,12 @@ _LEAST_SPREAD = 0.3
 
 @dataclass(frozen=True)
 class Sample:
-    """S = WW′ for the rows (z − mean) / scale. The columns of W are the principal components' loadings."""
+    """S = WW′ for the rows (z − mean) / scale. W is these rows or, if they outnumber p, a Cholesky factor."""
 
     covariance: Covariance
-    eigenvalues: Floats
+    components: Spectrum
+    """Of W′W, or of S itself where `is_square`."""
+    is_square: bool
     mean: Floats
     scale: Floats
     n: int
@@ -30,8 +33,18 @@ class Sample:
     """The variables' own units, where they were not standardised."""
 
     @classmethod
-    def of(cls, rows: Rows, units: Floats | None, workers: Workers, least_spread: Floats | float = 0) -> Self:
-        """Standardise the rows or, given the `units` that they were divided by, restore these."""
+    def of(
+        cls,
+        rows: Rows,
+        units: Floats | None,
+        workers: Workers,
+        least_spread: Floats | float = 0,
+        searched: bool = True,
+    ) -> Self:
+        """Standardise the rows or, given the `units` that they were divided by, restore these.
+
+        A sample that will not be `searched` for edges has no use for quick access to its entries.
+        """
         mean = rows.mean
         deviations = rows.centred(mean)
         spread = np.maximum(
@@ -40,15 +53,22 @@ class Sample:
         if not spread.all():
             raise VariableError(int(spread.argmin()), "is constant")
         deviations /= spread * np.sqrt(rows.divisor)
-        eigenvalues, root = principal_root(deviations, workers)
-        sizes = np.ones(len(root))
-        if units is not None:
-            # Rotating the standardised root keeps small variables exact beside large ones.
-            sizes = spread * units
-            root *= sizes[:, None]
-            root = root @ np.linalg.eigh(root.T @ root)[1][:, ::-1]
-            eigenvalues = np.einsum("ij,ij->j", root, root)
-        return cls(Covariance.from_root(root, sizes**2), eigenvalues, mean, spread / sizes, rows.n, units)
+        n, p = deviations.shape
+        products = gram(deviations, workers) if n > p or (searched and is_worth_holding(p, n)) else None
+        root = cholesky_root(products) if products is not None and n > p else deviations.T
+        del deviations
+        sizes = np.ones(p) if units is None else spread * units
+        if units is not None:  # Scaling the standardised root keeps small variables exact beside large ones.
+            root, products = (
+                root * sizes[:, None],
+                None if products is None else products * np.outer(sizes, sizes),
+            )
+        covariance = Covariance.from_root(root, sizes**2, products)
+        is_square = products is not None and n >= p and units is None
+        components = Spectrum(
+            products if products is not None and is_square else gram(covariance.root, workers)
+        )
+        return cls(covariance, components, is_square, mean, spread / sizes, rows.n, units)
 
     def of_some(self, rows: Rows, workers: Workers) -> Self:
         """The sample of a fold or a subsample of the rows behind this one."""
@@ -58,6 +78,10 @@ class Sample:
     def spread(self) -> Floats:
         """The rows' standard deviations."""
         return self.scale * np.sqrt(self.covariance.total_variances)
+
+    @property
+    def eigenvalues(self) -> Floats:
+        return self.components.values
 
     @property
     def spectrum(self) -> Floats:
@@ -76,6 +100,6 @@ class Sample:
 
     def without_components(self, k: int) -> Covariance:
         """C = S − Σⱼ≤K μⱼξⱼξⱼ′. At least one component stays."""
-        rank = len(self.eigenvalues)
-        k = max(0, min(k, rank - 1))
-        return self.covariance.without_factors(np.eye(rank, k), self.covariance.root[:, :k].copy())
+        root, (values, vectors) = self.covariance.root, self.components.leading(k)
+        directions = root.T @ vectors / np.sqrt(values) if self.is_square else vectors
+        return self.covariance.without_factors(directions, root @ directions)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.sample.folds import deal_folds, held_out_rows
-from ipod_cli.linalg.dense import principal_root
+from ipod_cli.linalg.dense import cholesky_root, principal_root
 from ipod_cli.runtime.workers import Workers
 
 _CELLS = 15
@@ -54,8 +54,8 @@ class Rows:
                 gram, total = gram + rows.values.T @ rows.values, total + rows.intercept @ rows.values
                 mass = mass + rows.intercept @ rows.intercept
             first = total / np.sqrt(mass)
-            spreads, axes = np.linalg.eigh(gram - np.outer(first, first))
-            return np.vstack([first, (axes * np.sqrt(spreads.clip(0))).T]), np.sqrt(mass)
+            root = cholesky_root(gram - np.outer(first, first)).T
+            return np.vstack([first, root, np.zeros((len(first) - len(root), len(first)))]), np.sqrt(mass)
 
         values, leads = zip(*workers.map(reduce, range(_CELLS)), strict=True)
         return cls._from_cells(np.array(values), np.array(leads), np.bincount(cells).astype(float))

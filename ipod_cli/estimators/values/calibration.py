@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.values.shrinkage import Shrinkage
-from ipod_cli.linalg.elimination import affordable_core, factorise
+from ipod_cli.linalg.inverse import Inverse
 from ipod_cli.linalg.precision import Precision
+from ipod_cli.runtime.workers import Workers
 
 _COMPONENTS = 10
 _STANDARD_ERRORS = 3.0
@@ -62,12 +62,18 @@ class Calibration:
         units = units * np.exp((removed - changes) / 2) / np.sqrt(excess)
         return cls(weighted, raw, inflation, units, jumps, raw.covariance.total_variances * np.exp(-removed))
 
-    def applied(self, precision: Precision, shrinkage: Shrinkage) -> Precision:
+    def applied(self, precision: Precision, shrinkage: Shrinkage, workers: Workers) -> Precision:
         """An estimate for the weighted rows, as one for the raw rows."""
-        precision = self._with_leading_components(precision.scaled(self.units), shrinkage)
-        if (variances := _inverse_diagonal(precision)) is not None:
+        count = min(_COMPONENTS, self.weighted.n - 1, len(shrinkage.eigenvalues))
+        portfolios = (
+            shrinkage.portfolios[:, :count] / np.sqrt(shrinkage.eigenvalues[:count]) * self.units[:, None]
+        )
+        precision = precision.scaled(self.units)
+        inverse = Inverse.of(precision, portfolios, workers)
+        precision, added = self._with_leading_components(precision, inverse.solved, shrinkage)
+        if inverse.diagonal is not None:
             unbiasing = max(1 - 3 / self.weighted.n, 0.5)  # The inverse of a sample variance is too large.
-            precision = precision.scaled(np.sqrt(variances / self.variances * unbiasing))
+            precision = precision.scaled(np.sqrt((inverse.diagonal + added) / self.variances * unbiasing))
         return self._with_jumps(precision)
 
     def _with_jumps(self, precision: Precision) -> Precision:
@@ -76,19 +82,18 @@ class Calibration:
         loadings[jumping, np.arange(len(jumping))] = np.sqrt(self.jumps[jumping])
         return precision.with_factors(loadings)
 
-    def _with_leading_components(self, precision: Precision, shrinkage: Shrinkage) -> Precision:
+    def _with_leading_components(
+        self, precision: Precision, loadings: Floats, shrinkage: Shrinkage
+    ) -> tuple[Precision, Floats]:
         """A mean of precision matrices understates risk along whatever one of them leaves out.
 
         Portfolios V of unit forecast covariance get the covariance exp(G) from Ω + V(exp(−G) − I)V′. How
-        the rest of a row follows from them stays as it was.
+        the rest of a row follows from them, its `loadings`, stays as it was. Also returns what the variables'
+        variances gain.
         """
-        weighted = self.weighted
-        count = min(_COMPONENTS, len(weighted.spectrum), len(shrinkage.eigenvalues))
-        if not count:
-            return precision
-        eigenvalues, portfolios = shrinkage.eigenvalues[:count], shrinkage.portfolios[:, :count]
-        portfolios = portfolios / np.sqrt(eigenvalues) * self.units[:, None]
-        loadings = precision.solve(portfolios)
+        weighted, count = self.weighted, loadings.shape[1]
+        eigenvalues = shrinkage.eigenvalues[:count]
+        portfolios = precision @ loadings  # So V′Ω⁻¹V is exact, however rough the loadings.
         whitening = _of_eigenvalues(lambda values: values**-0.5, portfolios.T @ loadings)
 
         # New rows keep only a share of a component's variance in the sample.
@@ -102,20 +107,9 @@ class Calibration:
         np.fill_diagonal(noise, 2 * (abs(1 - kept**2) + (self.inflation - 1) * weakness) / weighted.n)
         gaps *= np.maximum(1 - _STANDARD_ERRORS**2 * noise / (gaps**2 + 1e-100), 0)
         exponents, rotation = np.linalg.eigh(gaps)
-        return precision.plus(portfolios @ whitening @ rotation, np.expm1(-exponents))
-
-
-def _inverse_diagonal(precision: Precision) -> Floats | None:
-    """With G = A⁻¹U, Ω⁻¹ = A⁻¹ − G(I + DU′G)⁻¹DG′. None where A would fill in too far."""
-    sparse, weights = precision.sparse, precision.weights
-    if (factor := factorise(sparse, 2 * affordable_core(sparse.shape[0]))) is None:
-        return None
-    solved = factor.solve(precision.basis)
-    middle = np.linalg.solve(
-        np.eye(len(weights)) + weights[:, None] * (precision.basis.T @ solved), np.diag(weights)
-    )
-    inverse = csr_array((factor.into_inverse(), sparse.indices, sparse.indptr), shape=sparse.shape)
-    return inverse.diagonal() - np.einsum("ij,ij->i", solved @ middle, solved)
+        whitening = whitening @ rotation
+        added = (loadings @ whitening) ** 2 @ np.expm1(exponents)
+        return precision.plus(portfolios @ whitening, np.expm1(-exponents)), added
 
 
 def _balances(sample: Sample, precision: Precision) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betaln
 
-from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.fit import Prospects
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.values.blend import Predictions, score_blends
@@ -25,9 +25,11 @@ _LEAST_ROWS, _MOST_CELLS = 100, 500_000
 class Rehearsal:
     """One fold. Arrays have a row for the model and, where it is blended, one for the shrinkage estimate."""
 
-    held_out: Mask
+    held_out: Indices
     count: int
     """Of the held-out observations."""
+    share: float
+    """Of all rows, that the fold learnt from."""
     blends: Floats
     """As `score_blends` gives them."""
     distances: Floats
@@ -39,12 +41,19 @@ class Rehearsal:
 
     @classmethod
     def of(
-        cls, parts: Sequence[Precision], deviations: Floats, budget: Floats, held_out: Mask, count: int
+        cls,
+        parts: Sequence[Precision],
+        deviations: Floats,
+        budget: Floats,
+        held_out: Indices,
+        count: int,
+        share: float,
     ) -> Self:
         predictions = [Predictions.of(part, deviations) for part in parts]
         return cls(
             held_out,
             count,
+            share,
             score_blends(predictions[0], predictions[-1], count),
             np.array([np.einsum("ij,ji->i", deviations, each.products) for each in predictions]),
             np.array([budget @ each.products for each in predictions]),
@@ -67,8 +76,7 @@ def foresee(
         realised += np.sum((shares @ each.returns) ** 2) / (shares @ each.variances)
     count = sum(each.count for each in rehearsals)
     level, optimism = np.nansum(unseen) / (count * problem.sample.p), realised / count
-    # The folds learnt from this share of the rows, and a matrix's faults fall as 1/n.
-    share = 1 - count / len(rehearsals) / problem.rows.divisor
+    share = float(np.mean([each.share for each in rehearsals]))  # A matrix's faults fall as 1/n.
     if problem.source is None:
         return Prospects(optimism**share, level**share, np.inf)
 

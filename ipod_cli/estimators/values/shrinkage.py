@@ -10,11 +10,14 @@ from scipy.sparse import diags_array
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows
-from ipod_cli.linalg.dense import principal_root
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.dense import gram, principal_root, product
 from ipod_cli.linalg.precision import Precision
+from ipod_cli.linalg.spectrum import LARGE, rough_components, shrunk_eigenvalues
 from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 5
+_INDEPENDENT, _NEAR = 0.9, 0.03
 _MOST_INFLATION = 100
 """Of a variable's variance over its residual's, as far as the units follow it."""
 _LEAST_VARIANCE = 1e-4
@@ -33,31 +36,51 @@ class Shrinkage:
 
     @classmethod
     def of(cls, sample: Sample, rows: Rows, model: Precision, workers: Workers) -> Self:
-        """For the sample of these rows. Closed forms are quicker, but fail where p is near n.
+        """For the sample of these rows.
 
         Shrinkage pulls towards equal variances. That suits the variables less than their residuals, which
         only the `model` knows, and roughly. So the units lie halfway between the two.
         """
         p, variances = sample.p, sample.covariance.total_variances
         sizes = (model.diagonal() * variances).clip(1, _MOST_INFLATION) ** 0.25
-        deviations = sample.deviations(rows)
-        deviations *= sizes
-        eigenvalues, axes = principal_root(sample.covariance.root.T * sizes, workers)
-        axes /= np.sqrt(eigenvalues)
+        eigenvalues, axes = _components(sample.covariance, sizes, workers)
         rank = len(eigenvalues)
-        # In the components' coordinates, the folds cost nothing that grows with p.
-        scores = replace(rows, values=deviations @ axes if rank < p else deviations)
-        squares = np.sum(workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p), axis=0)
+        if rank > LARGE and rows.independence > _INDEPENDENT and (rank == p or rows.counts.all()):
+            along = _by_formula(eigenvalues, rows.divisor, p)
+        else:
+            deviations = sample.deviations(rows)
+            deviations *= sizes
+            # In the components' coordinates, the folds cost nothing that grows with p.
+            scores = replace(rows, values=product(deviations, axes, workers) if rank < p else deviations)
+            squares = workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p)
+            along = np.sum(squares, axis=0) / rows.divisor
         directions = np.append(np.ones(rank), p - rank)[:p]
-        shrunk = isotonic_regression(squares[:p] / rows.divisor, weights=directions, increasing=False).x
+        shrunk = isotonic_regression(along[:p], weights=directions, increasing=False).x
         axes *= sizes[:, None]
         return cls(sizes, eigenvalues, axes, shrunk.clip(_LEAST_VARIANCE * variances.mean()))
 
     @property
     def precision(self) -> Precision:
         precisions = 1 / self.variances
-        level = diags_array(precisions[-1] * self.sizes**2, format="csr")
-        return Precision(level, self.portfolios, precisions[: len(self.eigenvalues)] - precisions[-1])
+        # With all p components any level would do. The least keeps the sum definite whatever their rounding.
+        level = precisions[-1] if len(self.eigenvalues) < len(self.sizes) else precisions[0]
+        diagonal = diags_array(level * self.sizes**2, format="csr")
+        return Precision(diagonal, self.portfolios, precisions[: len(self.eigenvalues)] - level)
+
+
+def _components(covariance: Covariance, sizes: Floats, workers: Workers) -> tuple[Floats, Floats]:
+    """The nonzero eigenvalues of S in other units, and their eigenvectors."""
+    if covariance.products is not None and covariance.root.shape[1] >= covariance.p:
+        return rough_components(covariance.products * sizes * sizes[:, None])
+    root = covariance.root * sizes[:, None]
+    eigenvalues, vectors = rough_components(gram(root, workers))
+    return eigenvalues, product(root, vectors / np.sqrt(eigenvalues), workers)
+
+
+def _by_formula(eigenvalues: Floats, n: int, p: int) -> Floats:
+    """Many independent rows need none held out. Where p is near n, the formula fails for the last few."""
+    along = np.append(*shrunk_eigenvalues(eigenvalues, n, p))
+    return along.clip(along[round((1 - _NEAR) * len(along))] if abs(p / n - 1) < 2 * _NEAR else 0)
 
 
 def _held_out_squares(held_out: Mask, scores: Rows, p: int) -> Floats:

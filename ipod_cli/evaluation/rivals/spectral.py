@@ -11,6 +11,7 @@ from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.precision import Precision
+from ipod_cli.linalg.spectrum import shrunk_eigenvalues
 from ipod_cli.runtime.workers import Workers
 
 
@@ -41,20 +42,9 @@ def ledoit_wolf(rows: Floats) -> Estimate:
 
 
 def nonlinear_shrinkage(rows: Floats) -> Estimate:
-    """Quadratic-inverse shrinkage (Ledoit and Wolf 2022), which needs no tuning and allows p > n.
-
-    With c = p/n, inverse eigenvalues xᵢ, and θ(x) + iη(x) = meanⱼ xⱼ / (xⱼ − x − ihxⱼ), an eigenvalue becomes
-    1 / x|1 − c + c(θ + iη)|² for c ≤ 1, and 1 / x|θ + iη|² otherwise. The trace is kept.
-    """
+    """Quadratic-inverse shrinkage, which needs no tuning and allows p > n. The trace is kept."""
     (n, p), (values, vectors) = rows.shape, spectrum(rows)
-    # Exact dependencies, such as a duplicate column, lower the rank: the formula is for the space they leave.
-    rank = len(values)
-    c = p / rank if p >= n else rank / (n - 1)
-    inverses = 1 / values
-    bandwidth = min(c**2, c**-2) ** 0.35 / p**0.35
-    smoothed = np.mean(inverses / (inverses * (1 - 1j * bandwidth) - inverses[:, None]), axis=1)
-    shrunk = values / abs(smoothed if c > 1 else 1 - c + c * smoothed) ** 2
-    null = 1 / ((c - 1) * inverses.mean()) if c > 1 else shrunk.min()
+    rank, (shrunk, null) = len(values), shrunk_eigenvalues(values, n, p)
     keep_trace = values.sum() * n / (n - 1) / (shrunk.sum() + (p - rank) * null)
     return Estimate(_from_spectrum(vectors, keep_trace * shrunk, keep_trace * null))
 
