@@ -64,6 +64,8 @@ def fit_default(
         search = Search.settled(problem.sample, factors.k, select, workers)
     with workers.stage("confirming edges"):
         confirmed = search.reselected(select, True, workers)
+        if options.blend and select.lenient():  # The matrix needs them, and the tests share them.
+            confirmed.doubtful_graph(select, workers)
     with workers.stage("testing edges"):
         tester = _tester(problem, confirmed, select)
         if options.fdr:

@@ -11,27 +11,22 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.errors import InputError, VariableError
-from ipod_cli.estimators.edges.filling import Filling
+from ipod_cli.estimators.completion import Completion
 from ipod_cli.estimators.edges.nodewise import Nodewise
 from ipod_cli.estimators.edges.penalty import Noise
-from ipod_cli.estimators.factors.criteria import most_factors, ratio, rules
+from ipod_cli.estimators.factors.criteria import most_factors, rules
 from ipod_cli.estimators.factors.loadings import oriented
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Details, Fit, Observations
 from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows, is_tall
 from ipod_cli.estimators.sample.source import Source, Standardisation, rows_of_covariance
-from ipod_cli.estimators.sample.young import with_young_refitted
-from ipod_cli.estimators.search import Model, Search
+from ipod_cli.estimators.search import Model
 from ipod_cli.estimators.values.calibration import Calibration
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.machine import require_memory
-from ipod_cli.runtime.workers import Workers
-
-_MOST_FILLS, _LATEST_ROWS = 10, 5000
-_FILL_TOLERANCE = 0.25
-"""On the squared change in the mean log precision, in units of 1/n."""
+from ipod_cli.runtime.workers import Workers, blocks
 
 
 @dataclass(frozen=True)
@@ -47,8 +42,8 @@ class Problem:
     noise: Noise
     rows: Rows
     """Prewhitened, weighted and completed: those that choose the factors and the edges."""
-    filler: Filler | None = None
-    fill_converged: bool | None = None
+    completion: Completion | None = None
+    """None without gaps."""
 
     @classmethod
     @contextmanager
@@ -56,7 +51,15 @@ class Problem:
         """An error about a variable leaves the block with the variable's own index."""
         _require_room(observations, workers.jobs)
         with workers.stage("standardising"):
-            problem = cls._standardised(observations, options, workers)
+            if observations.sample_size:
+                source, completion, noise = None, None, Noise.gaussian(observations.p)
+                standardisation, rows = rows_of_covariance(observations.values, observations.n, options.seed)
+            else:
+                source = Source.of(observations, options.plain, workers)
+                standardisation, noise = source.standardisation, Noise(*source.column_noise)
+                completion = Completion.independent(source, workers) if source.has_gaps else None
+                rows = completion.rows if completion else source.rows(True, None, workers)
+        problem = cls(observations, options, workers, standardisation, source, noise, rows, completion)
         try:
             problem = problem.refilled(None)
             with workers.stage("finding the principal components"):
@@ -67,56 +70,20 @@ class Problem:
         except VariableError as error:
             raise VariableError(int(problem.standardisation.order[error.index]), error.problem) from None
 
-    @classmethod
-    def _standardised(cls, observations: Observations, options: Options, workers: Workers) -> Self:
-        p = observations.p
-        if observations.sample_size:
-            standardisation, rows = rows_of_covariance(observations.values, observations.n, options.seed)
-            return cls(observations, options, workers, standardisation, None, Noise.gaussian(p), rows)
-        source = Source.of(observations, options.plain)
-        noise = Noise(*source.column_noise())
-        independent = Filler(np.zeros(p), Precision.identity(p)) if source.has_gaps else None
-        rows = source.rows(True, independent, workers)
-        return cls(observations, options, workers, source.standardisation, source, noise, rows, independent)
-
     def refilled(self, k: int | None) -> Self:
-        """EM: fit K factors and a graph, fill the gaps under that model, and go round until little moves.
-
-        Until K is known it is the eigenvalue ratio's. That errs low, and filled cells vouch for any factor.
-        """
-        if self.filler is None or self.source is None:
+        """With the gaps filled under a model of K factors, or of the eigenvalue ratio's until K is known."""
+        if self.source is None or self.completion is None or (k is not None and k == self.completion.k):
             return self
-        problem, workers, search, before = self, self.workers, None, None
-        with workers.stage("filling gaps"):
-            known = self.source.known()
-            young = np.flatnonzero(known.mean(axis=0) < 0.5)
-            for _ in range(_MOST_FILLS):
-                sample = problem.sample
-                count = ratio(sample.spectrum, problem.most_factors) if k is None else k
-                search = (
-                    search.moved_to(sample, count, workers)
-                    if search
-                    else Search.start(sample, count, workers)
-                )
-                search = search.next_round(problem.nodewise, workers)
-                model = search.definite_model(workers).divided_by(1 / sample.scale)
-                filler = Filler(sample.mean, model.precision)
-                if len(young):
-                    latest = self.source.read(
-                        slice(max(len(known) - _LATEST_ROWS, 0), len(known)), True, True
-                    )[0]
-                    variances = search.covariance.variances * sample.scale**2
-                    filler = with_young_refitted(model, sample.mean, variances, latest, young)
-                diagonal = filler.precision.diagonal()
-                moved = np.inf if before is None else sample.n * np.mean(np.log(diagonal / before)) ** 2
-                rows, before = self.source.rows(True, filler, workers), diagonal
-                noise = replace(self.noise, filling=Filling.of(known, rows, search.graph))
-                problem = replace(
-                    self, noise=noise, rows=rows, filler=filler, fill_converged=bool(moved < _FILL_TOLERANCE)
-                )
-                if problem.fill_converged:
-                    break
-        return problem
+        with self.workers.stage("filling gaps"):
+            completion = self.completion.improved(
+                self.source, k, self.options.max_k, self._units, self.workers
+            )
+        noise = replace(self.noise, filling=completion.filling)
+        return replace(self, noise=noise, rows=completion.rows, completion=completion)
+
+    @property
+    def filler(self) -> Filler | None:
+        return self.completion.filler if self.completion else None
 
     @cached_property
     def sample(self) -> Sample:
@@ -157,7 +124,7 @@ class Problem:
         rows = Rows.of(self.standardisation.apply(self.source.values[which]))
         cells = np.isfinite(rows.values).sum(axis=1)
         if self.filler:
-            rows = Rows.of(replace(self.filler, mean=self.raw.mean).expected(rows, rows.counts)[0])
+            rows = Rows.of(replace(self.filler, mean=self.raw.mean).means(rows))
         return self.raw.deviations(rows), cells
 
     @property
@@ -192,12 +159,17 @@ class Problem:
         values, standardisation = self.observations.values, self.standardisation
         if self.filler is None:
             return values
-        filler = replace(self.filler, mean=self._mean)
-        means, probes = filler.expected(Rows.of(standardisation.apply(values)), np.ones(len(values)))
-        filled = self.restored(
-            (standardisation.centre + standardisation.unit * (means + with_probes * probes)).T
-        ).T
-        return np.where(np.isnan(values), filled, values)
+        filler, filled = replace(self.filler, mean=self._mean), np.empty(values.shape)
+        back = np.argsort(standardisation.order)
+
+        def fill(run: slice) -> None:
+            rows = replace(Rows.of(standardisation.apply(values[run])), clusters=np.r_[run])
+            means = np.add(*filler.expected(rows, rows.counts)) if with_probes else filler.means(rows)
+            means = (standardisation.centre + standardisation.unit * means)[:, back]
+            filled[run] = np.where(np.isnan(values[run]), means, values[run])
+
+        self.workers.map(fill, blocks(len(values), max(256, (1 << 18) // len(back))))
+        return filled
 
     @cached_property
     def _mean(self) -> Floats:
@@ -240,8 +212,8 @@ class Problem:
                 "row_autocorrelation": weighting.autocorrelation,
                 "row_volatility": weighting.reliability,
             }
-        if self.fill_converged is not None:
-            details["gaps_converged"] = self.fill_converged
+        if self.completion:
+            details["gaps_converged"] = self.completion.converged
         return details
 
 

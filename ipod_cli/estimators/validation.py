@@ -49,7 +49,9 @@ class Validation:
         return choose_k(problem.sample, problem.most_factors, len(self._folds), run)
 
     def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> list[Rehearsal]:
-        return self._problem.workers.map(_Fold.rehearse, self._folds, beliefs, select)
+        """The folds' last use, after which their memory is free."""
+        folds, self._folds = self._folds, []
+        return self._problem.workers.map(_Fold.rehearse, folds, beliefs, select)
 
 
 class _Fold:

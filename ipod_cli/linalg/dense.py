@@ -65,5 +65,10 @@ def nonzero_part(increasing: np.ndarray, vectors: np.ndarray) -> tuple[Floats, F
     return values, vectors[:, ::-1][:, : len(values)].astype(float, order="C")
 
 
+def column_blocks(matrix: Floats) -> list[slice]:
+    """Runs of columns that stay in the cache through several steps of work."""
+    return blocks(matrix.shape[1], max(64, (1 << 17) // max(len(matrix), 1)))
+
+
 def _row_blocks(tall: Floats, most: int, least: int = _ROWS_PER_TASK) -> list[slice]:
     return blocks(len(tall), max(least, -(-len(tall) // most)))

@@ -13,6 +13,7 @@ from ipod_cli.runtime.workers import Workers, blocks
 COLUMNS_PER_TASK = 256
 _TILE = 1024
 """Variables per matrix product: a tile of results stays in the cache until it is scanned."""
+_FEW = 4
 _PANELS, _WIDEST_PANEL = 4, 32 * _TILE
 
 
@@ -93,6 +94,84 @@ def large_entries(
         )
     rows, slots = np.nonzero(found >= 0)
     return Sets.of(covariance.p, sets.columns, sets.columns[rows % len(sets)], found[rows, slots])
+
+
+def large_entries_for_all(
+    covariance: Covariance, sets: Sets, checks: list[tuple[Floats, Floats]], workers: Workers
+) -> Sets:
+    """The same for a set on every variable, but only the few largest outside it. None means that none is.
+
+    Two probes for each variable would cost twice as much as all of C, whose rows can be combined instead.
+    """
+    weights = np.array([vectors for vectors, _ in checks]) * covariance.scale[sets.members]
+    sizes = abs(weights) * np.sqrt(covariance.total_variances)[sets.members]
+    # Each term of the sum adds a rounding of its own to that of the entries.
+    norms = (
+        np.add.reduceat(sizes, sets.bounds[:-1], axis=1) * (1 + sets.sizes / covariance.root.shape[1]) + 1e-30
+    )
+    divided = (weights / np.repeat(norms, sets.sizes, axis=1)).astype(np.float32)
+    limits = (np.array([limit for _, limit in checks]) / norms).astype(np.float32)
+    panels = blocks(covariance.p, 2 * _TILE)
+    owners, members = np.hstack(
+        workers.distribute(_large_in_panel, panels, covariance, sets, divided, limits)
+    )
+    return Sets.of(covariance.p, sets.columns, owners, members)
+
+
+def _large_in_panel(
+    panel: slice, covariance: Covariance, sets: Sets, weights: Singles, limits: Singles
+) -> Indices:
+    assert covariance.root32 is not None
+    heights = np.zeros((len(sets), _FEW), np.float32)
+    found, scale, errors = (
+        np.full(heights.shape, -1),
+        covariance.scale.astype(np.float32),
+        covariance.rounding_errors(),
+    )
+    buffer = np.empty(covariance.p * COLUMNS_PER_TASK, np.float32)
+    for part in blocks(panel.stop - panel.start, COLUMNS_PER_TASK):
+        tile = _within(panel, part)
+        block = buffer[: covariance.p * (tile.stop - tile.start)].reshape(covariance.p, -1)
+        np.matmul(covariance.root32, covariance.unit_probes(tile).T, out=block)
+        own = tile.start, scale[tile], errors[tile], np.empty(block.shape[1], np.float32)
+        _combine_and_keep(block, sets.bounds, sets.members, weights, limits, *own, heights, found)
+    rows, slots = np.nonzero(found >= 0)
+    return np.array([sets.columns[rows], found[rows, slots]])
+
+
+@kernel
+def _combine_and_keep(
+    block: Singles,
+    bounds: Indices,
+    members: Indices,
+    weights: Singles,
+    limits: Singles,
+    first: int,
+    scale: Singles,
+    errors: Singles,
+    sums: Singles,
+    heights: Singles,
+    found: Indices,
+) -> None:
+    """Keep the entries outside each set that exceed its limits by most."""
+    for s in range(len(bounds) - 1):
+        for check in range(len(weights)):
+            for i in range(len(sums)):
+                sums[i] = 0
+            for e in range(bounds[s], bounds[s + 1]):
+                weight, row = weights[check, e], block[members[e]]
+                for i in range(len(sums) if weight else 0):
+                    sums[i] += weight * row[i]
+            limit, above = limits[check, s], 0
+            for i in range(len(sums)):
+                above += abs(sums[i]) * scale[i] + errors[i] > limit
+            for e in range(bounds[s], bounds[s + 1] if above else 0):
+                if 0 <= members[e] - first < len(sums):
+                    sums[members[e] - first] = np.nan
+            for i in range(len(sums) if above else 0):
+                height = abs(sums[i]) * scale[i] + errors[i]
+                if height > limit and height / limit > heights[s, 0]:
+                    _insert(heights, found, s, height / limit, first + i)
 
 
 @kernel

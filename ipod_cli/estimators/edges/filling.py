@@ -1,6 +1,6 @@
 """What a pair of variables has in place of observations, once their gaps are filled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,16 +19,24 @@ class Filling:
     known: NDArray[np.uint8]
     """A row for each variable, with a bit for each cell."""
     rows: int
+    incomplete: int
+    """The number of all the rows that have a gap."""
     rows_per_probe: float
     graph: csr_array
     """The edges of the model that filled the other cells."""
 
     @classmethod
-    def of(cls, known: Mask, completed: Rows, graph: csr_array) -> Self:
+    def of(cls, known: Mask, graph: csr_array) -> Self:
+        """With a probe for every row that has gaps."""
+        some = known[np.random.default_rng(0).permutation(len(known))[:_MOST_ROWS]]
+        return cls(np.packbits(some.T, axis=1), len(some), int(np.sum(~known.all(axis=1))), 1.0, graph)
+
+    def after(self, completed: Rows, graph: csr_array) -> Self:
+        """For the same cells, as a model with this graph has filled them."""
         probes = max(np.sum(completed.counts == 0), 1)
-        rows_per_probe = 1 if completed.is_reduced else np.sum(~known.all(axis=1)) / probes
-        known = known[np.random.default_rng(0).permutation(len(known))[:_MOST_ROWS]]
-        return cls(np.packbits(known.T, axis=1), len(known), rows_per_probe, graph)
+        return replace(
+            self, rows_per_probe=1 if completed.is_reduced else self.incomplete / probes, graph=graph
+        )
 
     def shares(self, i: Indices, j: Indices) -> tuple[Floats, Floats, Floats, Floats]:
         """Of the rows that have i, j and both; and the noise that probes add to those with neither."""

@@ -79,7 +79,7 @@ def _next_row(steady: Precision, drift: Drift, steadied: Steadied) -> tuple[Prec
 def _completed(values: Floats, mean: Floats, model: Model) -> Floats:
     if not np.isnan(values.sum()):
         return values
-    return Filler(mean, model.precision).expected(Rows.of(values), np.ones(len(values)))[0]
+    return Filler(mean, model.precision).means(Rows.of(values))
 
 
 def _next_covariates(covariates: Covariates) -> Covariates:

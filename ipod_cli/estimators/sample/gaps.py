@@ -15,11 +15,13 @@ from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.kernels import kernel, subroutine
+from ipod_cli.runtime.workers import Workers, blocks
 
 _TOLERANCE, _MOST_SWEEPS = 1e-3, 200
 _SIGNS = 1_000_003
 """A prime, so that strides through the table of signs don't meet."""
 _LEAST_PROBES = 256
+_BLOCK_CELLS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -28,38 +30,55 @@ class Filler:
     precision: Precision
     """Positive definite, and of low rank beside its sparse part."""
 
-    def expected(self, rows: Rows, volatilities: Floats) -> tuple[Floats, Floats]:
+    def expected(
+        self, rows: Rows, volatilities: Floats, workers: Workers | None = None
+    ) -> tuple[Floats, Floats]:
         """The rows with their gaps' conditional means, and a probe for each row."""
-        deviations, precision = rows.centred(self.mean), self.precision
-        gap_rows, gap_columns = np.nonzero(np.isnan(deviations))
-        deviations[gap_rows, gap_columns] = 0
-        probes, sparse = np.zeros(deviations.shape), precision.sparse
-        _condition(
-            (sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data),
-            (np.ascontiguousarray(precision.basis), precision.weights, precision.diagonal()),
-            gap_rows.searchsorted(np.arange(len(deviations) + 1)),
-            np.ascontiguousarray(gap_columns),
-            rows.clusters,
-            _signs(),
-            deviations,
-            deviations @ precision.basis,
-            probes,
-        )
-        deviations += np.multiply.outer(rows.intercept, self.mean)
+        probes = np.zeros(rows.values.shape)
+        means = self._conditioned(rows, probes, workers or Workers())
         probes *= volatilities[:, None]
-        return deviations, probes
+        return means, probes
 
-    def completed(self, rows: Rows, volatilities: Floats) -> Rows:
+    def means(self, rows: Rows, workers: Workers | None = None) -> Floats:
+        """The same rows, without the work of probes."""
+        return self._conditioned(rows, np.empty((len(rows.values), 0)), workers or Workers())
+
+    def _conditioned(self, rows: Rows, probes: Floats, workers: Workers) -> Floats:
+        means, precision, sparse = np.empty(rows.values.shape), self.precision, self.precision.sparse
+        links = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data
+        low_rank = np.ascontiguousarray(precision.basis), precision.weights, precision.diagonal()
+
+        def fill(part: slice) -> None:
+            centres = np.multiply.outer(rows.intercept[part], self.mean)
+            deviations = np.subtract(rows.values[part], centres, out=means[part])
+            cells = np.flatnonzero(np.isnan(deviations))
+            deviations.flat[cells] = 0
+            gap_rows, gaps = np.divmod(cells, len(self.mean))
+            bounds, scores = (
+                gap_rows.searchsorted(np.arange(len(deviations) + 1)),
+                deviations @ precision.basis,
+            )
+            _condition(
+                links, low_rank, bounds, gaps, rows.clusters[part], _signs(), deviations, scores, probes[part]
+            )
+            deviations += centres
+
+        workers.map(fill, blocks(len(means), _BLOCK_CELLS // len(self.mean) + 1))
+        return means
+
+    def completed(self, rows: Rows, volatilities: Floats, workers: Workers) -> Rows:
         """Rows with the expected covariance. Where extra rows raise the rank, probes share them."""
         (n, p), gaps = rows.values.shape, np.isnan(rows.values)
         if not (incomplete := np.flatnonzero(gaps.any(axis=1))).size:
             return rows
-        values, probes = self.expected(rows, volatilities)
+        values, probes = self.expected(rows, volatilities, workers)
         # This many leave an error that is a tenth of a random fill's, in variance.
         count = min(len(incomplete), n if n > p else max(round(5 * n * gaps.mean()), _LEAST_PROBES))
         firsts = incomplete[np.arange(count) * len(incomplete) // count]
         return Rows(
-            np.vstack([values, np.add.reduceat(probes, firsts)]),
+            np.vstack(
+                [values, probes[firsts] if count == len(incomplete) else np.add.reduceat(probes, firsts)]
+            ),
             np.append(rows.intercept, np.zeros(count)),
             np.append(rows.counts, np.zeros(count)),
             np.append(rows.clusters, rows.clusters[firsts]),
@@ -94,7 +113,7 @@ def _condition(
                 change = max(change, abs(step) * np.sqrt(diagonal[j]))
         for k in range(scores.shape[1]):
             scores[t, k] = 0.0
-        for remaining in range(sweeps, 0, -1):
+        for remaining in range(sweeps if probes.shape[1] else 0, 0, -1):
             for j in missing:
                 sign = signs[((positions[t] * len(diagonal) + j) * _MOST_SWEEPS + remaining) % _SIGNS]
                 _relax(sparse, low_rank, j, sign / np.sqrt(diagonal[j]), probes[t], scores[t])

@@ -1,6 +1,8 @@
 """Read the observations as rows: standardised, in a canonical order, weighted, completed and reduced."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import call
 from typing import Self
 
 import numpy as np
@@ -11,11 +13,13 @@ from ipod_cli.estimators.sample.dependence import copies, serial_inflation
 from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.rows import Rows, is_tall
 from ipod_cli.estimators.sample.weighting import Weighting
+from ipod_cli.linalg.dense import column_blocks
 from ipod_cli.runtime.workers import Workers
 
 _EXAMINED_CELLS, _EXAMINED_RUNS = 1_000_000, 10
 _COMPARED_ROWS = 1024
 _MEMORY = 3.5
+_THINNED_ROWS = 40_000
 
 
 @dataclass(frozen=True)
@@ -31,22 +35,37 @@ class Standardisation:
     unit: Floats
 
     @classmethod
-    def of(cls, rows: Floats) -> Self:
-        counts = np.isfinite(rows).sum(axis=0).clip(1)
-        centre = np.nansum(rows, axis=0) / counts
-        deviations = np.nan_to_num(rows - centre, copy=False)
-        spreads = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / counts)
-        # A variable can stand still in the rows examined.
-        spreads = np.where(np.fmax.reduce(rows) > np.fmin.reduce(rows), spreads, 1.0)
-        fingerprints = np.random.default_rng(0).standard_normal(len(rows)) @ deviations / spreads
+    def of(cls, rows: Floats, workers: Workers) -> Self:
+        probe = np.random.default_rng(0).standard_normal(len(rows))
+
+        def describe(columns: slice) -> Floats:
+            block = np.ascontiguousarray(rows[:, columns])
+            seen = ~np.isnan(block)
+            counts = seen.sum(axis=0).clip(1)
+            centre = block.sum(axis=0, where=seen) / counts
+            deviations = np.where(seen, block - centre, 0)
+            spreads = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / counts)
+            # A variable can stand still in the rows examined.
+            spreads = np.where(np.fmax.reduce(block) > np.fmin.reduce(block), spreads, 1.0)
+            return np.array([centre, spreads, probe @ deviations / spreads])
+
+        centre, spreads, fingerprints = np.hstack(workers.map(describe, column_blocks(rows)))
         order = _canonical_order(fingerprints)
         return cls(order, centre[order], np.copysign(spreads, fingerprints)[order])
 
-    def apply(self, rows: Floats) -> Floats:
-        rows = rows.take(self.order, axis=1)
-        rows -= self.centre
-        rows /= self.unit
-        return rows
+    def apply(self, rows: Floats, workers: Workers | None = None) -> Floats:
+        standard = np.empty((len(rows), len(self.order)))
+
+        def fill(columns: slice) -> None:
+            block = rows[:, self.order[columns]]
+            block -= self.centre[columns]
+            np.divide(block, self.unit[columns], out=standard[:, columns])
+
+        (workers or Workers()).map(fill, column_blocks(standard))
+        return standard
+
+    def __getitem__(self, which: slice) -> Self:
+        return type(self)(self.order[which], self.centre[which], self.unit[which])
 
 
 @dataclass(frozen=True)
@@ -59,32 +78,45 @@ class Source:
     """Each row's place when rows are dealt into folds."""
     leaders: Indices
     """The first of each row's copies."""
+    column_noise: Floats
+    """Two rows: each variable's excess kurtosis, and its lag-1 autocorrelation."""
     serial_inflation: float = 1.0
     """Of the weighted rows."""
     share_not_copied: float = 1.0
 
     @classmethod
-    def of(cls, observations: Observations, plain: bool) -> Self:
+    def of(cls, observations: Observations, plain: bool, workers: Workers) -> Self:
         """`plain` takes the rows for independent and alike."""
         design = observations.design
         values = observations.values if design is None else design.contrasts(observations.values)
         examined, positions = _some_runs(values), np.arange(len(values))
-        standardisation = Standardisation.of(examined)
+        standardisation = Standardisation.of(examined, workers)
         if plain:
-            return cls(values, standardisation, None, positions, positions)
-        weighting = Weighting.fit(examined := standardisation.apply(examined))
-        inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
-        compared = _alike_rows(values, standardisation)
-        rows = standardisation.apply(values[compared])
-        if weighting.autocorrelation:
-            rows -= weighting.autocorrelation * standardisation.apply(values[compared - 1])
-        leaders, shuffled = positions.copy(), np.random.default_rng(0).permuted(rows, axis=0)
-        leaders[compared], share = copies(
-            weighting.directions(rows), weighting.directions(shuffled), compared
+            return cls(values, standardisation, None, positions, positions, np.zeros((2, values.shape[1])))
+        weighting = Weighting.fit(examined := standardisation.apply(examined, workers))
+        (leaders, share), noise = workers.map(
+            call,
+            [
+                partial(_copies, values, standardisation, weighting),
+                partial(weighting.column_noise, examined, workers),
+            ],
         )
+        inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
         # Dealing starts at the largest row, so that the folds stay put while a window slides.
         anchor = np.nansum(examined**2, axis=1).argmax() if len(examined) == len(values) else 0
-        return cls(values, standardisation, weighting, np.roll(positions, anchor), leaders, inflation, share)
+        return cls(
+            values, standardisation, weighting, np.roll(positions, anchor), leaders, noise, inflation, share
+        )
+
+    @cached_property
+    def thinned(self) -> Self | None:
+        """An eighth of a great many rows, in runs. Rough work needs no more."""
+        n, p = self.values.shape
+        if n < _THINNED_ROWS or not is_tall(n // 8, p):
+            return None
+        values = self.values[np.arange(n) // (n // 400) % 8 == 7]
+        positions = np.arange(len(values))
+        return replace(self, values=values, places=positions, leaders=positions)
 
     @property
     def is_weighted(self) -> bool:
@@ -101,18 +133,12 @@ class Source:
     def has_gaps(self) -> bool:
         return bool(np.isnan(self.values.sum()))
 
-    def column_noise(self) -> tuple[Floats, Floats]:
-        """Each variable's excess kurtosis and lag-1 autocorrelation."""
-        if self.weighting is None:
-            return np.zeros(self.values.shape[1]), np.zeros(self.values.shape[1])
-        return self.weighting.column_noise(self.standardisation.apply(_some_runs(self.values)))
-
     def rows(self, weighted: bool, filler: Filler | None, workers: Workers) -> Rows:
         """A `filler` is a model of the weighted rows."""
 
         def read(run: slice) -> Rows:
-            rows, volatilities = self.read(run, weighted, filler is not None)
-            return filler.completed(rows, volatilities) if filler else rows
+            rows, volatilities = self.read(run, weighted, filler is not None, workers)
+            return filler.completed(rows, volatilities, workers) if filler else rows
 
         n, p = self.values.shape
         if is_tall(n, p):
@@ -123,9 +149,11 @@ class Source:
         memory = 2.0 ** np.floor(_MEMORY * np.log2(self.serial_inflation))
         return replace(rows, independence=self.share_not_copied / self.serial_inflation, memory=memory)
 
-    def read(self, run: slice, weighted: bool, gaps: bool) -> tuple[Rows, Floats]:
+    def read(
+        self, run: slice, weighted: bool, gaps: bool, workers: Workers | None = None
+    ) -> tuple[Rows, Floats]:
         """A run of rows with its gaps, and each one's size beside a weighted row's where `gaps` need that."""
-        rows = replace(Rows.of(self.standardisation.apply(self.values[run])), clusters=np.r_[run])
+        rows = replace(Rows.of(self.standardisation.apply(self.values[run], workers)), clusters=np.r_[run])
         weighting, ones = self.weighting, rows.counts
         if weighting is None or not weighting.is_needed or not (weighted or gaps):
             return rows, ones
@@ -135,9 +163,8 @@ class Source:
         if not weighted:
             return rows, volatilities / np.sqrt(1 - weighting.autocorrelation**2)
         intercept = weighting.prewhitened(ones[:, None], ones[:1] if run.start else None)[:, 0]
-        return replace(
-            rows, values=innovations / volatilities[:, None], intercept=intercept / volatilities
-        ), ones
+        innovations /= volatilities[:, None]
+        return replace(rows, values=innovations, intercept=intercept / volatilities), ones
 
 
 def rows_of_covariance(covariance: Floats, n: int, seed: int) -> tuple[Standardisation, Rows]:
@@ -163,6 +190,18 @@ def _some_runs(values: Floats) -> Floats:
         return values
     starts = np.linspace(0, n - length, _EXAMINED_RUNS, dtype=int)
     return np.vstack([values[start:][:length] for start in starts])
+
+
+def _copies(values: Floats, standardisation: Standardisation, weighting: Weighting) -> tuple[Indices, float]:
+    """Each row's first copy, and what the mean row counts for. Only the weighting's variables are read."""
+    compared = _alike_rows(values, standardisation)
+    standardisation, weighting = standardisation[:: weighting.stride], replace(weighting, stride=1)
+    rows = standardisation.apply(values[compared])
+    if weighting.autocorrelation:
+        rows -= weighting.autocorrelation * standardisation.apply(values[compared - 1])
+    leaders, shuffled = np.arange(len(values)), np.random.default_rng(0).permuted(rows, axis=0)
+    leaders[compared], share = copies(weighting.directions(rows), weighting.directions(shuffled), compared)
+    return leaders, share
 
 
 def _alike_rows(values: Floats, standardisation: Standardisation) -> Indices:

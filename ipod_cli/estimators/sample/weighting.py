@@ -12,6 +12,8 @@ from scipy.special import polygamma
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.sample.dependence import lag_one_coefficient, lagged_cosines, serial_inflation
+from ipod_cli.linalg.dense import column_blocks
+from ipod_cli.runtime.workers import Workers
 
 _MOST_COLUMNS = 1000
 _MOST_FACTORS = 10
@@ -97,18 +99,28 @@ class Weighting:
         residuals = self._residuals(rows)
         return residuals / np.sqrt(_norms(residuals))[:, None]
 
-    def column_noise(self, rows: Floats) -> tuple[Floats, Floats]:
+    def column_noise(self, rows: Floats, workers: Workers) -> Floats:
         """Each variable's excess kurtosis and lag-1 autocorrelation, in the weighted rows' residuals."""
         rows = self.prewhitened(rows)
         intercept = 1 / self.volatilities(rows)
-        observed, rows = np.isfinite(rows), np.nan_to_num(rows) * intercept[:, None]
-        rows -= np.outer(intercept, intercept @ rows / (intercept @ intercept))
-        axes, damping = _leading_axes(rows[:, :: self.stride])
-        factors = rows[:, :: self.stride] @ axes
-        rows -= (factors * damping / _norms(factors.T)) @ (factors.T @ rows)
-        rows *= observed
-        kurtosis = _kurtosis(rows) * observed.mean(axis=0) - 3
-        return kurtosis.clip(0), np.einsum("ij,ij->j", rows[1:], rows[:-1]) / _norms(rows.T)
+
+        def centred(columns: slice) -> Floats:
+            block = np.where(np.isnan(rows[:, columns]), 0, rows[:, columns]) * intercept[:, None]
+            return block - np.outer(intercept, intercept @ block / (intercept @ intercept))
+
+        axes, damping = _leading_axes(some := centred(slice(0, None, self.stride)))
+        factors = some @ axes
+
+        def noise(columns: slice) -> Floats:
+            block, observed = centred(columns), ~np.isnan(rows[:, columns])
+            block -= (factors * damping / _norms(factors.T)) @ (factors.T @ block)
+            block *= observed
+            kurtosis = _kurtosis(block) * observed.mean(axis=0) - 3
+            return np.array(
+                [kurtosis.clip(0), np.einsum("ij,ij->j", block[1:], block[:-1]) / _norms(block.T)]
+            )
+
+        return np.hstack(workers.map(noise, column_blocks(rows)))
 
     def _residuals(self, rows: Floats) -> Floats:
         """Zero at the gaps."""

@@ -45,7 +45,7 @@ class Shrinkage:
         sizes = (model.diagonal() * variances).clip(1, _MOST_INFLATION) ** 0.25
         eigenvalues, axes = _components(sample.covariance, sizes, workers)
         rank = len(eigenvalues)
-        if rank > LARGE and rows.independence > _INDEPENDENT and (rank == p or rows.counts.all()):
+        if rank > LARGE and rows.independence > _INDEPENDENT:
             along = _by_formula(eigenvalues, rows.divisor, p)
         else:
             deviations = sample.deviations(rows)

@@ -8,8 +8,9 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.screening import large_entries
+from ipod_cli.linalg.screening import large_entries, large_entries_for_all
 from ipod_cli.linalg.sets import Sets
+from ipod_cli.runtime.workers import Workers
 
 TOLERANCE = 1e-7
 
@@ -17,7 +18,18 @@ TOLERANCE = 1e-7
 def with_suspects(covariance: Covariance, sets: Sets, primal: Floats, dual: Floats, lambdas: Floats) -> Sets:
     """Add to each set the rows and variables that may break its certificate. Unchanged means none do."""
     count = 2 * sets.sizes.max() + 16  # More than a set holds, so a full answer always brings news.
-    return sets | large_entries(covariance, sets, [(primal, lambdas), (dual, np.ones(len(sets)))], count)
+    return sets | large_entries(covariance, sets, _checks(primal, dual, lambdas), count)
+
+
+def all_with_suspects(
+    covariance: Covariance, sets: Sets, primal: Floats, dual: Floats, lambdas: Floats, workers: Workers
+) -> Sets:
+    """The same for all columns at once, where S is not held."""
+    return sets | large_entries_for_all(covariance, sets, _checks(primal, dual, lambdas), workers)
+
+
+def _checks(primal: Floats, dual: Floats, lambdas: Floats) -> list[tuple[Floats, Floats]]:
+    return [(primal, lambdas), (dual, np.ones(len(lambdas)))]
 
 
 def errors_within(sets: Sets, submatrices: Floats, primal: Floats, dual: Floats, lambdas: Floats) -> Floats:

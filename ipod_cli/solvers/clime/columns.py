@@ -17,12 +17,14 @@ from ipod_cli.linalg.screening import large_entries, tasks
 from ipod_cli.linalg.sets import Sets, join
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
-from ipod_cli.solvers.clime.certificate import TOLERANCE, errors_within, with_suspects
+from ipod_cli.solvers.clime.certificate import TOLERANCE, all_with_suspects, errors_within, with_suspects
 from ipod_cli.solvers.clime.highs import least_lambda, solve_lps
 from ipod_cli.solvers.clime.path import Paths, trace_paths
 
 _OFF_THE_VERTEX = 1e-3
 """Where a path stopped, the next row is exactly tight. A slightly larger λ leaves it provably slack."""
+_MANY_COLUMNS = 4000
+"""From here, screening all columns at once saves more than it takes to set up."""
 _ILL_SCALED = (
     "has an LP too ill-conditioned to certify: raise --lambda, or drop --no-standardize if it is given"
 )
@@ -66,7 +68,14 @@ def solve_columns(
 
     Given `most_support`, a column whose path would outgrow it, or end, is solved there, at a larger λ.
     """
-    return _merge(workers.distribute(_solve_task, tasks(working), _Goal(covariance, lambdas, most_support)))
+    goal = _Goal(covariance, lambdas, most_support)
+    if covariance.products is not None or covariance.p < _MANY_COLUMNS:
+        return _merge(workers.distribute(_solve_task, tasks(working), goal))
+    tried, errors = zip(*workers.distribute(_first_try, tasks(working), goal), strict=True)
+    first = _merge(list(tried))
+    grown = all_with_suspects(covariance, first.sets, first.primal, first.dual, first.lambdas, workers)
+    solved, again = _certified(first, np.vstack(errors), grown)
+    return _merge([solved, *workers.distribute(_solve_again, tasks(_widened(again, working)), goal)])
 
 
 def trace_columns(covariance: Covariance, working: Sets, lambdas: Floats, workers: Workers) -> Columns | None:
@@ -122,16 +131,29 @@ def _trace_task(working: Sets, goal: _Goal) -> Columns:
 
 
 def _solve_task(working: Sets, goal: _Goal) -> Columns:
-    # Most columns are right on their first working set, and for those one screening is enough.
+    solved, again = _screened(goal.covariance, *_first_try(working, goal))
+    return _merge([solved, _solve_again(_widened(again, working), goal)]) if len(again) else solved
+
+
+def _first_try(working: Sets, goal: _Goal) -> tuple[Columns, Floats]:
+    """Most columns are right on their first working set, and for those one screening is enough."""
     paths = goal.trace(working)
     basis = working.where(paths.basic(working))
-    solved, again = _solve(goal.covariance, basis, goal.lambdas_to_solve(working, paths), paths.reached)
-    pieces = [solved]
-    for sets, paths in _settled_paths(working[np.isin(working.columns, again.columns)] | again, goal):
+    return _solve(goal.covariance, basis, goal.lambdas_to_solve(working, paths), paths.reached)
+
+
+def _widened(some: Sets, working: Sets) -> Sets:
+    return working[np.isin(working.columns, some.columns)] | some
+
+
+def _solve_again(working: Sets, goal: _Goal) -> Columns:
+    pieces = []
+    for sets, paths in _settled_paths(working, goal):
         again, lambdas = sets.where(paths.basic(sets)), goal.lambdas_to_solve(sets, paths)
         while len(again):  # This loop alone would solve any column, so a broken path costs only time.
             left = np.isin(sets.columns, again.columns)
-            solved, again = _solve(goal.covariance, again, lambdas[left], paths.reached[left])
+            tried = _solve(goal.covariance, again, lambdas[left], paths.reached[left])
+            solved, again = _screened(goal.covariance, *tried)
             pieces.append(solved)
     return _merge(pieces)
 
@@ -153,8 +175,8 @@ def _settled_paths(working: Sets, goal: _Goal) -> Iterator[tuple[Sets, Paths]]:
         pending += tasks(grown[~settled])[::-1]
 
 
-def _solve(covariance: Covariance, sets: Sets, lambdas: Floats, reached: Floats) -> tuple[Columns, Sets]:
-    """Solve the LPs on these sets. Returns the certified columns, and larger sets for the others."""
+def _solve(covariance: Covariance, sets: Sets, lambdas: Floats, reached: Floats) -> tuple[Columns, Floats]:
+    """The LPs' solutions on these sets, with their errors there."""
     submatrices = covariance.submatrices(sets)
     primal, dual = solve_lps(sets, submatrices, lambdas)
     unsolved = np.flatnonzero(np.isnan(primal[sets.is_owner]))
@@ -162,14 +184,26 @@ def _solve(covariance: Covariance, sets: Sets, lambdas: Floats, reached: Floats)
         # C is positive semidefinite, so an LP infeasible on a principal submatrix is infeasible in full.
         worst = unsolved[reached[unsolved].argmax()]
         raise _infeasibility(covariance, sets[worst : worst + 1], lambdas[worst])
+    return Columns(sets, primal, dual, lambdas), errors_within(sets, submatrices, primal, dual, lambdas)
 
-    grown = with_suspects(covariance, sets, primal, dual, lambdas)
+
+def _screened(covariance: Covariance, tried: Columns, errors: Floats) -> tuple[Columns, Sets]:
+    return _certified(
+        tried, errors, with_suspects(covariance, tried.sets, tried.primal, tried.dual, tried.lambdas)
+    )
+
+
+def _certified(tried: Columns, errors: Floats, grown: Sets) -> tuple[Columns, Sets]:
+    """The columns whose sets have not grown, and the larger sets of the others."""
+    sets = tried.sets
     settled = grown.sizes == sets.sizes
-    errors = errors_within(sets, submatrices, primal, dual, lambdas) * settled[:, None]
+    errors = errors * settled[:, None]
     if errors.max() > TOLERANCE:
         raise VariableError(int(sets.columns[errors.max(axis=1).argmax()]), _ILL_SCALED)
     entries, certificate = sets.spread(settled), Certificate(*errors.max(axis=0).tolist())
-    solved = Columns(sets[settled], primal[entries], dual[entries], lambdas[settled], certificate)
+    solved = Columns(
+        sets[settled], tried.primal[entries], tried.dual[entries], tried.lambdas[settled], certificate
+    )
     return solved, grown[~settled]
 
 
