@@ -76,7 +76,7 @@ def test_paths_alone_equal_the_full_lp(kind):
 
 
 def test_highs_alone_solves_columns_whose_paths_break(monkeypatch):
-    def stalled(sets, submatrices, lambdas, most_support):
+    def stalled(sets, submatrices, lambdas, most_support, start):
         return trace_paths(sets, submatrices, lambdas, 0 * most_support)
 
     monkeypatch.setattr(columns_module, "trace_paths", stalled)

@@ -7,10 +7,11 @@ import numpy as np
 from ipod_cli.arrays import Mask
 from ipod_cli.estimators.edges.common_lambda import CommonLambda, best_lambda, bic
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.estimators.pipeline import choose_factors, fit_default
+from ipod_cli.estimators.pipeline import Factors, choose_factors, fit_default
 from ipod_cli.estimators.plain import Inverter, fit_plain, held_out_loss
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model
+from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.estimation import IpodOptions
 from ipod_cli.runtime.workers import Workers
@@ -20,26 +21,36 @@ def fit_ipod(
     observations: Observations, options: IpodOptions, workers: Workers, paired: Mask | None = None
 ) -> Fit:
     with Problem.of(observations, options, workers) as problem:
-        one_lambda = options.plain or options.lam or options.tune in ("bic", "cv")
-        problem, factors = choose_factors(problem)
-        if not one_lambda:
-            nodewise = (
-                problem.nodewise if options.gamma is None else replace(problem.nodewise, gamma=options.gamma)
-            )
-            return fit_default("ipod", problem, factors, nodewise, paired)
-        clime = CommonLambda(options.lam or _tune(problem, factors.k, options, workers), options.standardize)
-        if not options.plain:
-            return fit_default("ipod", problem, factors, clime, paired)
-
-        with workers.stage("solving the columns"):
-            covariance = problem.raw.without_components(factors.k)
-            residual, columns = clime.solve(covariance, workers)
-        fit = fit_plain("ipod-plain", problem, Model(covariance.loadings, residual), clime.traced)
-        return replace(fit, lambdas=np.full(covariance.p, clime.lam), certificate=columns.certificate)
+        return solve_ipod(*choose_factors(problem), options, paired)
 
 
-def _tune(problem: Problem, k: int, options: IpodOptions, workers: Workers) -> float:
-    first, p = CommonLambda(1.0, options.standardize, grown={}), problem.sample.p
+def solve_ipod(problem: Problem, factors: Factors, options: IpodOptions, paired: Mask | None = None) -> Fit:
+    """Once K is known."""
+    workers, k = problem.workers, factors.k
+    if not (options.plain or options.lam or options.tune in ("bic", "cv")):
+        nodewise = (
+            problem.nodewise if options.gamma is None else replace(problem.nodewise, gamma=options.gamma)
+        )
+        return fit_default("ipod", problem, factors, nodewise, paired)
+    covariance = problem.sample.without_components(k)
+    clime = (
+        CommonLambda(options.lam, options.standardize)
+        if options.lam
+        else _tuned(problem, covariance, options)
+    )
+    if not options.plain:
+        return fit_default("ipod", problem, factors, replace(clime, traced_so_far=None), paired)
+
+    with workers.stage("solving the columns"):
+        residual, columns = clime.solve(covariance, workers)
+    invert = replace(clime, traced_so_far=None).traced
+    fit = fit_plain("ipod-plain", problem, Model(covariance.loadings, residual), invert)
+    return replace(fit, lambdas=np.full(covariance.p, clime.lam), certificate=columns.certificate)
+
+
+def _tuned(problem: Problem, covariance: Covariance, options: IpodOptions) -> CommonLambda:
+    first, workers = CommonLambda(1.0, options.standardize, traced_so_far={}), problem.workers
+    n, p = problem.sample.n, problem.sample.p
 
     def inverter(lam: float) -> Inverter:
         clime = replace(first, lam=lam)
@@ -47,7 +58,8 @@ def _tune(problem: Problem, k: int, options: IpodOptions, workers: Workers) -> f
 
     with workers.stage("tuning λ"):
         if options.tune == "cv":
-            loss = held_out_loss(problem, k, Precision.gaussian_loss)
-            return best_lambda(lambda lam: loss(inverter(lam)), p)
-        covariance, n = problem.sample.without_components(k), problem.sample.n
-        return best_lambda(lambda lam: bic(covariance, inverter(lam)(covariance, n, workers), n), p)
+            loss = held_out_loss(problem, covariance.k, Precision.gaussian_loss)
+            return replace(first, lam=best_lambda(lambda lam: loss(inverter(lam)), p))
+        return replace(
+            first, lam=best_lambda(lambda lam: bic(covariance, inverter(lam)(covariance, n, workers), n), p)
+        )

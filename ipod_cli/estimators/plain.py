@@ -59,14 +59,20 @@ def held_out_loss(
 
     folds = workers.map(prepare, rows.folds(_FOLDS))
 
+    def of_fold(fold: tuple[Covariance, int, Floats, int], invert: Inverter) -> float | None:
+        covariance, n, deviations, count = fold
+        residual = invert(covariance, n, workers)
+        return (
+            None
+            if residual is None
+            else score(Model(covariance.loadings, residual).precision, deviations, count)
+        )
+
     def loss(invert: Inverter) -> float | None:
-        total = 0.0
-        for covariance, n, deviations, count in folds:
-            if (residual := invert(covariance, n, workers)) is None:
-                return None
-            total += score(Model(covariance.loadings, residual).precision, deviations, count)
-            if total == np.inf:
-                break
-        return total
+        # A setting that fails usually fails in every fold, so one goes ahead.
+        if (first := of_fold(folds[0], invert)) in (None, np.inf):
+            return first
+        losses = [first, *workers.map(of_fold, folds[1:], invert)]
+        return None if None in losses else sum(filter(None, losses))
 
     return loss

@@ -48,7 +48,7 @@ class Problem:
     @classmethod
     @contextmanager
     def of(cls, observations: Observations, options: Options, workers: Workers) -> Iterator[Self]:
-        """An error about a variable leaves the block with the variable's own index."""
+        """The block is one of `naming_errors`."""
         _require_room(observations, workers.jobs)
         with workers.stage("standardising"):
             if observations.sample_size:
@@ -60,15 +60,21 @@ class Problem:
                 completion = Completion.independent(source, workers) if source.has_gaps else None
                 rows = completion.rows if completion else source.rows(True, None, workers)
         problem = cls(observations, options, workers, standardisation, source, noise, rows, completion)
-        try:
+        with problem.naming_errors():
             problem = problem.refilled(None)
             with workers.stage("finding the principal components"):
                 sample = problem.sample
             if options.k and options.k > (most := min(problem.rows.divisor - 3, len(sample.eigenvalues) - 1)):
                 raise InputError(f"--k {options.k} leaves nothing to link: these data allow at most {most}")
             yield problem
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """An error about a variable leaves the block with the variable's own index."""
+        try:
+            yield
         except VariableError as error:
-            raise VariableError(int(problem.standardisation.order[error.index]), error.problem) from None
+            raise VariableError(int(self.standardisation.order[error.index]), error.problem) from None
 
     def refilled(self, k: int | None) -> Self:
         """With the gaps filled under a model of K factors, or of the eigenvalue ratio's until K is known."""

@@ -7,7 +7,7 @@ import numpy as np
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.edges.pairwise import Tilted, null_threshold
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.estimators.pipeline import choose_factors, fit_default
+from ipod_cli.estimators.pipeline import Factors, choose_factors, fit_default
 from ipod_cli.estimators.plain import fit_plain, held_out_loss
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model
@@ -23,21 +23,25 @@ def fit_tilt(
     observations: Observations, options: TiltOptions, workers: Workers, paired: Mask | None = None
 ) -> Fit:
     with Problem.of(observations, options, workers) as problem:
-        problem, factors = choose_factors(problem)
-        k, n = factors.k, problem.sample.n
-        threshold = None if isinstance(options.threshold, str) else options.threshold
-        tilted = Tilted(options.type, threshold, options.max_controls, problem.noise)
-        if options.threshold == "cv":
-            tilted = _cross_validated(tilted, problem, k, workers)
-        if options.plain:
-            with workers.stage("tilting"):
-                covariance = problem.raw.without_components(k)
-                model = Model(covariance.loadings, tilted.raw(covariance, n, workers))
-            fit = fit_plain("tilt-plain", problem, model, tilted.raw)
-        else:
-            fit = fit_default("tilt", problem, factors, tilted, paired)
-        used = null_threshold(n, problem.sample.p) if tilted.threshold is None else tilted.threshold
-        return replace(fit, details=fit.details | {"type": options.type, "threshold": used})
+        return solve_tilt(*choose_factors(problem), options, paired)
+
+
+def solve_tilt(problem: Problem, factors: Factors, options: TiltOptions, paired: Mask | None = None) -> Fit:
+    """Once K is known."""
+    k, n, workers = factors.k, problem.sample.n, problem.workers
+    threshold = None if isinstance(options.threshold, str) else options.threshold
+    tilted = Tilted(options.type, threshold, options.max_controls, problem.noise)
+    if options.threshold == "cv":
+        tilted = _cross_validated(tilted, problem, k, workers)
+    if options.plain:
+        with workers.stage("tilting"):
+            covariance = problem.raw.without_components(k)
+            model = Model(covariance.loadings, tilted.raw(covariance, n, workers))
+        fit = fit_plain("tilt-plain", problem, model, tilted.raw)
+    else:
+        fit = fit_default("tilt", problem, factors, tilted, paired)
+    used = null_threshold(n, problem.sample.p) if tilted.threshold is None else tilted.threshold
+    return replace(fit, details=fit.details | {"type": options.type, "threshold": used})
 
 
 def _cross_validated(tilted: Tilted, problem: Problem, k: int, workers: Workers) -> Tilted:

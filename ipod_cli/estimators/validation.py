@@ -14,7 +14,7 @@ from ipod_cli.arrays import Mask
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.factors.choice import Profile, Trial, choose_k
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.search import Model, Search
+from ipod_cli.estimators.search import ROUNDS, Model, Search
 from ipod_cli.estimators.values.blend import Predictions
 from ipod_cli.estimators.values.rehearsal import Rehearsal
 from ipod_cli.estimators.values.shrinkage import Shrinkage
@@ -22,7 +22,7 @@ from ipod_cli.linalg.precision import Precision
 
 _FOLDS = 3
 _PLENTY_ROWS, _PLENTY_VARIABLES, _PLENTY_CELLS = 300, 500, 1_000_000
-"""With all of these, one fold settles K and the weight as well as three."""
+"""With all of these, one fold and half the rounds settle K and the weight."""
 _REHEARSED_ROWS = 400
 
 
@@ -31,17 +31,22 @@ class Validation:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        n, p, folds = problem.sample.n, problem.sample.p, problem.rows.folds(_FOLDS)
-        plenty = n >= _PLENTY_ROWS and p >= _PLENTY_VARIABLES and n * p >= _PLENTY_CELLS
+        self._folds: list[_Fold] = []
+
+    def _prepared(self) -> list["_Fold"]:
+        problem = self._problem
+        n, p, folds, rounds = problem.sample.n, problem.sample.p, problem.rows.folds(_FOLDS), ROUNDS
+        if n >= _PLENTY_ROWS and p >= _PLENTY_VARIABLES and n * p >= _PLENTY_CELLS:
+            folds, rounds = folds[:1], ROUNDS // 2
         # The whole sample's eigenvalues take one core, and are wanted next.
         jobs = [
             lambda: problem.sample.eigenvalues,
-            *(partial(_Fold, problem, each) for each in folds[: 1 if plenty else None]),
+            *(partial(_Fold, problem, each, rounds) for each in folds),
         ]
-        self._folds: list[_Fold] = problem.workers.map(call, jobs)[1:]
+        return problem.workers.map(call, jobs)[1:]
 
     def choose_k(self) -> dict[int, float]:
-        problem = self._problem
+        problem, self._folds = self._problem, self._prepared()
 
         def run(fold: int, counts: list[int]) -> list[Trial]:
             return problem.workers.map(self._folds[fold].trial, counts)
@@ -49,14 +54,14 @@ class Validation:
         return choose_k(problem.sample, problem.most_factors, len(self._folds), run)
 
     def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> list[Rehearsal]:
-        """The folds' last use, after which their memory is free."""
-        folds, self._folds = self._folds, []
+        """This lets go of the folds. Another call prepares them again."""
+        folds, self._folds = self._folds or self._prepared(), []
         return self._problem.workers.map(_Fold.rehearse, folds, beliefs, select)
 
 
 class _Fold:
-    def __init__(self, problem: Problem, held_out: Mask) -> None:
-        self._problem, self._held_out = problem, held_out
+    def __init__(self, problem: Problem, held_out: Mask, rounds: int) -> None:
+        self._problem, self._held_out, self._rounds = problem, held_out, rounds
         self._sample = problem.sample.of_some(problem.rows[~held_out], problem.workers)
         self._models: dict[tuple[int, int], Model] = {}
 
@@ -89,6 +94,6 @@ class _Fold:
     def _model(self, k: int, select: Selector) -> Model:
         if (key := (k, id(select))) not in self._models:
             workers = self._problem.workers
-            search = Search.settled(self._sample, k, select, workers)
+            search = Search.settled(self._sample, k, select, workers, self._rounds)
             self._models[key] = search.quick_model(workers)
         return self._models[key]

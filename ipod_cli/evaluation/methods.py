@@ -1,11 +1,12 @@
 """The methods that `compare` knows. To add one, write a function in `rivals` and a line in `METHODS`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from enum import Flag, auto
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,7 +22,7 @@ from ipod_cli.evaluation.rivals.masks import banding, poet, tapering
 from ipod_cli.evaluation.rivals.spectral import diagonal, ledoit_wolf, nonlinear_shrinkage, sample_inverse
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.options.comparison import CompareOptions
-from ipod_cli.options.estimation import IpodOptions, Tilting, TiltOptions
+from ipod_cli.options.estimation import IpodOptions, Options, Tilting, TiltOptions
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
@@ -30,6 +31,7 @@ Follower: TypeAlias = Callable[[Observations, CompareOptions, Workers], tuple[Fi
 
 _DENSE_MATRICES = 12
 _fillings: WeakKeyDictionary[Observations, Floats] = WeakKeyDictionary()
+_shared: dict[Observations, dict[Options, Any]] = {}
 
 
 class Trait(Flag):
@@ -72,11 +74,11 @@ class Method:
 
 def _ipod(plain: bool = False, factors: bool = True) -> Fitter:
     def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
-        from ipod_cli.estimators.ipod import fit_ipod
+        from ipod_cli.estimators.ipod import solve_ipod
 
         k = options.k if factors else 0
         settings = IpodOptions(k=k, plain=plain, standardize=options.standardize, seed=options.seed)
-        return fit_ipod(data, settings, workers)
+        return _solved(solve_ipod, data, settings, workers)
 
     return fit
 
@@ -90,14 +92,36 @@ def _ipod_forecast(data: Observations, options: CompareOptions, workers: Workers
 
 def _tilt(type: Tilting, plain: bool = False) -> Fitter:
     def fit(data: Observations, options: CompareOptions, workers: Workers) -> Fit:
-        from ipod_cli.estimators.tilt import fit_tilt
+        from ipod_cli.estimators.tilt import solve_tilt
 
         settings = TiltOptions(
             type=type, k=options.k, plain=plain, standardize=options.standardize, seed=options.seed
         )
-        return fit_tilt(data, settings, workers)
+        return _solved(solve_tilt, data, settings, workers)
 
     return fit
+
+
+def _solved(solve: Callable[..., Fit], data: Observations, settings: Options, workers: Workers) -> Fit:
+    from ipod_cli.estimators.pipeline import choose_factors
+    from ipod_cli.estimators.problem import Problem
+
+    shared, common = _shared.get(data, {}), Options.of(asdict(settings))
+    if common not in shared:
+        with Problem.of(data, common, workers) as problem:
+            shared[common] = choose_factors(problem)
+    with shared[common][0].naming_errors():
+        return solve(*shared[common], settings)
+
+
+@contextmanager
+def sharing(data: Observations) -> Iterator[None]:
+    """Inside, the methods that start alike standardise these rows, and choose K for them, only once."""
+    _shared[data] = {}
+    try:
+        yield
+    finally:
+        del _shared[data]
 
 
 def _rival(estimator: Callable[[Floats], Estimate]) -> Fitter:

@@ -23,7 +23,7 @@ from ipod_cli.evaluation.held_out import (
     mean_per_cell,
     score_rows,
 )
-from ipod_cli.evaluation.methods import GRAPH, METHODS, select_methods
+from ipod_cli.evaluation.methods import GRAPH, METHODS, select_methods, sharing
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
@@ -158,13 +158,15 @@ def _hold_out(
     for label, fit in unseen.items():
         if fit.positive_definite:
             outcomes[label] = _score_outside(fit, fold, contest.data)
-    for name in methods:
-        try:
-            method, given = METHODS[name], (fold.training.observations, contest.options, workers)
-            fit, renewal = method.follow(*given) if method.follow else (method.fit(*given), None)
-            outcomes[name] = Record.of(fit, renewal, fold, every)
-        except Exception as error:
-            outcomes[name] = _reason(error, fold.training.names)
+    given = fold.training.observations, contest.options, workers
+    with sharing(fold.training.observations):
+        for name in methods:
+            try:
+                method = METHODS[name]
+                fit, renewal = method.follow(*given) if method.follow else (method.fit(*given), None)
+                outcomes[name] = Record.of(fit, renewal, fold, every)
+            except Exception as error:
+                outcomes[name] = _reason(error, fold.training.names)
     return fold.training.names, outcomes
 
 

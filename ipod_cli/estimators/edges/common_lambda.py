@@ -27,26 +27,31 @@ _PATIENCE = 2
 class CommonLambda:
     lam: float
     standardize: bool
-    grown: dict[Covariance, Sets] | None = None
-    """While tuning: the working sets that earlier values of λ needed, as a start for the next."""
+    traced_so_far: dict[Covariance, dict[float, Columns]] | None = None
+    """While tuning: the solutions at each λ so far, from which the paths go on."""
 
     def solve(
         self, covariance: Covariance, workers: Workers, working: Sets | None = None
     ) -> tuple[csr_array, Columns]:
         """The CLIME estimate of Ωε from HiGHS's certified columns."""
-        scaled = self._scaled(covariance)
-        working = working or _first_working_sets(scaled, workers)
-        columns = solve_columns(scaled, working, np.full(scaled.p, self.lam), workers)
+        scaled, start = self._scaled(covariance), self._start(covariance)
+        working = start.sets if start else working or _first_working_sets(scaled, workers)
+        columns = solve_columns(scaled, working, np.full(scaled.p, self.lam), workers, start=start)
         return scale_symmetric(columns.symmetric(), scaled.scale), columns
 
     def traced(self, covariance: Covariance, n: int, workers: Workers) -> csr_array | None:
         """The same estimate from the paths alone. None if λ is infeasible."""
-        scaled, grown = self._scaled(covariance), {} if self.grown is None else self.grown
-        working = grown.get(covariance) or _first_working_sets(scaled, workers)
-        if (columns := trace_columns(scaled, working, np.full(scaled.p, self.lam), workers)) is None:
+        scaled, start = self._scaled(covariance), self._start(covariance)
+        working = start.sets if start else _first_working_sets(scaled, workers)
+        if (columns := trace_columns(scaled, working, np.full(scaled.p, self.lam), workers, start)) is None:
             return None
-        grown[covariance] = columns.sets
+        if self.traced_so_far is not None:
+            self.traced_so_far.setdefault(covariance, {})[self.lam] = columns
         return scale_symmetric(columns.symmetric(), scaled.scale)
+
+    def _start(self, covariance: Covariance) -> Columns | None:
+        known = (self.traced_so_far or {}).get(covariance, {})
+        return known.get(min((lam for lam in known if lam >= self.lam), default=np.inf))
 
     def refitted(self, covariance: Covariance, n: int, workers: Workers) -> csr_array | None:
         """The likeliest Ωε on that estimate's graph."""

@@ -73,7 +73,7 @@ class Partials:
         coefficients, variances = np.zeros((3, 2, roles.nnz)), np.empty((3, 2, pairs))
         correlations, counts = np.empty((2, 3, pairs))
         widest = np.diff(bounds).max(initial=0)
-        scratch = np.empty((widest, widest)), np.empty(widest, np.int64)
+        scratch = np.empty((widest, widest)), np.empty(widest), np.empty(widest, np.int64)
         for controls, *out in zip(_CONTROLS, coefficients, variances, correlations, counts, strict=True):
             _regress_ends(bounds, roles.data, cells, controls, *scratch, *out)
         return cls(roles, coefficients, variances, correlations, counts)
@@ -114,35 +114,55 @@ def _regress_ends(
     cells: Floats,
     controls: int,
     table: Floats,
+    pivots: Floats,
     places: Indices,
     coefficients: Floats,
     variances: Floats,
     correlations: Floats,
     counts: Floats,
 ) -> None:
-    """Gauss–Jordan elimination of the controls, which stand after the two ends in `places`."""
+    """By the Cholesky factor of the controls, with the two ends after them in `places`."""
     offset = 0
     for pair in range(len(bounds) - 1):
-        start, m, size = bounds[pair], bounds[pair + 1] - bounds[pair], 2
+        start, m, size = bounds[pair], bounds[pair + 1] - bounds[pair], 0
         for a in range(m):
-            if roles[start + a] & (_FIRST | _SECOND):
-                places[0 if roles[start + a] & _FIRST else 1] = a
+            if roles[start + a] & _FIRST:
+                first = a
+            elif roles[start + a] & _SECOND:
+                second = a
             elif roles[start + a] & controls:
                 places[size] = a
                 size += 1
-        for a in range(size):
-            for b in range(size):
-                table[a, b] = cells[offset + places[a] * m + places[b]]
-        for pivot in range(size - 1, 1, -1):
-            for a in range(size):
-                if a != pivot:
-                    multiplier = table[a, pivot] / table[pivot, pivot]
-                    for b in range(pivot):
-                        table[a, b] -= multiplier * table[pivot, b]
+        places[size], places[size + 1] = first, second
+        # Row b of the table is column b of LD. Each is reduced by all before it, four at a time.
+        for b in range(size + 2):
+            column = table[b, b : size + 2]
+            for a in range(len(column)):
+                column[a] = cells[offset + places[b] * m + places[b + a]]
+            done = min(b, size)
+            for c in range(0, done - 3, 4):
+                t, u, v, w = table[c, b:], table[c + 1, b:], table[c + 2, b:], table[c + 3, b:]
+                e, f, g, h = (
+                    t[0] * pivots[c],
+                    u[0] * pivots[c + 1],
+                    v[0] * pivots[c + 2],
+                    w[0] * pivots[c + 3],
+                )
+                for a in range(len(column)):
+                    column[a] -= e * t[a] + f * u[a] + g * v[a] + h * w[a]
+            for c in range(done - done % 4, done):
+                t, e = table[c, b:], table[c, b] * pivots[c]
+                for a in range(len(column)):
+                    column[a] -= e * t[a]
+            pivots[b] = 1 / column[0]
         for end in range(2):
-            variances[end, pair], unit = table[end, end], table[end, end] ** -0.5
-            coefficients[end, start + places[end]] = unit
-            for a in range(2, size):
-                coefficients[end, start + places[a]] = -unit * table[a, end] / table[a, a]
-        correlations[pair], counts[pair] = table[0, 1] / np.sqrt(table[0, 0] * table[1, 1]), size - 2
+            variances[end, pair], unit = table[size + end, size + end], np.sqrt(pivots[size + end])
+            coefficients[end, start + places[size + end]] = unit
+            for b in range(size - 1, -1, -1):
+                total = unit * table[b, size + end]
+                for a in range(b + 1, size):
+                    total += table[b, a] * coefficients[end, start + places[a]]
+                coefficients[end, start + places[b]] = -total * pivots[b]
+        correlations[pair] = table[size, size + 1] * np.sqrt(pivots[size] * pivots[size + 1])
+        counts[pair] = size
         offset += m * m

@@ -13,6 +13,7 @@ from ipod_cli.evaluation.rivals.spectral import (
     residual_correlation,
 )
 from ipod_cli.evaluation.rivals.tuning import dense_loss, held_out_losses
+from ipod_cli.linalg.dense import cholesky_root
 
 # At scikit-learn's 1e-4, the columns' error can exceed the outer tolerance, which is then never met.
 _COLUMN_TOLERANCE = 1e-6
@@ -34,6 +35,9 @@ def _factor_analysis(rows: Floats, k: int) -> Estimate:
 
     if k == 0:
         return diagonal(rows)
+    if len(rows) > 2 * rows.shape[1]:  # Only the covariance matters, which 2p rows can have.
+        root = cholesky_root(rows.T @ rows / len(rows)).T
+        rows = np.vstack([root, -root]) * np.sqrt(len(root))
     model = FactorAnalysis(k).fit(rows)
     return Estimate.from_graph(diags_array(1 / model.noise_variance_, format="csr"), model.components_.T)
 

@@ -19,7 +19,7 @@ from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
 from ipod_cli.solvers.clime.certificate import TOLERANCE, all_with_suspects, errors_within, with_suspects
 from ipod_cli.solvers.clime.highs import least_lambda, solve_lps
-from ipod_cli.solvers.clime.path import Paths, trace_paths
+from ipod_cli.solvers.clime.path import Paths, Start, trace_paths
 
 _OFF_THE_VERTEX = 1e-3
 """Where a path stopped, the next row is exactly tight. A slightly larger λ leaves it provably slack."""
@@ -45,6 +45,15 @@ class Columns:
         """The nonzeros of each solution and of its dual."""
         return self.sets.where((self.primal != 0) | (self.dual != 0))
 
+    def on(self, sets: Sets) -> Start:
+        """All columns' solutions, as those on some larger sets."""
+        places = self.sets.find(sets.owners, sets.members)
+        return (
+            self.primal[places] * (places >= 0),
+            self.dual[places] * (places >= 0),
+            self.lambdas[sets.columns],
+        )
+
     def symmetric(self) -> csr_array:
         """The CLIME estimate: of entries (i, j) and (j, i), the one of smaller magnitude."""
         matrix = self.sets.to_sparse(self.primal)
@@ -63,12 +72,14 @@ def solve_columns(
     lambdas: Floats,
     workers: Workers,
     most_support: Indices | None = None,
+    start: Columns | None = None,
 ) -> Columns:
     """HiGHS's certified solution of column j at lambdas[j]. Raises VariableError if one is infeasible.
 
     Given `most_support`, a column whose path would outgrow it, or end, is solved there, at a larger λ.
+    The paths go on from `start`: solutions at a λ no smaller, whose sets lie within the `working` ones.
     """
-    goal = _Goal(covariance, lambdas, most_support)
+    goal = _Goal(covariance, lambdas, most_support, start)
     if covariance.products is not None or covariance.p < _MANY_COLUMNS:
         return _merge(workers.distribute(_solve_task, tasks(working), goal))
     tried, errors = zip(*workers.distribute(_first_try, tasks(working), goal), strict=True)
@@ -78,10 +89,14 @@ def solve_columns(
     return _merge([solved, *workers.distribute(_solve_again, tasks(_widened(again, working)), goal)])
 
 
-def trace_columns(covariance: Covariance, working: Sets, lambdas: Floats, workers: Workers) -> Columns | None:
+def trace_columns(
+    covariance: Covariance, working: Sets, lambdas: Floats, workers: Workers, start: Columns | None = None
+) -> Columns | None:
     """The same solutions from the paths alone, for tuning. None if a path ends before its λ."""
     try:
-        return _merge(workers.distribute(_trace_task, tasks(working), _Goal(covariance, lambdas)))
+        return _merge(
+            workers.distribute(_trace_task, tasks(working), _Goal(covariance, lambdas, None, start))
+        )
     except _PathEndedError:
         return None
 
@@ -100,10 +115,14 @@ class _Goal:
     covariance: Covariance
     lambdas: Floats
     most_support: Indices | None = None
+    start: Columns | None = None
 
     def trace(self, sets: Sets) -> Paths:
         support = sets.sizes if self.most_support is None else self.most_support[sets.columns]
-        return trace_paths(sets, self.covariance.submatrices(sets), self.lambdas[sets.columns], support)
+        start = self.start.on(sets) if self.start else None
+        return trace_paths(
+            sets, self.covariance.submatrices(sets), self.lambdas[sets.columns], support, start
+        )
 
     def missed(self, sets: Sets, paths: Paths) -> Mask:
         """The paths that ended before a λ that cannot be raised."""
@@ -139,7 +158,9 @@ def _first_try(working: Sets, goal: _Goal) -> tuple[Columns, Floats]:
     """Most columns are right on their first working set, and for those one screening is enough."""
     paths = goal.trace(working)
     basis = working.where(paths.basic(working))
-    return _solve(goal.covariance, basis, goal.lambdas_to_solve(working, paths), paths.reached)
+    return _solve(
+        goal.covariance, basis, goal.lambdas_to_solve(working, paths), paths.reached, paths.solution(working)
+    )
 
 
 def _widened(some: Sets, working: Sets) -> Sets:
@@ -175,10 +196,16 @@ def _settled_paths(working: Sets, goal: _Goal) -> Iterator[tuple[Sets, Paths]]:
         pending += tasks(grown[~settled])[::-1]
 
 
-def _solve(covariance: Covariance, sets: Sets, lambdas: Floats, reached: Floats) -> tuple[Columns, Floats]:
+def _solve(
+    covariance: Covariance,
+    sets: Sets,
+    lambdas: Floats,
+    reached: Floats,
+    guess: tuple[Floats, Floats] | None = None,
+) -> tuple[Columns, Floats]:
     """The LPs' solutions on these sets, with their errors there."""
     submatrices = covariance.submatrices(sets)
-    primal, dual = solve_lps(sets, submatrices, lambdas)
+    primal, dual = solve_lps(sets, submatrices, lambdas, guess)
     unsolved = np.flatnonzero(np.isnan(primal[sets.is_owner]))
     if len(unsolved):
         # C is positive semidefinite, so an LP infeasible on a principal submatrix is infeasible in full.

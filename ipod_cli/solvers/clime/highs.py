@@ -25,8 +25,13 @@ _LPS_PER_CALL, _CELLS_PER_CALL = 64, 4096
 _thread = threading.local()
 
 
-def solve_lps(sets: Sets, submatrices: Floats, lambdas: Floats) -> tuple[Floats, Floats]:
-    """Minimise ‖b‖₁ subject to ‖Cb − e‖∞ ≤ λ on each set. Returns b and the duals w, NaN where unsolved."""
+def solve_lps(
+    sets: Sets, submatrices: Floats, lambdas: Floats, guess: tuple[Floats, Floats] | None = None
+) -> tuple[Floats, Floats]:
+    """Minimise ‖b‖₁ subject to ‖Cb − e‖∞ ≤ λ on each set. Returns b and the duals w, NaN where unsolved.
+
+    The simplex method starts from the basis of a `guess` at b and w.
+    """
     primal, dual = np.full((2, len(sets.keys)), np.nan)
     sizes, offsets = sets.sizes, np.append(0, (sets.sizes**2).cumsum())
     pending = sets.batches(_LPS_PER_CALL, _CELLS_PER_CALL)
@@ -34,7 +39,11 @@ def solve_lps(sets: Sets, submatrices: Floats, lambdas: Floats) -> tuple[Floats,
         batch = pending.pop()
         cells = submatrices[offsets[batch.start] : offsets[batch.stop]]
         entries = slice(sets.bounds[batch.start], sets.bounds[batch.stop])
-        solution = _solve_side_by_side(sizes[batch], cells, lambdas[batch])
+        solution = _solve_side_by_side(
+            sizes[batch], cells, lambdas[batch], guess and _basis(guess[0][entries], guess[1][entries])
+        )
+        if solution is None and guess:
+            solution = _solve_side_by_side(sizes[batch], cells, lambdas[batch], None)
         if solution is not None:
             primal[entries], dual[entries] = solution
         elif batch.stop - batch.start > 1:
@@ -52,7 +61,19 @@ def least_lambda(submatrix: Floats) -> tuple[float, Floats] | None:
     return None if solution is None else (float(solution[0][m]), solution[0][:m])
 
 
-def _solve_side_by_side(sizes: Indices, cells: Floats, lambdas: Floats) -> tuple[Floats, Floats] | None:
+def _basis(primal: Floats, dual: Floats) -> "highspy.HighsBasis":
+    """A row with a positive dual is at its lower bound. HiGHS completes a basis that a tie leaves short."""
+    basis, status = highspy.HighsBasis(), highspy.HighsBasisStatus
+    by_sign = np.array([status.kBasic, status.kLower, status.kUpper], object)
+    basis.col_status = by_sign[np.append(primal <= 0, primal >= 0).astype(int)].tolist()
+    basis.row_status = by_sign[np.sign(dual).astype(int)].tolist()
+    basis.alien = bool(np.count_nonzero(primal) != np.count_nonzero(dual))
+    return basis
+
+
+def _solve_side_by_side(
+    sizes: Indices, cells: Floats, lambdas: Floats, basis: "highspy.HighsBasis | None"
+) -> tuple[Floats, Floats] | None:
     firsts, heights = sizes.cumsum() - sizes, np.repeat(sizes, sizes)
     starts = heights.cumsum() - heights
     rows = np.arange(len(cells)) - np.repeat(starts - np.repeat(firsts, sizes), heights)
@@ -60,7 +81,7 @@ def _solve_side_by_side(sizes: Indices, cells: Floats, lambdas: Floats) -> tuple
     unit[firsts] = 1
     # b = b⁺ − b⁻, so the matrix is [C, −C].
     matrix = np.append(starts, starts + len(cells)), np.tile(rows, 2), np.append(cells, -cells)
-    solution = _solve(np.ones(2 * len(unit)), 0.0, *matrix, unit - slack, unit + slack)
+    solution = _solve(np.ones(2 * len(unit)), 0.0, *matrix, unit - slack, unit + slack, basis)
     if solution is None:
         return None
     positive, negative = solution[0].reshape(2, -1)
@@ -68,7 +89,14 @@ def _solve_side_by_side(sizes: Indices, cells: Floats, lambdas: Floats) -> tuple
 
 
 def _solve(
-    cost: Floats, lower: float, starts: Indices, rows: Indices, values: Floats, low: Floats, high: Floats
+    cost: Floats,
+    lower: float,
+    starts: Indices,
+    rows: Indices,
+    values: Floats,
+    low: Floats,
+    high: Floats,
+    basis: "highspy.HighsBasis | None" = None,
 ) -> tuple[Floats, Floats] | None:
     """Minimise cost′x subject to x ≥ lower and low ≤ Ax ≤ high, with A by columns. Returns x and duals."""
     highs, width = _instance(), len(cost)
@@ -77,6 +105,8 @@ def _solve(
     matrix = starts[:width].astype(np.int32), rows.astype(np.int32), values
     continuous = np.zeros(width, np.int32)
     status = highs.passModel(width, len(low), len(values), *form, cost, *bounds, *matrix, continuous)
+    if basis is not None:
+        highs.setBasis(basis)
     if highspy.HighsStatus.kError in (status, _run(highs)):
         return None
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:

@@ -6,6 +6,7 @@ while ‖Cw‖∞ ≤ 1. Between pivots, b is linear in λ and w is constant.
 """
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from ipod_cli.runtime.kernels import kernel, subroutine
 _TINY = 1e-9
 _PIVOTS_PER_VARIABLE = 30
 """A path that takes more is cycling on ties. It stops where it is, and HiGHS takes over."""
+
+Start: TypeAlias = tuple[Floats, Floats, Floats]
+"""A point of each path to go on from: its primal and dual on the entries, and its λ."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,15 @@ class Paths:
         return Paths(primal, dual, in_basis, arrival, self.reached[which])
 
 
-def trace_paths(sets: Sets, submatrices: Floats, lambdas: Floats, most_support: Indices) -> Paths:
+def trace_paths(
+    sets: Sets, submatrices: Floats, lambdas: Floats, most_support: Indices, start: Start | None = None
+) -> Paths:
     """Follow each column on its own set, until its λ, its largest support, or the end of feasibility."""
     primal, dual, arrival = np.zeros((3, len(sets.keys)))
-    outputs = primal, dual, np.empty(len(sets.keys), bool), arrival, np.empty(len(sets))
+    reached = np.ones(len(sets))
+    if start:
+        primal[:], dual[:], reached[:] = start
+    outputs = primal, dual, np.empty(len(sets.keys), bool), arrival, reached
     widest = sets.sizes.max()
     scratch = (
         np.empty((widest + 1, widest + 1)),
@@ -85,7 +94,13 @@ def _trace(
         offset += m * m
         for i in range(m):
             support_sign[i] = tight_sign[i] = residual[i] = pressure[i] = 0.0
-        residual[0], lam, size = 1.0, 1.0, 0
+        size = _resume(c, m, b, w, support, tight, inverse) if reached[column] < 1 else 0
+        lam, residual[0] = reached[column] if size else 1.0, 1.0
+        for a in range(size):
+            support_sign[support[a]], tight_sign[tight[a]] = np.sign(b[support[a]]), np.sign(w[tight[a]])
+            for i in range(m):
+                residual[i] -= b[support[a]] * c[support[a] * m + i]
+                pressure[i] += w[tight[a]] * c[tight[a] * m + i]
 
         for _ in range(_PIVOTS_PER_VARIABLE * m):
             # Lower λ until a coefficient reaches zero or a row turns tight.
@@ -166,6 +181,42 @@ def _trace(
         reached[column] = lam
         for i in range(m):
             in_basis[first + i] = support_sign[i] != 0 or tight_sign[i] != 0
+
+
+@subroutine
+def _resume(
+    c: Floats, m: int, b: Floats, w: Floats, support: Indices, tight: Indices, inverse: Floats
+) -> int:
+    """Rebuild the basis of a point on the path, and return its size. At a tie, clear it and return 0."""
+    size = rows = 0
+    for i in range(m):
+        support[size], tight[rows] = i, i
+        size, rows = size + (b[i] != 0), rows + (w[i] != 0)
+    for t in range(size if size == rows else 0):
+        for a in range(size):
+            inverse[t, a] = c[tight[t] * m + support[a]]
+    # Gauss–Jordan in place. To swap two rows is to swap two of the tight rows.
+    for a in range(size if size == rows else 0):
+        best = a
+        for t in range(a + 1, size):
+            best = t if abs(inverse[t, a]) > abs(inverse[best, a]) else best
+        if abs(inverse[best, a]) < _TINY:
+            rows = -1
+            break
+        tight[a], tight[best] = tight[best], tight[a]
+        for i in range(size):
+            inverse[a, i], inverse[best, i] = inverse[best, i], inverse[a, i]
+        pivot, inverse[a, a] = inverse[a, a], 1.0
+        for i in range(size):
+            inverse[a, i] /= pivot
+        for t in range(size):
+            if t != a:
+                weight, inverse[t, a] = inverse[t, a], 0.0
+                for i in range(size):
+                    inverse[t, i] -= weight * inverse[a, i]
+    for i in range(m if size != rows else 0):
+        b[i] = w[i] = 0.0
+    return size if size == rows else 0
 
 
 @subroutine
