@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+RELEASED = {"PYTHONPATH": folder} if (folder := os.environ.get("IPOD_RELEASED")) else None
+"""The environment that runs a checkout of an earlier release in place of this code."""
 OUT = Path(__file__).parents[1] / "out" / "bench"
 PROGRAM = Path(sys.executable).with_name("ipod-cli")
 DEPENDENCIES = "numpy, scipy.sparse, scipy.linalg, click, pandas, pyarrow, highspy, rich.console, numba"
@@ -41,22 +43,32 @@ def measure(command: Sequence[object], repeats: int = 1, **environment: str) -> 
     return min(once() for _ in range(repeats))
 
 
-def python(code: str, repeats: int = 1) -> Run:
-    return measure([sys.executable, "-c", code], repeats)
+def python(code: str, repeats: int = 1, **environment: str) -> Run:
+    return measure([sys.executable, "-P", "-c", code], repeats, **environment)
 
 
-def timed_python(setup: str, statement: str, repeats: int = 1) -> float:
+def timed_python(setup: str, statement: str, repeats: int = 1, **environment: str) -> float:
     """The seconds of one statement in a fresh process, where it leaves no memory behind for later runs."""
     code = (
         f"import time\n{setup}\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
     )
-    return min(float(python(code).output) for _ in range(repeats))
+    return min(float(python(code, **environment).output) for _ in range(repeats))
 
 
 def program(command: str, data: Path, *options: object, repeats: int = 1, **environment: str) -> Run:
     """Run a command with its result folder at `OUT / "result"`."""
     arguments = [PROGRAM, command, data, "-o", OUT / "result", "--force", "--quiet", *options]
     return measure(arguments, repeats, **environment)
+
+
+def with_gaps(data: Path) -> Path:
+    """A Parquet copy that lacks 5% of the cells."""
+    if not (copy := data.with_name("gaps.parquet")).exists():
+        python(
+            f"import numpy, pandas; x = pandas.read_{data.suffix[1:]}({str(data)!r})\n"
+            f"x.mask(numpy.random.default_rng(0).random(x.shape) < 0.05).to_parquet({str(copy)!r})"
+        )
+    return copy
 
 
 def stages() -> str:
@@ -68,7 +80,7 @@ def stages() -> str:
 
 def simulated(graph: str, n: int, p: int) -> Path:
     """A data file with three factors, beside its truth. It is kept for later runs. Large ones are Parquet."""
-    folder, form = OUT / f"{graph}-{n}-{p}", "parquet" if n * p > 5e6 else "csv"
+    folder, form = OUT / f"{graph}-{n}-{p}", "parquet" if n * p >= 5e6 else "csv"
     if not (folder / "summary.json").exists():
         options = ["--n", n, "--p", p, "--k", 3, "--seed", 7, "--format", form, "-o", folder, "--quiet"]
         measure([PROGRAM, "simulate", graph, *options])

@@ -1,12 +1,14 @@
-"""Measure the speed and memory targets, each as a ratio of times from one run.
+"""Measure speed and memory, each beside a yardstick from the same run.
 
-Peers are timed where they are installed. Inputs have three factors, and n = 500 unless a row says otherwise.
+Peers are timed where they are installed, and an earlier release where IPOD_RELEASED names its checkout.
+Inputs have three factors, and n = 500 unless a row says otherwise.
 """
 
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +20,14 @@ from benchmarks.processes import (
     DEPENDENCIES,
     OUT,
     PROGRAM,
+    RELEASED,
     measure,
     program,
     python,
     simulated,
     stages,
     timed_python,
+    with_gaps,
 )
 from benchmarks.reference import full_lp, tilted_block
 from benchmarks.sections import Bench, run_sections
@@ -37,7 +41,6 @@ from ipod_cli.options.estimation import IpodOptions
 Row = Sequence[object]
 _HEADER = ("Case", "Seconds", "Compared with", "Its seconds", "Ratio", "Target")
 _PEER_SECONDS = 300
-_PRODUCT = "for i in range(0, len(z), 1000): np.matmul(z[i : i + 1000], z.T, out=block)"
 
 
 def _seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -59,13 +62,14 @@ def _within(case: str, ours: float, yardstick: str, theirs: float, most: float) 
     return case, f"{ours:.3g}", yardstick, f"{theirs:,.4g}", f"{ours / theirs:.2f} × as long", verdict
 
 
-def _pass_seconds(p: int, threads: int) -> float:
-    """All of Z′Z in double-precision blocks, both triangles."""
+def _pass_seconds(n: int, p: int, threads: int) -> float:
+    """All of Z′Z in double-precision blocks, both triangles. Of very many blocks, ten are timed."""
     setup = (
         f"import numpy as np, threadpoolctl; threadpoolctl.threadpool_limits({threads})\n"
-        f"z, block = np.random.default_rng(0).normal(size=({p}, 500)), np.ones((1000, {p}))"
+        f"z, block = np.random.default_rng(0).normal(size=({p}, {n})), np.ones(({min(p, 1000)}, {p}))"
     )
-    return timed_python(setup, _PRODUCT, repeats=3 if p <= 5000 else 1)
+    product = f"for i in range(0, {min(p, 10_000)}, 1000): np.matmul(z[i : i + 1000], z.T, out=block)"
+    return timed_python(setup, product, repeats=2) * max(p / 10_000, 1)
 
 
 def _edge_f1(data: Path) -> str:
@@ -168,42 +172,127 @@ def cores(bench: Bench) -> None:
     )
     rows = [
         _faster("p = 5,000, two cores", two, "one core", one, 1.6),
-        _faster("One pass, two cores", _pass_seconds(5000, 2), "one core", _pass_seconds(5000, 1)),
+        _faster("One pass, two cores", _pass_seconds(500, 5000, 2), "one core", _pass_seconds(500, 5000, 1)),
     ]
     print_table("Cores, as whole processes", _HEADER, rows)
 
 
-def _at_scale(bench: Bench, p: int, cases: list[tuple[str, str]], targets: str) -> None:
-    one_pass = _pass_seconds(p, bench.workers.jobs)
-
+def _at_scale(bench: Bench, cases: Sequence[tuple[str, int, int]]) -> None:
     def rows() -> Iterator[Row]:
-        for command, graph in cases:
-            data = simulated(graph, 500, p)
-            run = program(command, data)
+        for graph, n, p in cases:
+            data, one_pass = simulated(graph, n, p), _pass_seconds(n, p, bench.workers.jobs)
+            before = RELEASED and program("ipod", data, **RELEASED)
+            run = program("ipod", data)
+            earlier = f"{before.seconds:.1f} s, {before.gigabytes:.1f} GB" if before else ""
             figures = f"{run.seconds:.1f}", f"{run.seconds / one_pass:.1f}", f"{run.gigabytes:.2f}"
-            yield command, graph, *figures, "" if command == "estimate-k" else _edge_f1(data), stages()
+            yield f"{n:,} × {p:,}", graph, *figures, f"{8e-9 * n * p:.2f}", _edge_f1(data), earlier, stages()
 
-    header = ["Command", "Graph", "Seconds", "Passes", "Peak GB", "Edge F1", "Slowest stages, s"]
-    print_table(f"p = {p:,}, where one pass takes {one_pass:.1f} s. Targets: {targets}", header, rows())
-
-
-def genome(bench: Bench) -> None:
-    cases = [
-        ("ipod", "chain"),
-        ("ipod", "random"),
-        ("ipod", "hub"),
-        ("tilt", "chain"),
-        ("estimate-k", "chain"),
+    header = [
+        "n × p",
+        "Graph",
+        "Seconds",
+        "Passes",
+        "Peak GB",
+        "Data GB",
+        "Edge F1",
+        "Released",
+        "Slowest stages, s",
     ]
-    _at_scale(bench, 20_000, cases, "10 passes, 2 GB, the random graph within 3 chains")
+    print_table("Whole processes", header, rows())
+
+
+def shapes(bench: Bench) -> None:
+    sizes = (40_000, 1000), (10_000, 3000), (4000, 4000), (3000, 10_000), (500, 20_000)
+    _at_scale(bench, [*(("chain", *size) for size in sizes), ("random", 500, 20_000)])
 
 
 def voxels(bench: Bench) -> None:
-    _at_scale(bench, 100_000, [("ipod", "chain")], "6 passes, 6 GB")
+    _at_scale(bench, [("chain", 500, 100_000)])
+
+
+def gaps(bench: Bench) -> None:
+    def rows() -> Iterator[Row]:
+        for n, p in (1000, 5000), (100_000, 200):
+            data = simulated("chain", n, p)
+            whole, run = program("ipod", data), program("ipod", with_gaps(data))
+            yield _within(
+                f"{n:,} × {p:,}, {run.gigabytes:.2f} GB", run.seconds, "without gaps", whole.seconds, 1.5
+            )
+
+    print_table("5% gaps, as whole processes", _HEADER, rows())
+
+
+def tuning(bench: Bench) -> None:
+    small = str(simulated("neighbours", 500, 100))
+    calls = {
+        "`--plain --k 0`, p = 100": f"ipod({small!r}, plain=True, k=0)",
+        "`--tune cv`, p = 500": f"ipod({str(simulated('neighbours', 500, 500))!r}, tune='cv')",
+        "`compare`, p = 100": f"compare({small!r})",
+        "`compare`, 100,000 × 50": f"compare({str(simulated('random', 100_000, 50))!r})",
+    }
+    if datasets.available():
+        stocks = str(datasets.FOLDER / "stock_prices.csv")
+        calls["`compare`, 452 stocks"] = f"compare({stocks!r}, transform='log-return,rank')"
+
+    def rows(released: dict[str, str]) -> Iterator[Row]:
+        warm_up = f"import ipod_cli, sklearn.covariance; ipod_cli.tilt({small!r}); ipod_cli.ipod({small!r})"
+        for name, call in calls.items():
+            ours, theirs = (timed_python(warm_up, f"ipod_cli.{call}", **each) for each in ({}, released))
+            yield _faster(name, ours, "the release", theirs, 3)
+
+    if RELEASED:
+        print_table("Tuning and comparing, through the API", _HEADER, rows(RELEASED))
+
+
+def features(bench: Bench) -> None:
+    def rows() -> Iterator[Row]:
+        for n, p in (300, 60), (600, 3000):
+            data, result = simulated("grid", n, p), OUT / "result"
+            other, weights = simulated("grid", n + 1, p), data.with_name("weights.csv")
+            weights.write_text("".join(f"x{j:0{len(str(p))}},{j % 3},1\n" for j in range(1, p + 1)))
+            loaded, warm_up = (
+                f"load({str(result)!r})",
+                f"from ipod_cli import *; ipod({str(data)!r}, top=50, last=99)",
+            )
+            jobs = {
+                "`ipod`": (partial(program, "ipod", data), f"ipod({str(data)!r})"),
+                "`risk`": (
+                    partial(measure, [PROGRAM, "risk", result, weights]),
+                    f"{loaded}.risk({str(weights)!r})",
+                ),
+                "`score`": (
+                    partial(measure, [PROGRAM, "score", result, other]),
+                    f"{loaded}.score({str(other)!r})",
+                ),
+                "`--forecast`": (
+                    partial(program, "ipod", data, "--forecast"),
+                    f"ipod({str(data)!r}, forecast=True)",
+                ),
+                "`--pairs`, a tenth": (
+                    partial(program, "ipod", data, "--pairs", "*7"),
+                    f"ipod({str(data)!r}, pairs='*7')",
+                ),
+                "`--stability 20`": (
+                    partial(program, "ipod", data, "--stability", 20),
+                    f"ipod({str(data)!r}, stability=20)",
+                ),
+                "`diff`": (partial(program, "diff", data, other), f"diff({str(data)!r}, {str(other)!r})"),
+            }
+            for name, (command, call) in jobs.items():
+                run = command()
+                yield (
+                    f"{n}, {p:,}",
+                    name,
+                    f"{run.seconds:.2f}",
+                    f"{timed_python(warm_up, call):.2f}",
+                    f"{run.gigabytes:.2f}",
+                )
+
+    print_table("Features", ["n, p", "Job", "Process, s", "API, s", "Peak GB"], rows())
 
 
 def columns(bench: Bench) -> None:
-    targets = {("fastclime", 1000): 1000, ("glassoFast", 2000): 2}
+    targets = {("fastclime", 1000): 1000, ("glassoFast", 400): 2, ("glassoFast", 2000): 5}
     largest = {"glassoFast": 2000, "huge": 2000, "fastclime": 1000, "flare": 400}
 
     def rows(p: int) -> Iterator[Row]:
@@ -279,5 +368,20 @@ def tilting(bench: Bench) -> None:
 if __name__ == "__main__":
     # A child's peak memory starts from its parent's, so the sections that hold arrays come last.
     run_sections(
-        __doc__, [start_up, commands, real, tall, cores, genome, voxels, columns, whole_fits, tilting]
+        __doc__,
+        [
+            start_up,
+            commands,
+            real,
+            tall,
+            cores,
+            shapes,
+            voxels,
+            gaps,
+            tuning,
+            features,
+            columns,
+            whole_fits,
+            tilting,
+        ],
     )

@@ -86,8 +86,7 @@ class Covariance:
             _multiply_out(self.root, bounds, members, cells)
         else:
             _look_up(self.products, bounds, members, cells)
-        gathered = np.empty((self.k, np.diff(bounds).max(initial=0)))
-        _remove_factors(self.loadings, self.variances, self.scale, bounds, members, cells, gathered)
+        _remove_factors(self.loadings, self.variances, self.scale, bounds, members, cells)
         return cells
 
     def entries(self, rows: Indices, columns: Indices) -> Floats:
@@ -189,31 +188,20 @@ def _multiply_out(root: Floats, bounds: Indices, members: Indices, cells: Floats
 
 @kernel
 def _remove_factors(
-    loadings: Floats,
-    variances: Floats,
-    scale: Floats,
-    bounds: Indices,
-    members: Indices,
-    cells: Floats,
-    gathered: Floats,
+    loadings: Floats, variances: Floats, scale: Floats, bounds: Indices, members: Indices, cells: Floats
 ) -> None:
     """Also scale the cells, and give them their diagonal and their mirror."""
     offset = 0
     for s in range(len(bounds) - 1):
         first, size = bounds[s], bounds[s + 1] - bounds[s]
-        # Side by side, one factor's loadings on a set suit SIMD.
         for a in range(size):
-            for k in range(loadings.shape[1]):
-                gathered[k, a] = loadings[members[first + a], k]
-        for a in range(size):
-            i, row = members[first + a], cells[offset + a * size + a + 1 : offset + (a + 1) * size]
-            for k in range(loadings.shape[1]):
-                own, others = gathered[k, a], gathered[k, a + 1 :]
-                for b in range(len(row)):
-                    row[b] -= own * others[b]
+            i = members[first + a]
             cells[offset + a * size + a] = variances[i] * scale[i] * scale[i]
-            for b in range(len(row)):
-                j = members[first + a + 1 + b]
-                row[b] = (variances[i] if i == j else row[b]) * scale[i] * scale[j]
-                cells[offset + (a + 1 + b) * size + a] = row[b]
+            for b in range(a + 1, size):
+                j = members[first + b]
+                value = cells[offset + a * size + b]
+                for k in range(loadings.shape[1]):
+                    value -= loadings[i, k] * loadings[j, k]
+                value = (variances[i] if i == j else value) * scale[i] * scale[j]
+                cells[offset + a * size + b] = cells[offset + b * size + a] = value
         offset += size * size

@@ -117,9 +117,9 @@ def _sweep(table: Floats, size: int, swept: int, pivot_row: Floats) -> None:
     for a in range(size):
         pivot_row[a] = table[swept, a]
     for a in range(size):
-        multiplier, row = pivot_row[a] / pivot, table[a]
+        multiplier = pivot_row[a] / pivot
         for b in range(size):
-            row[b] -= multiplier * pivot_row[b]
+            table[a, b] -= multiplier * pivot_row[b]
     for a in range(size):
         table[swept, a] = table[a, swept] = pivot_row[a] / abs(pivot)
     table[swept, swept] = -1 / pivot
