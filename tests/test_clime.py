@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 from benchmarks.reference import full_lp
 from ipod_cli.errors import VariableError
+from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.runtime.workers import Workers
@@ -131,3 +132,30 @@ def test_screening_finds_the_strongest_partners_across_tiles():
     weakest_found = found.reduce(np.minimum, strength[found.owners, found.members])
     assert (found.sizes == 5).all()
     np.testing.assert_allclose(weakest_found, np.sort(strength, axis=1)[:, -5], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_paths_that_go_on_from_a_larger_lambda_solve_the_full_lp(kind):
+    covariance, dense = problem(kind, 3)
+    working, earlier = strongest_partners(covariance, 3, Workers()), None
+    least = floors(dense).max()
+    for margin in 0.6, 0.3, 0.05:
+        lambdas = np.full(len(dense), least + margin * (1 - least))
+        earlier = trace_columns(covariance, earlier.sets if earlier else working, lambdas, Workers(), earlier)
+        assert_optimal(earlier, dense, lambdas)
+
+
+@pytest.mark.parametrize("way", ["each task", "all at once", "held"])
+def test_every_way_of_screening_certifies_the_full_problem(way, monkeypatch):
+    monkeypatch.setattr(columns_module, "_MANY_COLUMNS", 0 if way == "all at once" else 10**6)
+    root = draw("random", 150, 600, 1).values.T / np.sqrt(150)
+    covariance = Covariance.from_root(root, products=root @ root.T if way == "held" else None)
+    direction = np.linalg.svd(root)[2][:1].T
+    covariance = covariance.without_factors(direction, root @ direction).correlation()
+    columns = solve_columns(
+        covariance, strongest_partners(covariance, 2, Workers()), np.full(600, 0.3), Workers()
+    )
+    primal, dual = (columns.sets.to_sparse(each).toarray() for each in (columns.primal, columns.dual))
+    assert abs(primal @ covariance.to_dense() - np.eye(600)).max() < 0.3 + 1e-7
+    assert abs(dual @ covariance.to_dense()).max() < 1 + 1e-7
+    assert columns.sets.sizes.max() > 3

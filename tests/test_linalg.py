@@ -6,11 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, eye_array
 
+from ipod_cli.estimators.sample.moments import Sample
+from ipod_cli.estimators.sample.rows import Rows
+from ipod_cli.estimators.values import shrinkage
 from ipod_cli.evaluation.graphs import GRAPHS
+from ipod_cli.evaluation.losses import entropy_loss
+from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg import precision as precision_module
 from ipod_cli.linalg.completion import maximum_likelihood
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.elimination import Elimination
+from ipod_cli.linalg.inverse import Inverse
 from ipod_cli.linalg.lanczos import estimate_log_det
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.linalg.regression import regress
@@ -114,3 +120,37 @@ def test_woodbury_inverts_the_factor_model():
     np.testing.assert_allclose(
         Precision.from_factors(residual, loadings) @ covariance, np.eye(20), atol=1e-10
     )
+
+
+@pytest.mark.parametrize("rank", [3, 40])
+def test_the_inverse_has_the_dense_ones_diagonal_and_products(rank):
+    rng = np.random.default_rng(rank)
+    precision = draw("grid", 1, 64).truth.precision.with_factors(rng.normal(size=(64, rank)))
+    right, dense = rng.normal(size=(64, 2)), np.linalg.inv(precision.to_dense())
+    inverse = Inverse.of(precision, right, Workers())
+    np.testing.assert_allclose(inverse.diagonal, dense.diagonal())
+    np.testing.assert_allclose(inverse.solved, dense @ right)
+
+
+@pytest.mark.parametrize("shape", [(700, 650), (650, 1100), (1600, 1550)])
+def test_a_large_sample_has_the_singular_values_and_vectors_of_its_rows(shape):
+    values = draw("chain", *shape, k=2).values
+    values[:, 1] = values[:, 0]
+    standard = (values - values.mean(axis=0)) / values.std(axis=0) / np.sqrt(shape[0])
+    _, sizes, axes = np.linalg.svd(standard, full_matrices=False)
+    sample = Sample.of(Rows.of(values), None, Workers())
+    np.testing.assert_allclose(sample.eigenvalues[:500], sizes[:500] ** 2, rtol=1e-3)
+    rest = standard.T @ standard - axes[:4].T * sizes[:4] ** 2 @ axes[:4]
+    np.testing.assert_allclose(sample.without_components(4).to_dense(), rest, atol=1e-8)
+
+
+@pytest.mark.parametrize("n", [650, 700, 701, 1500])
+def test_shrinkage_by_formula_is_as_good_as_by_held_out_rows(n, monkeypatch):
+    drawn = draw("random", n, 700, 3)
+    rows = Rows.of(drawn.values)
+    sample, losses = Sample.of(rows, None, Workers()), []
+    for large in 600, 10**6:
+        monkeypatch.setattr(shrinkage, "LARGE", large)
+        shrunk = shrinkage.Shrinkage.of(sample, rows, Precision.identity(700), Workers()).precision
+        losses.append(entropy_loss(shrunk.scaled(1 / sample.scale), drawn.truth.precision))
+    assert losses[0] != losses[1] and losses[0] < 1.03 * losses[1]

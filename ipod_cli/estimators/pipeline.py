@@ -13,12 +13,13 @@ from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.edges.stability import selection_frequencies
 from ipod_cli.estimators.edges.tests import Tester
 from ipod_cli.estimators.factors.loadings import oriented, quartimax
-from ipod_cli.estimators.fit import FactorCount, Fit, Observations
+from ipod_cli.estimators.fit import FactorCount, Fit, Observations, Prospects
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.validation import Validation
 from ipod_cli.estimators.values.blend import blend_weight
+from ipod_cli.estimators.values.calibration import COMPONENTS, Calibration
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.estimators.values.rehearsal import foresee
 from ipod_cli.estimators.values.shrinkage import Shrinkage
@@ -72,27 +73,13 @@ def fit_default(
             confirmed = _on_graph(confirmed, tester.discoveries(options.fdr), workers)
     with workers.stage("refitting"):
         model, details = confirmed.likeliest_model(workers)
-        calibration, estimate, matrix = problem.calibration(model.precision), model.precision, None
         averaged = _averaged(model, confirmed, factors, select, workers) if options.blend else None
-    with workers.stage("holding out rows"):
-        # Each has a decomposition that keeps one core busy.
-        shrinkage, rehearsals = workers.map(
-            call,
-            [
-                lambda: averaged and Shrinkage.of(problem.sample, problem.rows, averaged, workers),
-                lambda: (factors.validation or Validation(problem)).rehearse(factors.beliefs, select),
-            ],
-        )
+        calibration = problem.calibration(model.precision)
+    matrix, weight, prospects = _matrix(problem, factors, select, model, averaged, calibration)
     with workers.stage("refitting"):
-        weight = None
-        if averaged:
-            weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0))
-            estimate = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
-            matrix = calibration.applied(estimate, shrinkage, workers)
         model = model.divided_by(calibration.units)
-        matrix = matrix or model.precision
-        fit = problem.fit(method, model, matrix)
-        prospects = foresee(problem, rehearsals, weight, estimate, matrix)
+        fit = problem.fit(method, model, matrix or model.precision)
+        del matrix
     with workers.stage("testing edges"):
         tests = tester.of_edges(fit.residual_precision)
         pair_tests = None if paired is None else tester.of_variables(paired, fit.residual_precision)
@@ -121,6 +108,32 @@ def fit_default(
         pair_tests=pair_tests,
         details=fit.details | details,
     )
+
+
+def _matrix(
+    problem: Problem,
+    factors: Factors,
+    select: Selector,
+    model: Model,
+    averaged: Precision | None,
+    calibration: Calibration,
+) -> tuple[Precision | None, float | None, Prospects]:
+    """The calibrated blend of the `averaged` models with shrinkage, and their share; or neither."""
+    workers = problem.workers
+    rehearse = partial((factors.validation or Validation(problem)).rehearse, factors.beliefs, select)
+    with workers.stage("holding out rows"):
+        if averaged is None:
+            reported = model.precision.scaled(calibration.units)
+            return None, None, foresee(problem, rehearse(), None, model.precision, reported)
+        # Each has a decomposition that keeps one core busy.
+        shrink = partial(Shrinkage.of, problem.sample, problem.rows, averaged, workers)
+        shrinkage, rehearsals = workers.map(call, [shrink, rehearse])
+    with workers.stage("refitting"):
+        weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0))
+        blend = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
+        shrinkage = shrinkage.leading(COMPONENTS)
+        matrix = calibration.applied(blend, shrinkage, workers)
+        return matrix, weight, foresee(problem, rehearsals, weight, blend, matrix)
 
 
 def _tester(problem: Problem, search: Search, select: Selector) -> Tester:

@@ -68,7 +68,7 @@ class Search:
     @classmethod
     def start(cls, sample: Sample, k: int, workers: Workers) -> Self:
         """From K principal components, moved one step towards factor analysis."""
-        covariance = sample.without_components(k)
+        covariance = sample.without_components(k, rough=True)
         independent = diags_array(
             1 / covariance.variances.clip(1e-2 * covariance.total_variances), format="csr"
         )

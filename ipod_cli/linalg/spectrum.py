@@ -11,44 +11,55 @@ from ipod_cli.runtime.workers import blocks
 LARGE = 600
 """From about this size, a full decomposition costs more than the rest of a fit."""
 _HUGE = 1500
+"""Above this size, all the eigenvalues are found in single precision, which halves the time."""
 
 
 class Spectrum:
     def __init__(self, gram: Floats) -> None:
         self._gram = gram
-        self._values: Floats | None = None
-        self._leading: dict[int, tuple[Floats, Floats]] = {}
         self._whole = nonzero_part(*np.linalg.eigh(gram)) if len(gram) <= LARGE else None
+        self._values = self._whole[0] if self._whole else None
+        self._leading: dict[tuple[int, float], tuple[Floats, Floats]] = {}
 
     @property
     def values(self) -> Floats:
         """Those that are not zero, largest first."""
         if self._values is None:
-            self._values = self._whole[0] if self._whole else nonzero_values(np.linalg.eigvalsh(self._gram))
+            gram = self._gram
+            self._values = nonzero_values(
+                _eigvalsh(gram.astype(np.float32)) if len(gram) > _HUGE else np.linalg.eigvalsh(gram)
+            )
         return self._values
 
-    def leading(self, count: int) -> tuple[Floats, Floats]:
-        """The largest eigenvalues and their vectors. At least one that is not zero is left over."""
+    def leading(self, count: int, rough: bool) -> tuple[Floats, Floats]:
+        """The largest eigenvalues and their vectors. At least one that is not zero is left over.
+
+        `rough` vectors may mix with others of nearly the same eigenvalue, which take longest to tell apart.
+        """
         if not count:
             return np.empty(0), np.empty((len(self._gram), 0))
         if self._whole or count > len(self._gram) // 8:
             values, vectors = self._whole or nonzero_part(*np.linalg.eigh(self._gram))
         else:
-            values, vectors = self._by_lanczos(count)
-        if values[:count].sum() >= (1 - 1e-12) * self._gram.trace():
+            values, vectors = self._by_lanczos(count, 1e-2 if rough else 1e-10)
+        if values[:count].sum() >= (1 - 1e-12) * self._gram.trace() or count > len(values):
             count = min(count, len(values)) - 1
         return values[:count], vectors[:, :count]
 
-    def _by_lanczos(self, count: int) -> tuple[Floats, Floats]:
-        if count not in self._leading:
+    def _by_lanczos(self, count: int, tolerance: float) -> tuple[Floats, Floats]:
+        if (key := (count, tolerance)) not in self._leading:
             start = np.random.default_rng(0).standard_normal(len(self._gram))
-            self._leading[count] = nonzero_part(*eigsh(self._gram, count, which="LA", v0=start, tol=1e-10))
-        return self._leading[count]
+            self._leading[key] = nonzero_part(*eigsh(self._gram, count, which="LA", v0=start, tol=tolerance))
+        return self._leading[key]
 
 
-def rough_components(gram: Floats) -> tuple[Floats, Floats]:
-    """All the nonzero eigenvalues and their vectors. Single precision halves a huge matrix's time."""
-    return nonzero_part(*(_eigh(gram.astype(np.float32)) if len(gram) > _HUGE else np.linalg.eigh(gram)))
+def all_components(gram: Floats, sizes: Floats | None = None) -> tuple[Floats, Floats]:
+    """The nonzero eigenvalues and their vectors, once rows and columns are multiplied by `sizes`."""
+    gram = gram.astype(np.float32 if len(gram) > _HUGE else float)
+    if sizes is not None:
+        gram *= sizes
+        gram *= sizes[:, None]
+    return nonzero_part(*(_eigh if len(gram) > _HUGE else np.linalg.eigh)(gram))
 
 
 def shrunk_eigenvalues(values: Floats, n: int, p: int) -> tuple[Floats, float]:
@@ -71,3 +82,8 @@ def shrunk_eigenvalues(values: Floats, n: int, p: int) -> tuple[Floats, float]:
 def _eigh(gram: Singles) -> tuple[Singles, Singles]:
     """numpy's would work in double precision, and scipy's would hold the GIL."""
     return np.linalg.eigh(gram)
+
+
+@kernel
+def _eigvalsh(gram: Singles) -> Singles:
+    return np.linalg.eigvalsh(gram)

@@ -54,7 +54,7 @@ class Profile:
 
     @classmethod
     def of_components(cls, k: int, sample: Sample) -> Self:
-        return cls.of(rotated_and_shrunk(sample.without_components(k), sample.n), sample)
+        return cls.of(rotated_and_shrunk(sample.without_components(k, rough=True), sample.n), sample)
 
     @property
     def breadth(self) -> int:

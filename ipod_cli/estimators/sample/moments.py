@@ -98,8 +98,8 @@ class Sample:
         deviations /= self.scale
         return deviations
 
-    def without_components(self, k: int) -> Covariance:
-        """C = S − Σⱼ≤K μⱼξⱼξⱼ′. At least one component stays."""
-        root, (values, vectors) = self.covariance.root, self.components.leading(k)
+    def without_components(self, k: int, rough: bool = False) -> Covariance:
+        """C = S − Σⱼ≤K μⱼξⱼξⱼ′. At least one component stays. `rough` ones will do to start a search."""
+        root, (values, vectors) = self.covariance.root, self.components.leading(k, rough)
         directions = root.T @ vectors / np.sqrt(values) if self.is_square else vectors
         return self.covariance.without_factors(directions, root @ directions)

@@ -17,7 +17,7 @@ from ipod_cli.linalg.inverse import Inverse
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
-_COMPONENTS = 10
+COMPONENTS = 10
 _STANDARD_ERRORS = 3.0
 _MOST_REMOVED = 0.1
 """From a log variance: no standard deviation strays more than a twentieth from the sample's."""
@@ -64,7 +64,7 @@ class Calibration:
 
     def applied(self, precision: Precision, shrinkage: Shrinkage, workers: Workers) -> Precision:
         """An estimate for the weighted rows, as one for the raw rows."""
-        count = min(_COMPONENTS, self.weighted.n - 1, len(shrinkage.eigenvalues))
+        count = min(COMPONENTS, self.weighted.n - 1, len(shrinkage.eigenvalues))
         portfolios = (
             shrinkage.portfolios[:, :count] / np.sqrt(shrinkage.eigenvalues[:count]) * self.units[:, None]
         )

@@ -13,7 +13,7 @@ from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import gram, principal_root, product
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.linalg.spectrum import LARGE, rough_components, shrunk_eigenvalues
+from ipod_cli.linalg.spectrum import LARGE, all_components, shrunk_eigenvalues
 from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 5
@@ -43,21 +43,27 @@ class Shrinkage:
         """
         p, variances = sample.p, sample.covariance.total_variances
         sizes = (model.diagonal() * variances).clip(1, _MOST_INFLATION) ** 0.25
-        eigenvalues, axes = _components(sample.covariance, sizes, workers)
+        eigenvalues, axes, turned = _components(sample.covariance, sizes, workers)
         rank = len(eigenvalues)
         if rank > LARGE and rows.independence > _INDEPENDENT:
             along = _by_formula(eigenvalues, rows.divisor, p)
         else:
-            deviations = sample.deviations(rows)
-            deviations *= sizes
             # In the components' coordinates, the folds cost nothing that grows with p.
-            scores = replace(rows, values=product(deviations, axes, workers) if rank < p else deviations)
+            if turned is not None and len(rows.values) <= p:  # The root is the rows themselves.
+                scores = replace(rows, values=turned * np.sqrt(rows.divisor))
+            else:
+                deviations = sample.deviations(rows) * sizes
+                scores = replace(rows, values=deviations @ axes if rank < p else deviations)
             squares = workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p)
             along = np.sum(squares, axis=0) / rows.divisor
         directions = np.append(np.ones(rank), p - rank)[:p]
         shrunk = isotonic_regression(along[:p], weights=directions, increasing=False).x
         axes *= sizes[:, None]
         return cls(sizes, eigenvalues, axes, shrunk.clip(_LEAST_VARIANCE * variances.mean()))
+
+    def leading(self, count: int) -> Self:
+        """Only the first components, so that the rest need not be kept."""
+        return replace(self, portfolios=self.portfolios[:, :count].copy())
 
     @property
     def precision(self) -> Precision:
@@ -68,13 +74,16 @@ class Shrinkage:
         return Precision(diagonal, self.portfolios, precisions[: len(self.eigenvalues)] - level)
 
 
-def _components(covariance: Covariance, sizes: Floats, workers: Workers) -> tuple[Floats, Floats]:
-    """The nonzero eigenvalues of S in other units, and their eigenvectors."""
+def _components(
+    covariance: Covariance, sizes: Floats, workers: Workers
+) -> tuple[Floats, Floats, Floats | None]:
+    """The nonzero eigenvalues of S in other units, and their eigenvectors V; and W′V, where it comes free."""
     if covariance.products is not None and covariance.root.shape[1] >= covariance.p:
-        return rough_components(covariance.products * sizes * sizes[:, None])
-    root = covariance.root * sizes[:, None]
-    eigenvalues, vectors = rough_components(gram(root, workers))
-    return eigenvalues, product(root, vectors / np.sqrt(eigenvalues), workers)
+        return *all_components(covariance.products, sizes), None
+    eigenvalues, vectors = all_components(gram(covariance.root * sizes[:, None], workers))
+    axes = product(covariance.root, vectors / np.sqrt(eigenvalues), workers)
+    axes *= sizes[:, None]
+    return eigenvalues, axes, vectors * np.sqrt(eigenvalues)
 
 
 def _by_formula(eigenvalues: Floats, n: int, p: int) -> Floats:
