@@ -159,7 +159,7 @@ def test_the_data_is_sent_once(cluster, values, monkeypatch):
     roots, send = [], Cluster._send
 
     def recording(self, data):
-        if isinstance(data, np.ndarray) and data.shape == (700, 119):
+        if isinstance(data, np.ndarray) and data.shape == (700, 120):
             roots.append(data.dtype.name)
         return send(self, data)
 

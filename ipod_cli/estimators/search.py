@@ -21,7 +21,7 @@ from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.workers import Workers
 
 PARTNERS = 20
-ROUNDS = 8
+_ROUNDS = 8
 _FIRST_ROWS, _FACTOR_STEPS, _REFIT_STEPS = 150, 25, 60
 _STEP_TOLERANCE, _SCREEN_TOLERANCE = 0.02, 0.5
 """Movements of the residual variances, in units of their sampling variance."""
@@ -81,11 +81,11 @@ class Search:
 
     @classmethod
     def settled(
-        cls, sample: Sample, k: int, select: Selector, workers: Workers, rounds: int = ROUNDS
+        cls, sample: Sample, k: int, select: Selector, workers: Workers, rounds: int | None = None
     ) -> Self:
         """Go round until the graph settles, or the rounds run out."""
         search = cls.start(sample, k, workers)
-        for _ in range(rounds):
+        for _ in range(rounds or _ROUNDS):
             if (search := search.next_round(select, workers)).is_settled:
                 break
         return search

@@ -14,7 +14,7 @@ from ipod_cli.arrays import Mask
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.factors.choice import Profile, Trial, choose_k
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.search import ROUNDS, Model, Search
+from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.values.blend import Predictions
 from ipod_cli.estimators.values.rehearsal import Rehearsal
 from ipod_cli.estimators.values.shrinkage import Shrinkage
@@ -23,6 +23,7 @@ from ipod_cli.linalg.precision import Precision
 _FOLDS = 3
 _PLENTY_ROWS, _PLENTY_VARIABLES, _PLENTY_CELLS = 300, 500, 1_000_000
 """With all of these, one fold and half the rounds settle K and the weight."""
+_PLENTY_ROUNDS = 4
 _REHEARSED_ROWS = 400
 
 
@@ -35,9 +36,9 @@ class Validation:
 
     def _prepared(self) -> list["_Fold"]:
         problem = self._problem
-        n, p, folds, rounds = problem.sample.n, problem.sample.p, problem.rows.folds(_FOLDS), ROUNDS
+        n, p, folds, rounds = problem.sample.n, problem.sample.p, problem.rows.folds(_FOLDS), None
         if n >= _PLENTY_ROWS and p >= _PLENTY_VARIABLES and n * p >= _PLENTY_CELLS:
-            folds, rounds = folds[:1], ROUNDS // 2
+            folds, rounds = folds[:1], _PLENTY_ROUNDS
         # The whole sample's eigenvalues take one core, and are wanted next.
         jobs = [
             lambda: problem.sample.eigenvalues,
@@ -60,7 +61,7 @@ class Validation:
 
 
 class _Fold:
-    def __init__(self, problem: Problem, held_out: Mask, rounds: int) -> None:
+    def __init__(self, problem: Problem, held_out: Mask, rounds: int | None) -> None:
         self._problem, self._held_out, self._rounds = problem, held_out, rounds
         self._sample = problem.sample.of_some(problem.rows[~held_out], problem.workers)
         self._models: dict[tuple[int, int], Model] = {}

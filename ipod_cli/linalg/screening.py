@@ -49,7 +49,7 @@ def _partners(
 ) -> list[tuple[slice, Singles, Indices]]:
     """For each panel of the pair, its variables' best partners in the other."""
     sides = pair[:1] if pair[0] == pair[1] else pair
-    heights = [np.zeros((side.stop - side.start, count), np.float32) for side in sides]
+    heights = [np.full((side.stop - side.start, count), -1, np.float32) for side in sides]
     found = [np.full(each.shape, -1) for each in heights]
     scale, floors = covariance.scale.astype(np.float32), [each[:, 0].copy() for each in heights]
     for down in blocks(len(heights[0]), _TILE // 2):

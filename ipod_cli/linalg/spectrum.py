@@ -55,11 +55,12 @@ class Spectrum:
 
 def all_components(gram: Floats, sizes: Floats | None = None) -> tuple[Floats, Floats]:
     """The nonzero eigenvalues and their vectors, once rows and columns are multiplied by `sizes`."""
-    gram = gram.astype(np.float32 if len(gram) > _HUGE else float)
+    is_huge = len(gram) > _HUGE
+    scaled = gram.astype(np.float32 if is_huge else float)
     if sizes is not None:
-        gram *= sizes
-        gram *= sizes[:, None]
-    return nonzero_part(*(_eigh if len(gram) > _HUGE else np.linalg.eigh)(gram))
+        scaled *= sizes
+        scaled *= sizes[:, None]
+    return nonzero_part(*(_eigh(np.asarray(scaled, np.float32)) if is_huge else np.linalg.eigh(scaled)))
 
 
 def shrunk_eigenvalues(values: Floats, n: int, p: int) -> tuple[Floats, float]:

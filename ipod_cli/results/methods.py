@@ -52,6 +52,8 @@ def describe_differences(summary: Summary) -> dict[str, Any]:
         f"observations' influences. Q-values count all {_all_pairs(summary)}, weighted by their pooled "
         f"evidence {_WEIGHTED_RULE}, and {summary['discoveries']:,} had q ≤ "
         f"{summary['false_discovery_rate']:g}.",
+        "Pairs beside a likely difference were tested again in each group's own regressions, and kept the "
+        "larger p-value.",
         "The test of any difference joined the least q-value to a permutation test of the pooled edges' "
         f"summed statistics by Bonferroni's rule, and gave p = {summary['p_value']:.2g}.",
     )
