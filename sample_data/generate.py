@@ -41,9 +41,8 @@ def link_table(rows):
     return pd.DataFrame(rows, columns=["source", "target", "partial_correlation"])
 
 
-def stocks():
-    """Daily returns of 30 companies, with a market factor and an oil price factor."""
-    rng = np.random.default_rng(1)
+def companies(rng):
+    """30 companies, their links, and their loadings on a market factor and an oil price factor."""
     sectors = pd.DataFrame(
         [(name, sector) for sector, names in SECTORS.items() for name in names.split()],
         columns=["variable", "sector"],
@@ -52,6 +51,13 @@ def stocks():
     market = rng.uniform(0.8, 1.5, len(sectors))
     oil = sectors["sector"].map({"Energy": 1.3, "Building": -0.9, "Clothing": -0.6}).fillna(0)
     loadings = np.column_stack([market, oil + rng.normal(0, 0.3, len(sectors))])
+    return sectors, links, loadings
+
+
+def stocks():
+    """Their daily returns and prices, with volatilities that stand still."""
+    rng = np.random.default_rng(1)
+    sectors, links, loadings = companies(rng)
     returns = (0.008 * draw(list(sectors["variable"]), links, loadings, 500, rng)).round(5)
     returns.index = pd.bdate_range("2023-01-03", periods=len(returns), name="date").strftime("%Y-%m-%d")
 
@@ -59,6 +65,27 @@ def stocks():
     prices = prices.mask(rng.random(prices.shape) < 0.002)  # Days without a quote.
     prices.loc[:"2023-06-30", "Apps"] = np.nan  # A late listing.
     return returns, prices, sectors, links
+
+
+def stormy_market():
+    """Three years of prices in which each factor and each residual is a GARCH(1, 1), and some portfolios."""
+    (sectors, links, loadings), rng = companies(np.random.default_rng(1)), np.random.default_rng(6)
+    names, days = list(sectors["variable"]), 750
+    shocks = np.hstack([rng.standard_normal((days, 2)), draw(names, links, loadings[:, :0], days, rng)])
+    variances = np.ones(shocks.shape[1])
+    for today in shocks:
+        today *= np.sqrt(variances)
+        variances = 0.02 + 0.1 * today**2 + 0.88 * variances
+    returns = 0.008 * (shocks[:, :2] @ loadings.T + shocks[:, 2:])
+    dates = pd.bdate_range("2022-01-03", periods=days, name="date").strftime("%Y-%m-%d")
+    prices = pd.DataFrame(rng.uniform(40, 200, len(names)) * np.cumprod(1 + returns, axis=0), dates, names)
+    members = pd.get_dummies(sectors.set_index("variable")["sector"]) / 6
+    portfolios = {
+        "equal": members.mean(axis=1),
+        "energy": members["Energy"],
+        "food_less_computing": members["Food"] - members["Computing"],
+    }
+    return prices.round(2), pd.DataFrame(portfolios).round(4)
 
 
 def wired(names):
@@ -154,6 +181,9 @@ def write(folder):
     prices.to_csv(folder / "prices.csv")
     sectors.to_csv(folder / "sectors.csv", index=False)
     links.to_csv(folder / "returns_true_edges.csv", index=False)
+    prices, portfolios = stormy_market()
+    prices.to_csv(folder / "market.csv")
+    portfolios.to_csv(folder / "portfolios.csv")
     expression, samples, pathways, links = genes()
     expression.to_csv(folder / "genes.csv")
     samples.to_csv(folder / "batches.csv")

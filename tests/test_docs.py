@@ -55,7 +55,7 @@ def true_pairs(name):
     return pd.read_csv(f"sample_data/{name}_true_edges.csv", index_col=["source", "target"]).index
 
 
-@pytest.mark.parametrize("page", ["returns", "cron", "python", "report", "compare", "inference"])
+@pytest.mark.parametrize("page", ["cron", "python", "report", "compare", "inference"])
 def test_a_pages_code_runs(page, follow):
     follow(page)
     assert list(Path("out").rglob("edges.csv"))
@@ -93,6 +93,18 @@ def test_the_microbiome_page_gives_what_it_says(follow):
     assert len(true) == 36 and len(false) <= 3
     true, false = true_and_false("out/clr", true_pairs("otu"))
     assert len(true) == 36 and len(false) > 3 and false["partial_correlation"].between(-0.2, 0).all()
+
+
+def test_the_returns_page_quotes_the_risks_of_its_storm(follow):
+    follow("returns")
+    storm = ipod_cli.load("out/storm").risk("sample_data/portfolios.csv")["volatility"]
+    average = ipod_cli.ipod("sample_data/market.csv", transform="return", until="2024-05-24")
+    figures = [
+        storm["equal"],
+        storm["food_less_computing"],
+        average.risk("sample_data/portfolios.csv").iloc[0, 0],
+    ]
+    assert figures == pytest.approx([0.0126, 0.0061, 0.0085], abs=1e-4)
 
 
 def test_the_generator_writes_the_sample_data(tmp_path):

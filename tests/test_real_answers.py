@@ -65,3 +65,15 @@ def test_few_rows_of_genes_beat_ledoit_wolf(name):
         theirs = ipod_cli.Precision.from_matrix(LedoitWolf().fit(training).precision_)
         margins.append(theirs.gaussian_loss(held) - ipod_cli.ipod(training).precision.gaussian_loss(held))
     assert np.mean(margins) > 0
+
+
+@pytest.mark.parametrize("forecast", [False, True])
+def test_the_industries_given_the_factors_have_their_total_risk(real_data, forecast):
+    file, factors = (
+        real_data / "raw" / "49_Industry_Portfolios.CSV",
+        real_data / "raw" / "F-F_Research_Data_Factors.CSV",
+    )
+    result = ipod_cli.ipod(file, table=1, covariates=factors, until="2010-12", last=360, forecast=forecast)
+    months = pd.read_csv(file, skiprows=11, nrows=1074, index_col=0).rename(columns=str.strip)
+    realised = (months.loc[201101:, result.names] @ result.min_variance_weights).std()
+    assert 0.8 < realised / result.min_variance_risk < 1.25

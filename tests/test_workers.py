@@ -159,13 +159,13 @@ def test_the_data_is_sent_once(cluster, values, monkeypatch):
     roots, send = [], Cluster._send
 
     def recording(self, data):
-        if isinstance(data, np.ndarray) and data.shape == (700, 120):
-            roots.append(data.dtype.name)
+        if isinstance(data, np.ndarray) and data.shape in [(700, 120), (700, 700)]:
+            roots.append(data.shape)
         return send(self, data)
 
     monkeypatch.setattr(Cluster, "_send", recording)
     ipod_cli.ipod(values, scheduler=cluster.scheduler_address)
-    assert sorted(roots) == ["float32", "float64"]
+    assert sorted(roots) == [(700, 120), (700, 700)]
 
 
 def test_every_worker_gets_tasks(cluster, client):

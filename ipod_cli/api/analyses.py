@@ -64,7 +64,7 @@ def paired_variables(names: list[str], patterns: tuple[str, ...]) -> Mask | None
     count = comb(len(names), 2) - comb(int((~paired).sum()), 2)
     if count > MOST_PAIRS:
         raise InputError(f"--pairs asks for {count:,} pairs, and the limit is {MOST_PAIRS:,}: name fewer")
-    require_memory(200 * count, f"Testing {count:,} pairs", "name fewer variables in --pairs")
+    require_memory(400 * count, f"Testing {count:,} pairs", "name fewer variables in --pairs")
     return paired
 
 

@@ -33,7 +33,10 @@ class Prospects:
     """How new rows will fare under a fit, as rows that were held out did."""
 
     optimism: float
-    """The variance that the minimum-variance portfolio will realise, over the one that the fit gives it."""
+    """The variance that the minimum-variance portfolio will realise, over the one that the fit gives it.
+
+    The part that covariates explain is left out of both.
+    """
     level: float
     freedom: float
     """Over m observed cells, x′Ωx is about m · level · F(m, freedom), as under a multivariate t."""

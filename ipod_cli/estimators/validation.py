@@ -79,17 +79,15 @@ class _Fold:
             parts += [
                 Shrinkage.of(sample, problem.rows[~self._held_out], parts[0], problem.workers).precision
             ]
-        held = np.flatnonzero(self._held_out)
-        if not problem.rows.is_reduced:  # Each row costs a product with all the components.
-            clusters, most = (
-                problem.rows[held].numbered_clusters(),
-                max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p),
-            )
-            held = held[clusters % -(-len(held) // most) == 0]
+        # Each row costs a product with all the components, so of very many only some clusters are used.
+        held, most = np.flatnonzero(self._held_out), max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p)
+        held = held[
+            np.unique(problem.rows.clusters[held], return_inverse=True)[1] % -(-len(held) // most) == 0
+        ]
         share = 1 - problem.rows.counts[self._held_out].sum() / problem.rows.divisor
         rows = problem.rows[held]
         return Rehearsal.of(
-            parts, sample.deviations(rows), problem.budget / sample.scale, held, rows.divisor, share
+            parts, sample.deviations(rows), problem.budget(parts[0], sample.scale), held, rows.divisor, share
         )
 
     def _model(self, k: int, select: Selector) -> Model:

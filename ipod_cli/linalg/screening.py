@@ -18,8 +18,8 @@ _PANELS, _WIDEST_PANEL = 4, 32 * _TILE
 
 
 def tasks(sets: Sets) -> list[Sets]:
-    """Cut sets into pieces of work whose submatrices take about 16 MB at most."""
-    return [sets[batch] for batch in sets.batches(COLUMNS_PER_TASK, 2**21)]
+    """Cut sets into pieces of work whose submatrices take about 4 MB at most."""
+    return [sets[batch] for batch in sets.batches(COLUMNS_PER_TASK, 2**19)]
 
 
 def strongest_partners(covariance: Covariance, count: int, workers: Workers) -> Sets:

@@ -10,6 +10,8 @@ from ipod_cli.runtime.workers import blocks
 
 LARGE = 600
 """From about this size, a full decomposition costs more than the rest of a fit."""
+_FEW, _MANY = 4, 50
+"""A search that tries more than a few components will try many counts, which share one run."""
 _HUGE = 1500
 """Above this size, all the eigenvalues are found in single precision, which halves the time."""
 
@@ -41,7 +43,8 @@ class Spectrum:
         if self._whole or count > len(self._gram) // 8:
             values, vectors = self._whole or nonzero_part(*np.linalg.eigh(self._gram))
         else:
-            values, vectors = self._by_lanczos(count, 1e-2 if rough else 1e-10)
+            wanted = max(count, _MANY) if rough and count > _FEW else count
+            values, vectors = self._by_lanczos(wanted, 1e-2 if rough else 1e-10)
         if values[:count].sum() >= (1 - 1e-12) * self._gram.trace() or count > len(values):
             count = min(count, len(values)) - 1
         return values[:count], vectors[:, :count]

@@ -84,6 +84,17 @@ def test_the_stored_preparation_gives_the_fits_own_rows_again(data, transform, t
         result.score(prices.drop(columns="batch"))
 
 
+def test_a_third_sample_of_a_known_subject_is_ordinary():
+    rng = np.random.default_rng(0)
+    subjects = rng.normal(0, 3, (200, 15))
+    visits = [pd.DataFrame(subjects + rng.standard_normal((200, 15))).rename(columns=str) for _ in range(3)]
+    *known, third = (each.assign(subject=[f"s{row}" for row in range(200)]) for each in visits)
+    result = ipod_cli.ipod(pd.concat(known, ignore_index=True), covariates="subject")
+    assert 0.01 < (result.score(third)["p_value"] < 0.05).mean() < 0.1
+    with pytest.warns(DataWarning, match="new level"):
+        result.score(third[:1].assign(subject="stranger"))
+
+
 def test_one_price_is_not_enough_for_a_return(data):
     prices = np.exp(data.cumsum() / 100)
     with pytest.raises(InputError, match="give the 1 row before too"):

@@ -37,6 +37,12 @@ def prepare_new_rows(
     table = preparation.apply(table, covariates, workers).take_rows(slice(-(options.last or 0), None))
     if regression and covariates:
         coded = regression.coding.code(covariates, table.rows.positions, workers)
+        # An effect learnt from m rows adds 1/m of the errors' covariance.
+        learnt_from = (
+            np.append(regression.sizes, np.inf)[coded.groups] if regression.coding.categorical else np.inf
+        )
+        deviations = (table.values - preparation.means).T / np.sqrt(1 + 1 / learnt_from)
+        table = replace(table, values=preparation.means + deviations.T)
         for rows, kind, message in (
             (coded.unknown, "rows_without_covariates", "these rows lack a covariate, and so a score"),
             (

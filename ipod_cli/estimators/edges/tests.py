@@ -19,11 +19,14 @@ from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.source import Standardisation
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.dense import gram
 from ipod_cli.runtime.workers import Workers, blocks
 
 _CRITICAL = 3.841458820694124
 """A χ²₁ exceeds this one time in twenty."""
 _PAIRS_PER_TASK = 2048
+_CELLS_PER_PAIR = 25
+"""About the entries of S that a pair's test reads. Where these outnumber all of S, it is formed once."""
 _LEAST_SHARE = 0.02
 _CHECKED_BELOW = 0.01
 _TINY = 1e-200
@@ -79,7 +82,11 @@ class Tester:
         """An edge keeps its refitted value, and its interval stretches to hold that."""
         source, target = np.array(csr_array(triu(pairs, 1)).sorted_indices().nonzero(), np.int64)
         first, second = np.sort(np.argsort(self.standardisation.order)[[source, target]], axis=0)
-        measured, signs = self._measured(self.measure, first, second), np.sign(self.standardisation.unit)
+        measure, correlation = self.measure, self.measure.correlation
+        if correlation.products is None and _CELLS_PER_PAIR * len(first) > correlation.p**2:
+            held = replace(correlation, root32=None, products=gram(correlation.root.T, self.workers))
+            measure = replace(measure, correlation=held)
+        measured, signs = self._measured(measure, first, second), np.sign(self.standardisation.unit)
         values, p_value = measured[:3] * signs[first] * signs[second], measured[3]
         if len(source):
             entries, roots = residual[source, target], np.sqrt(residual.diagonal())

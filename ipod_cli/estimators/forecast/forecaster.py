@@ -43,7 +43,9 @@ class Forecaster:
             steadied = volatility.steadied(values)
             drift, rows = Drift.learn(steadied, volatility), steadied.rows
             budget = (steadied.mixing @ np.ones((observations.p, 1)))[:, 0]
-        steady = estimate(replace(observations, values=rows, budget=budget, covariates=None))
+            covariates = observations.covariates and _next_covariates(observations.covariates)
+            mixed = covariates and replace(covariates, loadings=steadied.mixing @ covariates.loadings)
+        steady = estimate(replace(observations, values=rows, budget=budget, covariates=mixed))
         with workers.stage("forecasting"):
             precision, mixing, stretch = _next_row(steady.precision, drift, steadied)
             model = Model(steady.loadings, steady.residual_precision).divided_by(mixing.scale)
@@ -57,7 +59,7 @@ class Forecaster:
                 mean=volatility.mean,
                 scale=steady.scale / np.nanstd(rows, axis=0) * volatility.unit,
                 scores=model.scores(_completed(values, volatility.mean, model), volatility.mean, workers),
-                covariates=observations.covariates and _next_covariates(observations.covariates),
+                covariates=covariates,
                 prospects=replace(steady.prospects, level=steady.prospects.level * stretch),
                 details=steady.details | _details(volatility, drift),
             )

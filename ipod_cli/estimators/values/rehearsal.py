@@ -72,8 +72,9 @@ def foresee(
     shares = np.array([1] if weight is None else [weight, 1 - weight])
     unseen, realised = np.full(len(problem.rows.values), np.nan), 0.0
     for each in rehearsals:
-        unseen[each.held_out] = shares @ each.distances
-        realised += np.sum((shares @ each.returns) ** 2) / (shares @ each.variances)
+        # A fold's quick estimate may be indefinite.
+        unseen[each.held_out] = abs(shares @ each.distances)
+        realised += np.sum((shares @ each.returns) ** 2) / abs(shares @ each.variances)
     count = sum(each.count for each in rehearsals)
     level, optimism = np.nansum(unseen) / (count * problem.sample.p), realised / count
     share = float(np.mean([each.share for each in rehearsals]))  # A matrix's faults fall as 1/n.
