@@ -154,3 +154,18 @@ def test_shrinkage_by_formula_is_as_good_as_by_held_out_rows(n, monkeypatch):
         shrunk = shrinkage.Shrinkage.of(sample, rows, Precision.identity(700), Workers()).precision
         losses.append(entropy_loss(shrunk.scaled(1 / sample.scale), drawn.truth.precision))
     assert losses[0] != losses[1] and losses[0] < 1.03 * losses[1]
+
+
+@pytest.mark.parametrize("duplicates", [False, True])
+def test_single_precision_keeps_the_markets_variance(duplicates, monkeypatch):
+    monkeypatch.setattr(shrinkage, "HUGE", 100)
+    rng = np.random.default_rng(0)
+    values = 5 * rng.standard_normal((2500, 1)) + rng.standard_normal((2500, 650))
+    if duplicates:
+        values[:, 1], values[:, 3] = values[:, 0], values[:, 2] + 0.06 * rng.standard_normal(2500)
+    rows = Rows.of(values)
+    sample, market = Sample.of(rows, None, Workers()), np.full(650, 650**-0.5)
+    shrunk = shrinkage.Shrinkage.of(sample, rows, Precision.identity(650), Workers()).precision
+    assert market @ np.linalg.solve(shrunk.to_dense(), market) == pytest.approx(
+        sample.eigenvalues[0], rel=0.01
+    )

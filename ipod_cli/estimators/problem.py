@@ -121,20 +121,16 @@ class Problem:
 
     def budget(self, precision: Precision, scale: Floats) -> Floats:
         """The b for which Ωb is the portfolio of least total variance, of standard variables over `scale`."""
-        given, covariates, order = (
-            self.observations.budget,
-            self.observations.covariates,
-            self.standardisation.order,
-        )
+        given, covariates = self.observations.budget, self.observations.covariates
+        order = self.standardisation.order
         units = self.standardisation.unit * scale
         budget = (1 if given is None else given[order]) / units
         if covariates is None:
             return budget
         loadings = covariates.loadings[order] / units[:, None]
         hedges = precision @ loadings
-        return budget - loadings @ np.linalg.solve(
-            covariates.share * np.eye(hedges.shape[1]) + loadings.T @ hedges, budget @ hedges
-        )
+        capacitance = covariates.share * np.eye(hedges.shape[1]) + loadings.T @ hedges
+        return budget - loadings @ np.linalg.solve(capacitance, budget @ hedges)
 
     def observed_rows(self, which: Indices) -> tuple[Floats, Indices]:
         """Some rows in the raw sample's terms, with the gaps filled, and their counts of observed cells."""

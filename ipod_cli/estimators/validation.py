@@ -6,6 +6,7 @@ its row. It chooses as well as the likelihood, and needs no determinant.
 
 from collections.abc import Mapping
 from functools import partial
+from math import ceil
 from operator import call
 
 import numpy as np
@@ -76,14 +77,12 @@ class _Fold:
         problem, sample = self._problem, self._sample
         parts = [Precision.mixed([self._model(k, select).precision for k in beliefs], beliefs.values())]
         if problem.options.blend:
-            parts += [
-                Shrinkage.of(sample, problem.rows[~self._held_out], parts[0], problem.workers).precision
-            ]
+            training = problem.rows[~self._held_out]
+            parts.append(Shrinkage.of(sample, training, parts[0], problem.workers).precision)
         # Each row costs a product with all the components, so of very many only some clusters are used.
         held, most = np.flatnonzero(self._held_out), max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p)
-        held = held[
-            np.unique(problem.rows.clusters[held], return_inverse=True)[1] % -(-len(held) // most) == 0
-        ]
+        clusters = np.unique(problem.rows.clusters[held], return_inverse=True)[1]
+        held = held[clusters % ceil(len(held) / most) == 0]
         share = 1 - problem.rows.counts[self._held_out].sum() / problem.rows.divisor
         rows = problem.rows[held]
         return Rehearsal.of(

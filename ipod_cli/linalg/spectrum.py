@@ -12,7 +12,7 @@ LARGE = 600
 """From about this size, a full decomposition costs more than the rest of a fit."""
 _FEW, _MANY = 4, 50
 """A search that tries more than a few components will try many counts, which share one run."""
-_HUGE = 1500
+HUGE = 1500
 """Above this size, all the eigenvalues are found in single precision, which halves the time."""
 
 
@@ -29,7 +29,7 @@ class Spectrum:
         if self._values is None:
             gram = self._gram
             self._values = nonzero_values(
-                _eigvalsh(gram.astype(np.float32)) if len(gram) > _HUGE else np.linalg.eigvalsh(gram)
+                _eigvalsh(gram.astype(np.float32)) if len(gram) > HUGE else np.linalg.eigvalsh(gram)
             )
         return self._values
 
@@ -56,14 +56,13 @@ class Spectrum:
         return self._leading[key]
 
 
-def all_components(gram: Floats, sizes: Floats | None = None) -> tuple[Floats, Floats]:
+def all_components(gram: Floats, single: bool, sizes: Floats | None = None) -> tuple[Floats, Floats]:
     """The nonzero eigenvalues and their vectors, once rows and columns are multiplied by `sizes`."""
-    is_huge = len(gram) > _HUGE
-    scaled = gram.astype(np.float32 if is_huge else float)
+    scaled = gram.astype(np.float32 if single else float)
     if sizes is not None:
         scaled *= sizes
         scaled *= sizes[:, None]
-    return nonzero_part(*(_eigh(np.asarray(scaled, np.float32)) if is_huge else np.linalg.eigh(scaled)))
+    return nonzero_part(*(_eigh(np.asarray(scaled, np.float32)) if single else np.linalg.eigh(scaled)))
 
 
 def shrunk_eigenvalues(values: Floats, n: int, p: int) -> tuple[Floats, float]:

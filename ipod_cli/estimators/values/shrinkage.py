@@ -13,11 +13,13 @@ from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import gram, principal_root, product
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.linalg.spectrum import LARGE, all_components, shrunk_eigenvalues
+from ipod_cli.linalg.spectrum import HUGE, LARGE, all_components, shrunk_eigenvalues
 from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 5
 _INDEPENDENT, _NEAR = 0.9, 0.03
+_SINGLE_RANGE = 1e5
+"""Where variances differ by more, as beside near duplicates, single precision would lose the largest."""
 _MOST_INFLATION = 100
 """Of a variable's variance over its residual's, as far as the units follow it."""
 _LEAST_VARIANCE = 1e-4
@@ -41,9 +43,17 @@ class Shrinkage:
         Shrinkage pulls towards equal variances. That suits the variables less than their residuals, which
         only the `model` knows, and roughly. So the units lie halfway between the two.
         """
+        sizes = (model.diagonal() * sample.covariance.total_variances).clip(1, _MOST_INFLATION) ** 0.25
+        if sample.covariance.root.shape[1] > HUGE:
+            quick = cls._in_units(sample, rows, sizes, True, workers)
+            if quick.variances[0] < _SINGLE_RANGE * quick.variances[-1]:
+                return quick
+        return cls._in_units(sample, rows, sizes, False, workers)
+
+    @classmethod
+    def _in_units(cls, sample: Sample, rows: Rows, sizes: Floats, single: bool, workers: Workers) -> Self:
         p, variances = sample.p, sample.covariance.total_variances
-        sizes = (model.diagonal() * variances).clip(1, _MOST_INFLATION) ** 0.25
-        eigenvalues, axes, turned = _components(sample.covariance, sizes, workers)
+        eigenvalues, axes, turned = _components(sample.covariance, sizes, single, workers)
         rank = len(eigenvalues)
         if rank > LARGE and rows.independence > _INDEPENDENT:
             along = _by_formula(eigenvalues, rows.divisor, p)
@@ -75,12 +85,12 @@ class Shrinkage:
 
 
 def _components(
-    covariance: Covariance, sizes: Floats, workers: Workers
+    covariance: Covariance, sizes: Floats, single: bool, workers: Workers
 ) -> tuple[Floats, Floats, Floats | None]:
     """The nonzero eigenvalues of S in other units, and their eigenvectors V; and W′V, where it comes free."""
     if covariance.products is not None and covariance.root.shape[1] >= covariance.p:
-        return *all_components(covariance.products, sizes), None
-    eigenvalues, vectors = all_components(gram(covariance.root * sizes[:, None], workers))
+        return *all_components(covariance.products, single, sizes), None
+    eigenvalues, vectors = all_components(gram(covariance.root * sizes[:, None], workers), single)
     axes = product(covariance.root, vectors / np.sqrt(eigenvalues), workers)
     axes *= sizes[:, None]
     return eigenvalues, axes, vectors * np.sqrt(eigenvalues)
