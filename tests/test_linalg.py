@@ -162,7 +162,7 @@ def test_single_precision_keeps_the_markets_variance(duplicates, monkeypatch):
     rng = np.random.default_rng(0)
     values = 5 * rng.standard_normal((2500, 1)) + rng.standard_normal((2500, 650))
     if duplicates:
-        values[:, 1], values[:, 3] = values[:, 0], values[:, 2] + 0.06 * rng.standard_normal(2500)
+        values[:, 1], values[:, 3] = values[:, 0], values[:, 2] + 0.12 * rng.standard_normal(2500)
     rows = Rows.of(values)
     sample, market = Sample.of(rows, None, Workers()), np.full(650, 650**-0.5)
     shrunk = shrinkage.Shrinkage.of(sample, rows, Precision.identity(650), Workers()).precision

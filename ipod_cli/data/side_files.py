@@ -1,12 +1,13 @@
 """Read a file about the variables: their groups, their weights in portfolios, or a matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.data.formats.content import open_content
+from ipod_cli.data.formats.frame import Frame
 from ipod_cli.data.names import make_unique, positions_of
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.reading import read_frame
@@ -16,22 +17,30 @@ from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
 
+class _WeightsOptions(InputOptions):
+    words_may_be_gaps = False  # An empty cell weighs 0, and a failed look-up's #N/A must not.
+
+
 def read_weights(path: str, names: Sequence[str]) -> tuple[list[str], list[str], Floats]:
     """The variables that the file lists, its portfolios, and their weights, with NaN in an empty cell."""
-    content = open_content(path)
-    frame = read_frame(content, InputOptions(header=True, row_labels=True), Workers())
-    if frame.names[0] in names:  # There is no header.
-        frame = read_frame(content, InputOptions(header=False, row_labels=True), Workers())
-    key = frame.label_column or 0
-    frame = frame.with_text([key])
+    content, known = open_content(path), set(names)
+    frame = read_frame(content, _WeightsOptions(header=True, row_labels=True), Workers())
+    key = _column_of_names(frame, known, [0, *frame.text])
+    if frame.names[key] in known:  # There is no header.
+        frame = read_frame(content, _WeightsOptions(header=False, row_labels=True), Workers())
+    frame = frame.with_text([key] if frame.names[0] else [key, 0])  # pandas and R write an unnamed counter.
     for sentence in (sentence for column, sentence in frame.strays.items() if column != key):
-        raise InputError(sentence)
+        raise InputError(sentence.partition(". Correct it")[0])
     if not frame.values.size:
         raise InputError("give a column of names, then a column of weights for each portfolio")
     variables = frame.text[key].fill_null("").to_pylist()
     used = [row for row, name in enumerate(variables) if name or not np.isnan(frame.values[row]).all()]
     portfolios = make_unique([frame.names[column] for column in frame.numeric_columns])[0]
     return [variables[row] for row in used], portfolios, frame.values[used]
+
+
+def _column_of_names(frame: Frame, known: set[str], among: Iterable[int]) -> int:
+    return max(among, key=lambda column: len(known.intersection(frame.cells(column).to_pylist())))
 
 
 def read_groups(path: str | Path, names: Sequence[str]) -> dict[str, str]:
@@ -45,7 +54,7 @@ def read_groups(path: str | Path, names: Sequence[str]) -> dict[str, str]:
             raise InputError("--groups needs two columns: a variable's name, then its group")
         columns = [frame.cells(column).to_pylist() for column in range(min(3, len(frame.names)))]
         known = set(names)
-        key = max(range(len(columns)), key=lambda column: len(known.intersection(columns[column])))
+        key = _column_of_names(frame, known, range(len(columns)))
         pairs = zip(columns[key], columns[key + 1 if key + 1 < len(columns) else key - 1], strict=True)
         groups = {name: group for name, group in pairs if name in known and group}
         if not groups:

@@ -3,7 +3,7 @@
 import codecs
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Literal, TypeAlias, get_args
+from typing import ClassVar, Literal, TypeAlias, get_args
 
 from ipod_cli.errors import InputError
 from ipod_cli.options.declaration import Forecasting, Seeded, option, split_commas
@@ -28,6 +28,8 @@ _preparing = partial(option, section="Preparing")
 @dataclass(frozen=True, kw_only=True)
 class InputOptions(Seeded, Forecasting):
     """`None` leaves a choice to the file. A tuple field also takes a list or one string."""
+
+    words_may_be_gaps: ClassVar[bool] = True
 
     header: bool | None = _reading(None, "Whether the first row holds names.")
     row_labels: bool | None = _reading(None, "Whether the first column labels the rows.")

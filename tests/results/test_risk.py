@@ -76,6 +76,8 @@ def test_contributions_are_the_derivatives_and_add_up(fitted, weights):
         "x02,0.25\nx01,0.25\nx07,0.5\n",
         "\ufeffname;book\r\nx07;0,5\r\nx01;0,25\r\nx02;0,25\r\nx03;\r\n;\r\n",
         ",2024\nx02,0.25\nx01,0.25\nx07,0.5\nstill,0\n",
+        ",name,book\n0,x02,0.25\n1,x01,0.25\n2,x07,0.5\n3,x09,-\n",
+        "book,name\n0.25,x02\n0.25,x01\n0.5,x07\n",
         "name\tsector\tbook\nx02\toil\t0.25\nx01\toil\t0.25\nx07\tgas\t0.5\n",
     ],
 )
@@ -95,6 +97,7 @@ def test_weights_are_read_as_people_save_them(fitted, tmp_path, text):
         ("name,book\nx01,1\nx01,2\n", "several rows for x01"),
         ("name,book\nx01,1\nx02,inf\n", "infinite weight on x02"),
         ("name,book\nx01,1\nx02,much\nx03,1\nx04,2\n", "much"),
+        ("name,book\nx01,1\nx02,#N/A\nx03,1\n", "#N/A"),
         ("name,a,b\nx01,1,1\nx02,1,much\n", "much"),
     ],
 )

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.options.data import InputOptions
 
-_GAPS = (
-    *("", ".", "..", "-", "--", "–", "—", "?"),
-    *("NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NULL", "null", "None"),
+_BLANKS = ("", ".", "..", "-", "--", "–", "—")
+_GAP_WORDS = (
+    *("?", "NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NULL", "null", "None"),
     *("#N/A", "#N/A N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 )
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
@@ -48,7 +48,7 @@ class Notation:
         # Numeric codes are compared by value, later, so that -999 also matches -999.0.
         words = tuple(code for code in options.na_values if as_number(code) is None)
         decimal, doubtful = (options.decimal, "") if options.decimal else _decimal_mark(cells, delimiter)
-        return cls(decimal, _GAPS + words, doubtful)
+        return cls(decimal, _BLANKS + _GAP_WORDS * options.words_may_be_gaps + words, doubtful)
 
     @classmethod
     def of_typed(cls, cells: Iterable[object], options: InputOptions) -> Self:
