@@ -63,7 +63,11 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "doubtful-edges": {"pipeline._DOUBTFUL_SHARE": 0},
     "halfway-units": {"values.shrinkage._MOST_INFLATION": 1},
     "components": {
-        "values.calibration.Calibration._with_leading_components": lambda _, matrix, *__: (matrix, 0)
+        "values.calibration.Calibration._leading_components": lambda _, __, loadings, ___: (
+            loadings,
+            0 * loadings[0],
+            0,
+        )
     },
     "variance-noise": {"values.calibration._MOST_REMOVED": 0},
     "jumps": {"values.calibration._MOST_JUMPS": 0},

@@ -94,3 +94,15 @@ def test_variables_that_start_late_together_are_not_linked_for_that(n, p, late):
     values = np.random.default_rng(0).normal(size=(n, p))
     values[:late, : p // 2] = np.nan
     assert edge_pattern(ipod(values, k=0, blend=False).residual_precision).nnz < p / 20
+
+
+def test_a_rows_factor_scores_are_their_means_given_its_observed_cells():
+    values = with_gaps(draw("chain", 400, 30, 2).values * np.geomspace(0.1, 10, 30) + 5, 0.1)
+    fit = ipod(values, k=2)
+    covariance = fit.loadings @ fit.loadings.T + np.linalg.inv(fit.residual_precision.toarray())
+    for row, scores in zip(values[:20], fit.scores, strict=False):
+        seen = ~np.isnan(row)
+        expected = fit.loadings[seen].T @ np.linalg.solve(
+            covariance[np.ix_(seen, seen)], (row - fit.mean)[seen]
+        )
+        assert_allclose(scores, expected, atol=0.03)

@@ -15,6 +15,7 @@ from ipod_cli.estimators.edges import nodewise
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.ipod import fit_ipod
 from ipod_cli.estimators.tilt import fit_tilt
+from ipod_cli.estimators.values import blend
 from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.elimination import Elimination
@@ -115,16 +116,16 @@ def test_tuning_finds_the_valley_beyond_a_hump():
 def test_highs_solution_decides_the_edges(monkeypatch):
     values, solved, candidates = draw("chain", 300, 20).values, [], []
 
-    def recording(*arguments):
-        solved.append(solve_columns(*arguments))
+    def recording(*arguments, **keywords):
+        solved.append(solve_columns(*arguments, **keywords))
         return solved[-1]
 
     def pruning(sets, *others):
         candidates.append(sets.keys)
         return prune(sets, *others)
 
-    def emptied(*arguments):
-        columns = solve_columns(*arguments)
+    def emptied(*arguments, **keywords):
+        columns = solve_columns(*arguments, **keywords)
         return replace(columns, primal=0 * columns.primal, dual=0 * columns.dual)
 
     prune = nodewise._prune
@@ -338,3 +339,15 @@ def test_jobs_beyond_the_data_or_the_memory_are_refused(monkeypatch):
     monkeypatch.setattr(machine, "usable_memory", lambda: 1000)
     with pytest.raises(InputError, match=r"needs about .* --top"):
         ipod(values)
+
+
+def test_a_negligible_share_of_shrinkage_is_dropped_at_no_cost(monkeypatch):
+    simulation = draw("chain", 2500, 700, 2, seed=3)
+    fit = ipod(simulation.values)
+    monkeypatch.setattr(blend, "_NEGLIGIBLE", 0)
+    whole = ipod(simulation.values)
+    assert fit.blend_weight == 1 > whole.blend_weight
+    assert len(fit.precision.weights) < 20 < len(whole.precision.weights)
+    assert loss(fit, simulation) == pytest.approx(loss(whole, simulation), rel=0.01)
+    variances = np.linalg.inv(fit.precision.to_dense()).diagonal()
+    np.testing.assert_allclose(variances, simulation.values.var(axis=0, ddof=3))

@@ -14,12 +14,14 @@ from ipod_cli.evaluation.losses import entropy_loss
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg import precision as precision_module
 from ipod_cli.linalg.completion import maximum_likelihood
+from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.elimination import Elimination
 from ipod_cli.linalg.inverse import Inverse
 from ipod_cli.linalg.lanczos import estimate_log_det
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.linalg.regression import regress
+from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.workers import Workers
 
@@ -151,7 +153,7 @@ def test_shrinkage_by_formula_is_as_good_as_by_held_out_rows(n, monkeypatch):
     sample, losses = Sample.of(rows, None, Workers()), []
     for large in 600, 10**6:
         monkeypatch.setattr(shrinkage, "LARGE", large)
-        shrunk = shrinkage.Shrinkage.of(sample, rows, Precision.identity(700), Workers()).precision
+        shrunk = shrinkage.Shrinkage.of(sample, Precision.identity(700), Workers()).precision
         losses.append(entropy_loss(shrunk.scaled(1 / sample.scale), drawn.truth.precision))
     assert losses[0] != losses[1] and losses[0] < 1.03 * losses[1]
 
@@ -165,7 +167,40 @@ def test_single_precision_keeps_the_markets_variance(duplicates, monkeypatch):
         values[:, 1], values[:, 3] = values[:, 0], values[:, 2] + 0.12 * rng.standard_normal(2500)
     rows = Rows.of(values)
     sample, market = Sample.of(rows, None, Workers()), np.full(650, 650**-0.5)
-    shrunk = shrinkage.Shrinkage.of(sample, rows, Precision.identity(650), Workers()).precision
+    shrunk = shrinkage.Shrinkage.of(sample, Precision.identity(650), Workers()).precision
     assert market @ np.linalg.solve(shrunk.to_dense(), market) == pytest.approx(
         sample.eigenvalues[0], rel=0.01
+    )
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_partners_are_the_strongest_correlations_in_whichever_panel(held):
+    root = draw("neighbours", 400, 1300).values.T
+    covariance = Covariance.from_root(root).correlation()
+    partners = strongest_partners(covariance.for_screening(Workers()) if held else covariance, 7, Workers())
+    sizes = abs(covariance.to_dense())
+    found = np.sort(sizes[partners.owners, partners.members].reshape(1300, 8))
+    np.testing.assert_allclose(found, np.sort(sizes)[:, -8:], atol=1e-5)
+
+
+@pytest.mark.parametrize("distinct", [100, 900])
+def test_rough_components_hold_a_weak_factor_whatever_the_rank(distinct):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((distinct, 700)) + np.outer(rng.standard_normal(distinct), [0.3, 0] * 350)
+    sample = Sample.of(Rows.of(np.resize(values, (900, 700))), None, Workers())
+    rough, exact = (sample.without_components(5, rough).loadings for rough in (True, False))
+    np.testing.assert_allclose(abs(rough[:, 0]), abs(exact[:, 0]), atol=1e-4)
+    np.testing.assert_allclose((rough**2).sum(axis=0), sample.eigenvalues[:5], rtol=0.02)
+
+
+@pytest.mark.parametrize("shape", [(40, 60), (60, 20)])
+@pytest.mark.parametrize("standardised", [False, True])
+def test_a_folds_sample_is_that_of_its_own_rows(shape, standardised):
+    values = np.random.default_rng(0).normal(3, 1, shape) * np.geomspace(0.01, 100, shape[1])
+    whole = Sample.of(Rows.of(values), None if standardised else np.ones(shape[1]), Workers())
+    fold, training = whole.of_some(np.arange(30), Workers()), values[:30]
+    scale = training.std(axis=0) if standardised else 1
+    np.testing.assert_allclose(fold.covariance.to_dense(), np.cov((training / scale).T, ddof=0))
+    np.testing.assert_allclose(
+        fold.deviations(whole.rows[30:]), (values[30:] - training.mean(axis=0)) / scale
     )

@@ -1,5 +1,6 @@
 """EM: fit K factors and a graph, fill the gaps under that model, and go round until little moves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -30,51 +31,64 @@ _LATEST_ROWS = 5000
 @dataclass(frozen=True)
 class Completion:
     filler: Filler
-    rows: Rows
-    """The weighted rows that it completes. Before the first round, perhaps only some of them."""
+    sample: Sample
+    """Of the weighted rows that it completes."""
     filling: Filling | None = None
     k: int | None = None
     converged: bool = False
 
     @classmethod
-    def independent(cls, source: Source, workers: Workers) -> Self:
+    def of(cls, source: Source, max_k: int | None, units: Floats | None, workers: Workers) -> Self:
+        """Under the eigenvalue ratio's K. That errs low, and filled cells vouch for any factor."""
         p = source.values.shape[1]
         filler = Filler(np.zeros(p), Precision.identity(p))
-        return cls(filler, (source.thinned or source).rows(True, filler, workers))
+        # The first rounds only find the neighbourhood of the answer.
+        parts = [source.thinned, source] if source.thinned else [source]
+        start = cls(filler, Sample.of(parts[0].rows(True, filler, workers), units, workers, searched=False))
+        return start._improved(
+            lambda sample: ratio(sample.spectrum, most_factors(sample.spectrum, max_k)), parts, units, workers
+        )
 
-    def improved(
-        self, source: Source, k: int | None, max_k: int | None, units: Floats | None, workers: Workers
+    def with_factors(self, k: int, source: Source, units: Floats | None, workers: Workers) -> Self:
+        return self._improved(lambda _: k, [source], units, workers)
+
+    def _improved(
+        self,
+        count_factors: Callable[[Sample], int],
+        parts: list[Source],
+        units: Floats | None,
+        workers: Workers,
     ) -> Self:
-        """Without K it is the eigenvalue ratio's. That errs low, and filled cells vouch for any factor."""
-        known, rows, search = source.known(), self.rows, None
+        source, sample, search = parts[-1], self.sample, None
+        known = source.known()
         filling = self.filling or Filling.of(known, csr_array((known.shape[1],) * 2))
         noise = replace(Noise(*source.column_noise), filling=self.filling)
         shares = known.mean(axis=0)
-        rate = min(_RATE * (1 - shares.min()), 1)
-        # The first rounds only find the neighbourhood of the answer.
-        for part in [source.thinned, source] if self.k is None and source.thinned else [source]:
-            before = None
+        most_rate = min(_RATE * (1 - shares.min()), 1)
+        for part in parts:
+            levels = []
             for _ in range(_MOST_FILLS):
-                sample = Sample.of(rows, units, workers, searched=False)
-                count = ratio(sample.spectrum, most_factors(sample.spectrum, max_k)) if k is None else k
-                search = (
-                    search.moved_to(sample, count, workers)
-                    if search
-                    else Search.start(sample, count, workers)
-                )
+                k = count_factors(sample)
+                search = search.moved_to(sample, k, workers) if search else Search.start(sample, k, workers)
                 search = search.next_round(Nodewise(noise), workers)
                 filler = _filler(search, source, np.flatnonzero(shares < 0.5), workers)
-                diagonal = filler.precision.diagonal()
-                moved = (
-                    np.inf if before is None else sample.n * (rate * np.mean(np.log(diagonal / before))) ** 2
-                )
-                if moved < _TOLERANCE and part is not source:
+                levels.append(np.log(filler.precision.diagonal()).mean())
+                converged = sample.n * _still_to_come(levels, most_rate) ** 2 < _TOLERANCE
+                if converged and part is not source:
                     break
-                rows, before = part.rows(True, filler, workers), diagonal
-                noise = replace(noise, filling=filling.after(rows, search.graph))
-                if moved < _TOLERANCE:
+                sample = Sample.of(part.rows(True, filler, workers), units, workers, searched=converged)
+                noise = replace(noise, filling=filling.after(sample.rows, search.graph))
+                if converged:
                     break
-        return type(self)(filler, rows, noise.filling, count, bool(moved < _TOLERANCE))
+        return type(self)(filler, sample, noise.filling, k, converged)
+
+
+def _still_to_come(levels: list[float], most_rate: float) -> float:
+    """The next step of a sequence that converges linearly, at the rate that it has shown so far (Aitken)."""
+    if not len(steps := abs(np.diff(levels))):
+        return np.inf
+    rate = min(steps[-1] / (steps[-2] + 1e-100), most_rate) if len(steps) > 1 else most_rate
+    return float(rate * steps[-1])
 
 
 def _filler(search: Search, source: Source, young: Indices, workers: Workers) -> Filler:

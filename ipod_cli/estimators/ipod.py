@@ -56,10 +56,11 @@ def _tuned(problem: Problem, covariance: Covariance, options: IpodOptions) -> Co
         clime = replace(first, lam=lam)
         return clime.traced if options.plain else clime.refitted
 
+    def by_bic(invert: Inverter) -> float | None:
+        return bic(covariance, invert(covariance, n, workers), n)
+
     with workers.stage("tuning λ"):
-        if options.tune == "cv":
-            loss = held_out_loss(problem, covariance.k, Precision.gaussian_loss)
-            return replace(first, lam=best_lambda(lambda lam: loss(inverter(lam)), p))
-        return replace(
-            first, lam=best_lambda(lambda lam: bic(covariance, inverter(lam)(covariance, n, workers), n), p)
+        loss = (
+            held_out_loss(problem, covariance.k, Precision.gaussian_loss) if options.tune == "cv" else by_bic
         )
+        return replace(first, lam=best_lambda(lambda lam: loss(inverter(lam)), p, not options.plain))

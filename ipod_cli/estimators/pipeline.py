@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,7 +20,7 @@ from ipod_cli.estimators.validation import Validation
 from ipod_cli.estimators.values.blend import blend_weight
 from ipod_cli.estimators.values.calibration import COMPONENTS, Calibration
 from ipod_cli.estimators.values.refit import Refit
-from ipod_cli.estimators.values.rehearsal import foresee
+from ipod_cli.estimators.values.rehearsal import Rehearsal, foresee
 from ipod_cli.estimators.values.shrinkage import Shrinkage
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.estimation import Options
@@ -61,8 +60,11 @@ def fit_default(
 ) -> Fit:
     """Beside the edges, all pairs that involve one of the `paired` variables are tested."""
     options, workers = problem.options, problem.workers
+    with workers.stage("holding out rows"):  # First, so that the folds need not be kept.
+        rehearsals = (factors.validation or Validation(problem)).rehearse(factors.beliefs, select)
     with workers.stage("choosing edges"):
-        search = Search.settled(problem.sample, factors.k, select, workers)
+        sample = replace(problem.sample, covariance=problem.sample.covariance.for_screening(workers))
+        search = Search.settled(sample, factors.k, select, workers)
     with workers.stage("confirming edges"):
         confirmed = search.reselected(select, True, workers)
         if options.blend and select.lenient():  # The matrix needs them, and the tests share them.
@@ -75,8 +77,7 @@ def fit_default(
         model, details = confirmed.likeliest_model(workers)
         averaged = _averaged(model, confirmed, factors, select, workers) if options.blend else None
         calibration = problem.calibration(model.precision)
-    matrix, weight, prospects = _matrix(problem, factors, select, model, averaged, calibration)
-    with workers.stage("refitting"):
+        matrix, weight, prospects = _matrix(problem, rehearsals, model, averaged, calibration)
         model = model.divided_by(calibration.units)
         fit = problem.fit(method, model, matrix or model.precision)
         del matrix
@@ -112,35 +113,34 @@ def fit_default(
 
 def _matrix(
     problem: Problem,
-    factors: Factors,
-    select: Selector,
+    rehearsals: list[Rehearsal],
     model: Model,
     averaged: Precision | None,
     calibration: Calibration,
 ) -> tuple[Precision | None, float | None, Prospects]:
     """The calibrated blend of the `averaged` models with shrinkage, and their share; or neither."""
-    workers = problem.workers
-    rehearse = partial((factors.validation or Validation(problem)).rehearse, factors.beliefs, select)
-    with workers.stage("holding out rows"):
-        if averaged is None:
-            reported = model.precision.scaled(calibration.units)
-            return None, None, foresee(problem, rehearse(), None, model.precision, reported)
-        # Each has a decomposition that keeps one core busy.
-        shrink = partial(Shrinkage.of, problem.sample, problem.rows, averaged, workers)
-        shrinkage, rehearsals = workers.map(call, [shrink, rehearse])
-    with workers.stage("refitting"):
-        weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0))
+    if averaged is None:
+        reported = model.precision.scaled(calibration.units)
+        return None, None, foresee(problem, rehearsals, None, model.precision, reported)
+    weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0))
+    if weight == 1:
+        blend, shrinkage = (
+            averaged,
+            Shrinkage.of_leading(problem.sample, averaged, COMPONENTS, problem.workers),
+        )
+    else:
+        shrinkage = Shrinkage.of(problem.sample, averaged, problem.workers)
         blend = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
         shrinkage = shrinkage.leading(COMPONENTS)
-        matrix = calibration.applied(blend, shrinkage, workers)
-        return matrix, weight, foresee(problem, rehearsals, weight, blend, matrix)
+    matrix = calibration.applied(blend, shrinkage, problem.workers)
+    return matrix, weight, foresee(problem, rehearsals, weight, blend, matrix)
 
 
 def _tester(problem: Problem, search: Search, select: Selector) -> Tester:
     """Tests need each variable's true neighbours, so they rest on the default's graph whatever is listed."""
     default, workers = problem.nodewise, problem.workers
     if select is not default:
-        search = Search.settled(problem.sample, search.covariance.k, default, workers)
+        search = Search.settled(search.sample, search.covariance.k, default, workers)
         search = search.reselected(default, True, workers)
     return Tester.of(problem, search)
 
@@ -177,7 +177,7 @@ def _links(k: int, select: Selector, sample: Sample, workers: Workers) -> csr_ar
 def completed(observations: Observations, workers: Workers) -> Floats:
     """The observations with their gaps filled, for estimators that can't take gaps."""
     with Problem.of(observations, Options(), workers) as problem:
-        return problem.completed(with_probes=True)
+        return problem.completed()
 
 
 def count_factors(observations: Observations, options: Options, workers: Workers) -> FactorCount:

@@ -8,11 +8,12 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats, Mask
+from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.edges.stability import selection_frequencies
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.sample.folds import Split
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model
 from ipod_cli.linalg.covariance import Covariance
@@ -46,16 +47,11 @@ def held_out_loss(
     problem: Problem, k: int, score: Callable[[Precision, Floats, int], float]
 ) -> Callable[[Inverter], float | None]:
     """An estimator's total score on five folds, or None if it fails in one. Each fold has its own factors."""
-    rows, workers = problem.rows, problem.workers
+    rows, workers = problem.sample.rows, problem.workers
 
-    def prepare(held_out: Mask) -> tuple[Covariance, int, Floats, int]:
-        sample = problem.sample.of_some(rows[~held_out], workers)
-        return (
-            sample.without_components(k),
-            sample.n,
-            sample.deviations(rows[held_out]),
-            rows[held_out].divisor,
-        )
+    def prepare(split: Split) -> tuple[Covariance, int, Floats, int]:
+        sample, held = problem.sample.of_some(split[0], workers), rows[split[1]]
+        return sample.without_components(k), sample.n, sample.deviations(held), held.divisor
 
     folds = workers.map(prepare, rows.folds(_FOLDS))
 

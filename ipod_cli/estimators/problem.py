@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.errors import InputError, VariableError
+from ipod_cli.errors import InputError
 from ipod_cli.estimators.completion import Completion
 from ipod_cli.estimators.edges.nodewise import Nodewise
 from ipod_cli.estimators.edges.penalty import Noise
@@ -41,73 +41,59 @@ class Problem:
     source: Source | None
     """None for a covariance matrix."""
     noise: Noise
-    rows: Rows
-    """Prewhitened, weighted and completed: those that choose the factors and the edges."""
+    sample: Sample
+    """Of the prewhitened, weighted and completed rows, which choose the factors and the edges."""
     completion: Completion | None = None
     """None without gaps."""
 
     @classmethod
     @contextmanager
     def of(cls, observations: Observations, options: Options, workers: Workers) -> Iterator[Self]:
-        """The block is one of `naming_errors`."""
+        """The block is one of the standardisation's `naming_errors`."""
         _require_room(observations, workers.jobs)
+        source, completion, noise = None, None, Noise.gaussian(observations.p)
         with workers.stage("standardising"):
             if observations.sample_size:
-                source, completion, noise = None, None, Noise.gaussian(observations.p)
-                standardisation, rows = rows_of_covariance(observations.values, observations.n, options.seed)
+                standardisation, drawn = rows_of_covariance(observations.values, observations.n, options.seed)
             else:
                 source = Source.of(observations, options.plain, workers)
                 standardisation, noise = source.standardisation, Noise(*source.column_noise)
-                completion = Completion.independent(source, workers) if source.has_gaps else None
-                rows = completion.rows if completion else source.rows(True, None, workers)
-        problem = cls(observations, options, workers, standardisation, source, noise, rows, completion)
-        with problem.naming_errors():
-            problem = problem.refilled(None)
-            with workers.stage("finding the principal components"):
-                sample = problem.sample
-            if options.k and options.k > (most := min(problem.rows.divisor - 3, len(sample.eigenvalues) - 1)):
+        with standardisation.naming_errors():
+            units = _units(standardisation, options)
+            if source and source.has_gaps:
+                with workers.stage("filling gaps"):
+                    completion = Completion.of(source, options.max_k, units, workers)
+                sample, noise = completion.sample, replace(noise, filling=completion.filling)
+            else:
+                with workers.stage("finding the principal components"):
+                    sample = Sample.of(source.rows(True, None, workers) if source else drawn, units, workers)
+            if options.k and options.k > (most := min(sample.rows.divisor - 3, len(sample.eigenvalues) - 1)):
                 raise InputError(f"--k {options.k} leaves nothing to link: these data allow at most {most}")
-            yield problem
+            yield cls(observations, options, workers, standardisation, source, noise, sample, completion)
 
-    @contextmanager
-    def naming_errors(self) -> Iterator[None]:
-        """An error about a variable leaves the block with the variable's own index."""
-        try:
-            yield
-        except VariableError as error:
-            raise VariableError(int(self.standardisation.order[error.index]), error.problem) from None
-
-    def refilled(self, k: int | None) -> Self:
-        """With the gaps filled under a model of K factors, or of the eigenvalue ratio's until K is known."""
-        if self.source is None or self.completion is None or (k is not None and k == self.completion.k):
+    def refilled(self, k: int) -> Self:
+        """With the gaps filled under a model of K factors."""
+        if self.source is None or self.completion is None or k == self.completion.k:
             return self
         with self.workers.stage("filling gaps"):
-            completion = self.completion.improved(
-                self.source, k, self.options.max_k, self._units, self.workers
-            )
+            units = _units(self.standardisation, self.options)
+            completion = self.completion.with_factors(k, self.source, units, self.workers)
         noise = replace(self.noise, filling=completion.filling)
-        return replace(self, noise=noise, rows=completion.rows, completion=completion)
+        return replace(self, noise=noise, sample=completion.sample, completion=completion)
 
     @property
     def filler(self) -> Filler | None:
         return self.completion.filler if self.completion else None
 
     @cached_property
-    def sample(self) -> Sample:
-        return Sample.of(self.rows, self._units, self.workers)
-
-    @cached_property
-    def raw_rows(self) -> Rows:
-        """Completed, but otherwise as they were observed."""
-        if self.source is None or not self.source.is_weighted:
-            return self.rows
-        return self.source.rows(False, self.filler, self.workers)
-
-    @cached_property
     def raw(self) -> Sample:
-        if self.raw_rows is self.rows:
+        """Of the rows completed, but otherwise as they were observed."""
+        if self.source is None or not self.source.is_weighted:
             return self.sample
-        return Sample.of(self.raw_rows, self._units, self.workers, searched=False)
+        units = _units(self.standardisation, self.options)
+        return Sample.of(
+            self.source.rows(False, self.filler, self.workers), units, self.workers, searched=False
+        )
 
     @cached_property
     def nodewise(self) -> Nodewise:
@@ -148,16 +134,11 @@ class Problem:
     @property
     def eigenvalues(self) -> Floats:
         largest_unit = 1 if self.options.standardize else abs(self.standardisation.unit).max()
-        return self.raw.eigenvalues[: self.rows.divisor - 1] * largest_unit**2
-
-    @property
-    def _units(self) -> Floats | None:
-        unit = abs(self.standardisation.unit)
-        return None if self.options.standardize else unit / unit.max()
+        return self.raw.eigenvalues[: self.raw.rows.divisor - 1] * largest_unit**2
 
     def rules(self) -> dict[str, Callable[[], int]]:
         most = most_factors(self.raw.spectrum, self.options.max_k)
-        return rules(self.raw, self.raw_rows, most, self.options.seed, self.workers)
+        return rules(self.raw, most, self.options.seed, self.workers)
 
     def restored(self, values: Floats) -> Floats:
         """Values for each variable, back in the observations' order."""
@@ -168,22 +149,39 @@ class Problem:
         back = np.argsort(self.standardisation.order)
         return matrix[back].T.tocsr()[back]
 
-    def completed(self, with_probes: bool = False) -> Floats:
-        """The observations with their gaps' conditional means. Probes add the variance that these lack."""
+    def completed(self) -> Floats:
+        """The observations with their gaps' conditional means, plus probes for the variance these lack."""
         values, standardisation = self.observations.values, self.standardisation
         if self.filler is None:
             return values
-        filler, filled = replace(self.filler, mean=self._mean), np.empty(values.shape)
-        back = np.argsort(standardisation.order)
 
-        def fill(run: slice) -> None:
-            rows = replace(Rows.of(standardisation.apply(values[run])), clusters=np.r_[run])
-            means = np.add(*filler.expected(rows, rows.counts)) if with_probes else filler.means(rows)
-            means = (standardisation.centre + standardisation.unit * means)[:, back]
-            filled[run] = np.where(np.isnan(values[run]), means, values[run])
+        def fill(filler: Filler, rows: Rows) -> Floats:
+            filled = standardisation.centre + standardisation.unit * np.add(
+                *filler.expected(rows, rows.counts)
+            )
+            return self.restored(filled.T).T
 
-        self.workers.map(fill, blocks(len(values), max(256, (1 << 18) // len(back))))
-        return filled
+        return np.where(np.isnan(values), self._in_runs(fill), values)
+
+    def _scores(self, model: Model, mean: Floats) -> Floats:
+        if self.filler is None:
+            return model.scores(self.observations.values, mean, self.workers)
+        order, unit = self.standardisation.order, self.standardisation.unit
+        weights = (model.precision @ model.loadings)[order] * unit[:, None]
+        return self._in_runs(lambda filler, rows: filler.means(rows) @ weights) - self._mean @ weights
+
+    def _in_runs(self, task: Callable[[Filler, Rows], Floats]) -> Floats:
+        """Stack what a task makes of the standardised observations, and of a filler for them."""
+        assert self.filler is not None
+        values, filler = self.observations.values, replace(self.filler, mean=self._mean)
+
+        def of_run(run: slice) -> Floats:
+            return task(
+                filler, replace(Rows.of(self.standardisation.apply(values[run])), clusters=np.r_[run])
+            )
+
+        runs = blocks(len(values), max(256, (1 << 18) // values.shape[1]))
+        return np.vstack(self.workers.map(of_run, runs))
 
     @cached_property
     def _mean(self) -> Floats:
@@ -213,14 +211,14 @@ class Problem:
             mean=mean,
             scale=self.restored(abs(unit) * self.raw.spread),
             positive_definite=True,
-            scores=None if self.source is None else model.scores(self.completed(), mean, self.workers),
+            scores=None if self.source is None else self._scores(model, mean),
             covariates=self.observations.covariates,
             eigenvalues=self.eigenvalues,
             details=self.details(),
         )
 
     def details(self) -> Details:
-        details: Details = {"effective_rows": self.rows.n}
+        details: Details = {"effective_rows": self.sample.n}
         if self.source and (weighting := self.source.weighting):
             details |= {
                 "row_autocorrelation": weighting.autocorrelation,
@@ -229,6 +227,12 @@ class Problem:
         if self.completion:
             details["gaps_converged"] = self.completion.converged
         return details
+
+
+def _units(standardisation: Standardisation, options: Options) -> Floats | None:
+    """Those that a sample restores, under --no-standardize."""
+    unit = abs(standardisation.unit)
+    return None if options.standardize else unit / unit.max()
 
 
 def _require_room(observations: Observations, jobs: int) -> None:

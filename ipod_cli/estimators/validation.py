@@ -11,21 +11,24 @@ from operator import call
 
 import numpy as np
 
-from ipod_cli.arrays import Mask
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.factors.choice import Profile, Trial, choose_k
 from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.sample.folds import Split
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.values.blend import Predictions
 from ipod_cli.estimators.values.rehearsal import Rehearsal
 from ipod_cli.estimators.values.shrinkage import Shrinkage
 from ipod_cli.linalg.precision import Precision
+from ipod_cli.runtime.workers import blocks
 
 _FOLDS = 3
 _PLENTY_ROWS, _PLENTY_VARIABLES, _PLENTY_CELLS = 300, 500, 1_000_000
 """With all of these, one fold and half the rounds settle K and the weight."""
 _PLENTY_ROUNDS = 4
 _REHEARSED_ROWS = 400
+_SCORED_CELLS = 1 << 19
 
 
 class Validation:
@@ -37,7 +40,7 @@ class Validation:
 
     def _prepared(self) -> list["_Fold"]:
         problem = self._problem
-        n, p, folds, rounds = problem.sample.n, problem.sample.p, problem.rows.folds(_FOLDS), None
+        n, p, folds, rounds = problem.sample.n, problem.sample.p, problem.sample.rows.folds(_FOLDS), None
         if n >= _PLENTY_ROWS and p >= _PLENTY_VARIABLES and n * p >= _PLENTY_CELLS:
             folds, rounds = folds[:1], _PLENTY_ROUNDS
         # The whole sample's eigenvalues take one core, and are wanted next.
@@ -62,32 +65,37 @@ class Validation:
 
 
 class _Fold:
-    def __init__(self, problem: Problem, held_out: Mask, rounds: int | None) -> None:
-        self._problem, self._held_out, self._rounds = problem, held_out, rounds
-        self._sample = problem.sample.of_some(problem.rows[~held_out], problem.workers)
+    def __init__(self, problem: Problem, split: Split, rounds: int | None) -> None:
+        self._problem, self._held_out, self._rounds = problem, split[1], rounds
+        self._rows, self._sample = problem.sample.rows, problem.sample.of_some(split[0], problem.workers)
         self._models: dict[tuple[int, int], Model] = {}
 
     def trial(self, k: int) -> Trial:
-        rows, model = self._problem.rows[self._held_out], self._model(k, self._problem.nodewise)
-        losses = Predictions.of(model.precision, self._sample.deviations(rows)).losses(rows.counts)
-        by_cluster = np.bincount(rows.numbered_clusters(), losses).astype(float)
-        return Trial(by_cluster, Profile.of(model.loadings, self._sample))
+        model = self._model(k, self._problem.nodewise)
+        precision, parts = model.precision, blocks(len(self._held_out), _SCORED_CELLS // self._sample.p + 1)
+
+        def losses(part: slice) -> Floats:
+            rows = self._rows[self._held_out[part]]
+            return Predictions.of(precision, self._sample.deviations(rows)).losses(rows.counts)
+
+        by_cluster = np.bincount(self._clusters(), np.concatenate(self._problem.workers.map(losses, parts)))
+        return Trial(by_cluster.astype(float), Profile.of(model.loadings, self._sample))
 
     def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> Rehearsal:
-        problem, sample = self._problem, self._sample
+        problem, sample, divisor = self._problem, self._sample, self._rows.divisor
         parts = [Precision.mixed([self._model(k, select).precision for k in beliefs], beliefs.values())]
         if problem.options.blend:
-            training = problem.rows[~self._held_out]
-            parts.append(Shrinkage.of(sample, training, parts[0], problem.workers).precision)
+            parts.append(Shrinkage.of(sample, parts[0], problem.workers).precision)
         # Each row costs a product with all the components, so of very many only some clusters are used.
-        held, most = np.flatnonzero(self._held_out), max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p)
-        clusters = np.unique(problem.rows.clusters[held], return_inverse=True)[1]
-        held = held[clusters % ceil(len(held) / most) == 0]
-        share = 1 - problem.rows.counts[self._held_out].sum() / problem.rows.divisor
-        rows = problem.rows[held]
-        return Rehearsal.of(
-            parts, sample.deviations(rows), problem.budget(parts[0], sample.scale), held, rows.divisor, share
-        )
+        most = max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p)
+        held = self._held_out[self._clusters() % ceil(len(self._held_out) / most) == 0]
+        rows, share = self._rows[held], sample.rows.counts.sum() / divisor
+        budget = problem.budget(parts[0], sample.scale * problem.sample.scale * np.sqrt(divisor))
+        return Rehearsal.of(parts, sample.deviations(rows), budget, held, rows.divisor, share)
+
+    def _clusters(self) -> Indices:
+        """Of the held-out rows, numbered from 0."""
+        return np.unique(self._rows.clusters[self._held_out], return_inverse=True)[1]
 
     def _model(self, k: int, select: Selector) -> Model:
         if (key := (k, id(select))) not in self._models:

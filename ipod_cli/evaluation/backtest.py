@@ -9,7 +9,8 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.fit import Fit
-from ipod_cli.evaluation.held_out import Fold, RowScores, Split, score_rows
+from ipod_cli.estimators.sample.folds import Split
+from ipod_cli.evaluation.held_out import Fold, RowScores, score_rows
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.runtime.workers import blocks

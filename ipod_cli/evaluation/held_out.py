@@ -3,26 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from math import isqrt
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats
 from ipod_cli.data.preparation.learning import Prepared, learn
 from ipod_cli.data.preparation.regression import Regression
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.data.table.reshaping import encode
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.sample.folds import deal_folds
+from ipod_cli.estimators.sample.folds import Split, deal_folds, splits
 from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.marginal import marginals
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.comparison import LEAST_TRAINING_ROWS, CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
-
-Split: TypeAlias = tuple[Indices, Indices]
-"""Where the training rows and the held-out rows stand in the input."""
 
 
 @dataclass(frozen=True)
@@ -37,22 +34,21 @@ class Fold:
 
 
 def make_splits(data: Prepared, options: CompareOptions) -> list[Split]:
-    """Of the rows that the fit to all rows uses."""
+    """Of the rows that the fit to all rows uses, by their places in the input."""
     if data.preparation is None:
         raise InputError("compare holds rows out, and --covariance input has none")
     rows, n = data.rows.positions, len(data.values)
     if options.walk_forward:
         periods = np.array_split(np.arange(options.window or n // 2, n), options.folds)
-        splits = [(rows[: held[0]][-(options.window or 0) :], rows[held]) for held in periods if len(held)]
+        made = [(rows[: held[0]][-(options.window or 0) :], rows[held]) for held in periods if len(held)]
     else:
-        folds = deal_folds(n, options.folds)
-        splits = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
-    if len(splits) < options.folds or min(len(training) for training, _ in splits) < LEAST_TRAINING_ROWS:
+        made = [(rows[training], rows[held]) for training, held in splits(deal_folds(n, options.folds))]
+    if len(made) < options.folds or min(len(training) for training, _ in made) < LEAST_TRAINING_ROWS:
         raise InputError(
             f"{n} rows are too few for {describe_validation(options)}: "
             f"each needs {LEAST_TRAINING_ROWS} training rows and a row to hold out"
         )
-    return splits
+    return made
 
 
 def make_fold(

@@ -110,7 +110,7 @@ def _solved(solve: Callable[..., Fit], data: Observations, settings: Options, wo
     if common not in shared:
         with Problem.of(data, common, workers) as problem:
             shared[common] = choose_factors(problem)
-    with shared[common][0].naming_errors():
+    with shared[common][0].standardisation.naming_errors():
         return solve(*shared[common], settings)
 
 

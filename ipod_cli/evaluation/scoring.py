@@ -12,12 +12,12 @@ from ipod_cli.data.names import positions_of
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.errors import IpodError, VariableError
 from ipod_cli.estimators.fit import Fit
+from ipod_cli.estimators.sample.folds import Split
 from ipod_cli.evaluation import losses
 from ipod_cli.evaluation.backtest import Record, optimism_of, renewal_interval
 from ipod_cli.evaluation.held_out import (
     Fold,
     RowScores,
-    Split,
     make_fold,
     make_splits,
     mean_per_cell,

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, triu, vstack
+from scipy.sparse import csr_array, triu
 
 from ipod_cli.arrays import Floats, Indices, Singles
+from ipod_cli.linalg.dense import gram
 from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.kernels import kernel
+from ipod_cli.runtime.workers import Workers
 
 _LEAST_RESIDUAL_SHARE = 1e-8
-_FEW_VARIABLES = 2500
+_SPARE_CELLS = 8_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +26,6 @@ class Covariance:
 
     root: Floats
     """W, p × r, a contiguous row for each variable."""
-    root32: Singles | None
-    """W in single precision, for screening. None where S is held."""
     products: Floats | None
     """S, where it is not much larger than W. An entry is then looked up, in place of a dot product."""
     total_variances: Floats
@@ -37,6 +37,8 @@ class Covariance:
     variances: Floats
     """The diagonal of S − BB′."""
     scale: Floats
+    rough_products: Singles | None = None
+    """S in single precision, for screening alone."""
 
     @classmethod
     def from_root(
@@ -45,11 +47,7 @@ class Covariance:
         root = np.ascontiguousarray(root)
         p, r = root.shape
         variances = np.maximum(np.einsum("ij,ij->i", root, root), least_variances)
-        root32, no_factors = (
-            root.astype(np.float32) if products is None else None,
-            (np.empty((r, 0)), np.empty((p, 0))),
-        )
-        return cls(root, root32, products, variances, *no_factors, variances, np.ones(p))
+        return cls(root, products, variances, np.empty((r, 0)), np.empty((p, 0)), variances, np.ones(p))
 
     @property
     def p(self) -> int:
@@ -62,6 +60,17 @@ class Covariance:
     @property
     def diagonal(self) -> Floats:
         return self.variances * self.scale**2
+
+    @property
+    def held(self) -> Floats | Singles | None:
+        """S in either precision."""
+        return self.rough_products if self.products is None else self.products
+
+    def for_screening(self, workers: Workers) -> Self:
+        """With a rough S, where that takes at most twice W's memory. One triangle then serves all screens."""
+        if self.products is not None or self.p > 4 * self.root.shape[1]:
+            return self
+        return replace(self, rough_products=gram(self.root.T.astype(np.float32), workers))
 
     def without_factors(self, directions: Floats, loadings: Floats) -> Self:
         """S − BB′, where the loadings B equal W · directions."""
@@ -81,7 +90,7 @@ class Covariance:
 
     def submatrices_of(self, bounds: Indices, members: Indices) -> Floats:
         """The same for the lists members[bounds[s]:bounds[s + 1]], which may repeat a variable."""
-        cells = np.empty((np.diff(bounds) ** 2).sum())
+        cells = np.empty(((bounds[1:] - bounds[:-1]) ** 2).sum())
         if self.products is None:
             _multiply_out(self.root, bounds, members, cells)
         else:
@@ -108,32 +117,29 @@ class Covariance:
 
     def probes(self, sets: Sets, vectors: Sequence[Floats]) -> tuple[Singles, Floats]:
         """For `rough_block`: a row for each vector b on each set, divided by a norm; and these norms."""
-        weights = vstack([sets.to_sparse(each * self.scale[sets.members]) for each in vectors], format="csr")
-        if self.products is None:
-            rows = weights @ self.root
+        weights = np.array(vectors) * self.scale[sets.members]
+        if self.held is None:
+            rows = sets.combine(weights, self.root)
             rows -= (rows @ self.directions) @ self.directions.T
             norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
         else:
-            rows = weights @ self.products
-            rows -= (weights @ self.loadings) @ self.loadings.T
-            norms = abs(weights) @ np.sqrt(self.total_variances)
+            rows = sets.combine(weights, self.held)
+            rows -= sets.combine(weights, self.loadings) @ self.loadings.T
+            norms = sets.combine(abs(weights), np.sqrt(self.total_variances)[:, None])[:, 0]
         norms = norms.clip(1e-30)
         return np.divide(rows, norms[:, None], out=np.empty(rows.shape, np.float32)), norms
 
     def unit_probes(self, variables: slice) -> Singles:
         """The same for single variables, undivided."""
-        whole, factors = (
-            (self.root, self.directions) if self.products is None else (self.products, self.loadings)
-        )
-        return (whole[variables] - self.loadings[variables] @ factors.T).astype(np.float32)
+        whole, factors = (self.root, self.directions) if self.held is None else (self.held, self.loadings)
+        common = self.loadings[variables] @ factors.T
+        return np.subtract(whole[variables], common, out=np.empty(common.shape, np.float32))
 
     def rough_block(self, probes: Singles, variables: slice) -> Singles:
         """((S − BB′)Db)ᵢ for each probe's b, and for these i, where they lie outside its set."""
-        return (
-            np.ascontiguousarray(probes[:, variables])
-            if self.root32 is None
-            else probes @ self.root32[variables].T
-        )
+        if self.held is None:
+            return probes @ self.root[variables].astype(np.float32).T
+        return np.ascontiguousarray(probes[:, variables])
 
     def rounding_errors(self) -> Singles:
         """A bound on the error of scaleᵢ times such an entry, for a divided probe.
@@ -145,8 +151,8 @@ class Covariance:
 
 
 def is_worth_holding(p: int, rank: int) -> bool:
-    """Whether to hold S beside a root of this rank: at most four times as large, or eight while small."""
-    return p <= max(4 * rank, min(8 * rank, _FEW_VARIABLES))
+    """Whether to hold S beside a root of this rank: at most twice as large or, while small, eight times."""
+    return p <= 8 * rank and p * p <= 2 * p * rank + _SPARE_CELLS
 
 
 @kernel

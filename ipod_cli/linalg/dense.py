@@ -2,14 +2,17 @@
 
 from functools import reduce
 from itertools import combinations_with_replacement
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Singles
 from ipod_cli.runtime.workers import Workers, blocks
 
 _ROWS_PER_TASK, _TILE = 1024, 512
+
+Matrix = TypeVar("Matrix", Floats, Singles)
 
 
 def product(left: Floats, right: Floats, workers: Workers) -> Floats:
@@ -20,16 +23,16 @@ def product(left: Floats, right: Floats, workers: Workers) -> Floats:
     return result
 
 
-def gram(tall: Floats, workers: Workers) -> Floats:
+def gram(tall: Matrix, workers: Workers) -> Matrix:
     """tall′ tall. The pieces don't depend on the number of workers, so neither does the rounding."""
     if tall.shape[1] > 2 * _TILE:
         return symmetric_product(tall, tall, workers)
     return reduce(np.add, workers.map(lambda rows: tall[rows].T @ tall[rows], _row_blocks(tall, 8)))
 
 
-def symmetric_product(left: Floats, right: Floats, workers: Workers) -> Floats:
+def symmetric_product(left: Matrix, right: Matrix, workers: Workers) -> Matrix:
     """left′ right, which is known to be symmetric, from the tiles of one triangle."""
-    result = np.empty((left.shape[1],) * 2)
+    result = np.empty((left.shape[1],) * 2, left.dtype)
 
     def fill(tile: tuple[slice, slice]) -> None:
         down, across = tile
@@ -62,7 +65,7 @@ def nonzero_values(increasing: np.ndarray) -> Floats:
 
 def nonzero_part(increasing: np.ndarray, vectors: np.ndarray) -> tuple[Floats, Floats]:
     values = nonzero_values(increasing)
-    return values, vectors[:, ::-1][:, : len(values)].astype(float, order="C")
+    return values, vectors[:, ::-1][:, : len(values)].copy()
 
 
 def column_blocks(matrix: Floats) -> list[slice]:
@@ -70,5 +73,5 @@ def column_blocks(matrix: Floats) -> list[slice]:
     return blocks(matrix.shape[1], max(64, (1 << 17) // max(len(matrix), 1)))
 
 
-def _row_blocks(tall: Floats, most: int, least: int = _ROWS_PER_TASK) -> list[slice]:
+def _row_blocks(tall: Floats | Singles, most: int, least: int = _ROWS_PER_TASK) -> list[slice]:
     return blocks(len(tall), max(least, -(-len(tall) // most)))

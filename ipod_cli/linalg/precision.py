@@ -127,11 +127,12 @@ class Precision:
         sums = self @ np.ones(self.shape[0])
         return sums / sums.sum()
 
-    def scaled(self, factors: Floats) -> "Precision":
-        """DΩD, with D = diag(factors)."""
+    def scaled(self, factors: Floats, overwrite: bool = False) -> "Precision":
+        """DΩD, with D = diag(factors). To `overwrite` the basis spoils this matrix, and saves a copy."""
         if (factors == 1).all():
             return self
-        return Precision(scale_symmetric(self.sparse, factors), self.basis * factors[:, None], self.weights)
+        basis = np.multiply(self.basis, factors[:, None], out=self.basis if overwrite else None)
+        return Precision(scale_symmetric(self.sparse, factors), basis, self.weights)
 
     @staticmethod
     def mixed(parts: Sequence["Precision"], shares: Iterable[float]) -> "Precision":

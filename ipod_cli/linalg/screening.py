@@ -1,6 +1,6 @@
 """Find the large entries of a covariance matrix, and of products with it, in single-precision blocks."""
 
-from itertools import combinations_with_replacement
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -14,6 +14,7 @@ COLUMNS_PER_TASK = 256
 _TILE = 1024
 """Variables per matrix product: a tile of results stays in the cache until it is scanned."""
 _FEW = 4
+_RUN = 64
 _PANELS, _WIDEST_PANEL = 4, 32 * _TILE
 
 
@@ -31,12 +32,15 @@ def strongest_partners(covariance: Covariance, count: int, workers: Workers) -> 
     count, panels = min(count, p - 1), blocks(p, int(np.clip(-(-p // _PANELS), _TILE // 2, _WIDEST_PANEL)))
     if not count:
         return Sets(p, np.arange(p) * p)
-    pairs = sorted(combinations_with_replacement(panels, 2), key=lambda pair: pair[0] == pair[1])
-    lists = [each for both in workers.distribute(_partners, pairs, covariance, count) for each in both]
+    own = [(panel, panel) for panel in panels]
+    lists = [*chain(*workers.distribute(_partners, own, covariance, count, np.full(p, -1, np.float32)))]
+    # Partners in a variable's own panel set a height that few in the others will reach.
+    floors = np.concatenate([heights[:, 0] for _, heights, _ in lists])
+    lists += chain(*workers.distribute(_partners, [*combinations(panels, 2)], covariance, count, floors))
 
     def merged(panel: slice) -> Indices:
-        heights = np.hstack([heights for side, heights, _ in lists if side == panel])
         found = np.hstack([found for side, _, found in lists if side == panel])
+        heights = np.where(found < 0, -1, np.hstack([heights for side, heights, _ in lists if side == panel]))
         return np.take_along_axis(found, np.argpartition(-heights, count - 1, axis=1)[:, :count], axis=1)
 
     found = np.vstack(workers.map(merged, panels))
@@ -45,11 +49,11 @@ def strongest_partners(covariance: Covariance, count: int, workers: Workers) -> 
 
 
 def _partners(
-    pair: tuple[slice, slice], covariance: Covariance, count: int
+    pair: tuple[slice, slice], covariance: Covariance, count: int, least: Singles
 ) -> list[tuple[slice, Singles, Indices]]:
-    """For each panel of the pair, its variables' best partners in the other."""
+    """For each panel of the pair, its variables' best partners in the other, above the `least` heights."""
     sides = pair[:1] if pair[0] == pair[1] else pair
-    heights = [np.full((side.stop - side.start, count), -1, np.float32) for side in sides]
+    heights = [least[side, None].repeat(count, axis=1) for side in sides]
     found = [np.full(each.shape, -1) for each in heights]
     scale, floors = covariance.scale.astype(np.float32), [each[:, 0].copy() for each in heights]
     for down in blocks(len(heights[0]), _TILE // 2):
@@ -104,24 +108,21 @@ def large_entries_for_all(
     Two probes for each variable would cost twice as much as all of C, whose rows can be combined instead.
     """
     weights = np.array([vectors for vectors, _ in checks]) * covariance.scale[sets.members]
-    sizes = abs(weights) * np.sqrt(covariance.total_variances)[sets.members]
+    norms = sets.combine(abs(weights), np.sqrt(covariance.total_variances)[:, None]).reshape(len(checks), -1)
     # Each term of the sum adds a rounding of its own to that of the entries.
-    norms = (
-        np.add.reduceat(sizes, sets.bounds[:-1], axis=1) * (1 + sets.sizes / covariance.root.shape[1]) + 1e-30
-    )
+    norms = norms * (1 + sets.sizes / covariance.root.shape[1]) + 1e-30
     divided = (weights / np.repeat(norms, sets.sizes, axis=1)).astype(np.float32)
     limits = (np.array([limit for _, limit in checks]) / norms).astype(np.float32)
-    panels = blocks(covariance.p, 2 * _TILE)
+    panels, root = blocks(covariance.p, 2 * _TILE), covariance.root.astype(np.float32)
     owners, members = np.hstack(
-        workers.distribute(_large_in_panel, panels, covariance, sets, divided, limits)
+        workers.distribute(_large_in_panel, panels, covariance, root, sets, divided, limits)
     )
     return Sets.of(covariance.p, sets.columns, owners, members)
 
 
 def _large_in_panel(
-    panel: slice, covariance: Covariance, sets: Sets, weights: Singles, limits: Singles
+    panel: slice, covariance: Covariance, root: Singles, sets: Sets, weights: Singles, limits: Singles
 ) -> Indices:
-    assert covariance.root32 is not None
     heights = np.zeros((len(sets), _FEW), np.float32)
     found, scale, errors = (
         np.full(heights.shape, -1),
@@ -132,7 +133,7 @@ def _large_in_panel(
     for part in blocks(panel.stop - panel.start, COLUMNS_PER_TASK):
         tile = _within(panel, part)
         block = buffer[: covariance.p * (tile.stop - tile.start)].reshape(covariance.p, -1)
-        np.matmul(covariance.root32, covariance.unit_probes(tile).T, out=block)
+        np.matmul(root, covariance.unit_probes(tile).T, out=block)
         own = tile.start, scale[tile], errors[tile], np.empty(block.shape[1], np.float32)
         _combine_and_keep(block, sets.bounds, sets.members, weights, limits, *own, heights, found)
     rows, slots = np.nonzero(found >= 0)
@@ -200,13 +201,18 @@ def _keep_highest_both_ways(products: Singles, down: _Side, across: _Side) -> No
     first_column, scale, floors, heights, found = across
     for row in range(len(products)):
         own, lowest = row_scale[row], row_floors[row]
-        for i in range(max(first_row + row + 1 - first_column, 0), products.shape[1]):
-            height = abs(products[row, i]) * scale[i] * own
-            if height > min(lowest, floors[i]):
+        for start in range(max(first_row + row + 1 - first_column, 0), products.shape[1], _RUN):
+            cells, sizes = products[row, start : start + _RUN], scale[start : start + _RUN]
+            least, above = floors[start : start + _RUN], 0
+            for i in range(len(cells)):
+                height = abs(cells[i]) * sizes[i] * own
+                above += (height > lowest) | (height > least[i])
+            for i in range(len(cells) if above else 0):
+                height = abs(cells[i]) * sizes[i] * own
                 if height > lowest:
-                    lowest = _insert(row_heights, row_found, row, height, first_column + i)
-                if height > floors[i]:
-                    floors[i] = _insert(heights, found, i, height, first_row + row)
+                    lowest = _insert(row_heights, row_found, row, height, first_column + start + i)
+                if height > least[i]:
+                    least[i] = _insert(heights, found, start + i, height, first_row + row)
         row_floors[row] = lowest
 
 

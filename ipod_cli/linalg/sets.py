@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.arrays import Floats, Indices, Mask, Singles
+from ipod_cli.runtime.kernels import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +46,13 @@ class Sets:
         """Set s holds the entries bounds[s]:bounds[s + 1]."""
         return np.append(np.flatnonzero(self.is_owner), len(self.keys))
 
-    @property
+    @cached_property
     def columns(self) -> Indices:
         return self.owners[self.bounds[:-1]]
 
-    @property
+    @cached_property
     def sizes(self) -> Indices:
-        return np.diff(self.bounds)
+        return self.bounds[1:] - self.bounds[:-1]
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -95,6 +96,12 @@ class Sets:
         """Combine the values of each set's entries."""
         return operation.reduceat(per_entry, self.bounds[:-1])
 
+    def combine(self, weights: Floats, matrix: Floats | Singles) -> Floats:
+        """A row for each set and each row of weights: the weighted sum of its members' rows of `matrix`."""
+        sums = np.zeros((len(weights), len(self), matrix.shape[1]))
+        _combine(self.bounds, self.members, weights, np.ascontiguousarray(matrix), sums)
+        return sums.reshape(len(weights) * len(self), matrix.shape[1])
+
     def to_sparse(self, values: Floats) -> csr_array:
         """A matrix with a row for each set."""
         return csr_array((values, self.members, self.bounds), shape=(len(self), self.p), copy=True)
@@ -111,6 +118,16 @@ def join(pieces: Sequence[Sets]) -> Sets:
     return Sets(pieces[0].p, np.concatenate([piece.keys for piece in pieces]))
 
 
+@kernel
+def _combine(bounds: Indices, members: Indices, weights: Floats, matrix: Floats, sums: Floats) -> None:
+    for s in range(len(bounds) - 1):
+        for e in range(bounds[s], bounds[s + 1]):
+            for vector in range(len(weights)):
+                weight, row, total = weights[vector, e], matrix[members[e]], sums[vector, s]
+                for i in range(len(row) if weight else 0):
+                    total[i] += weight * row[i]
+
+
 def _keys(p: int, owners: Indices, members: Indices) -> Indices:
     owners = owners.astype(np.int64)
     return owners * p + (members - owners) % p
@@ -119,4 +136,6 @@ def _keys(p: int, owners: Indices, members: Indices) -> Indices:
 def _distinct(*parts: Indices) -> Indices:
     # np.unique hashes, which is many times slower than sorting on keys like these.
     keys = np.sort(np.concatenate(parts))
-    return keys[np.diff(keys, prepend=-1) > 0]
+    is_new = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    return keys[is_new]

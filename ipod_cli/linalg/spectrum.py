@@ -4,24 +4,24 @@ import numpy as np
 from scipy.sparse.linalg import eigsh
 
 from ipod_cli.arrays import Floats, Singles
-from ipod_cli.linalg.dense import nonzero_part, nonzero_values
+from ipod_cli.linalg.dense import nonzero_part, nonzero_values, product
 from ipod_cli.runtime.kernels import kernel
-from ipod_cli.runtime.workers import blocks
+from ipod_cli.runtime.workers import Workers, blocks
 
 LARGE = 600
 """From about this size, a full decomposition costs more than the rest of a fit."""
-_FEW, _MANY = 4, 50
-"""A search that tries more than a few components will try many counts, which share one run."""
+_MANY, _SPARE, _DEGREE = 50, 6, 8
+"""Rough components are found this many at a time, since a search for K will try many counts."""
 HUGE = 1500
 """Above this size, all the eigenvalues are found in single precision, which halves the time."""
 
 
 class Spectrum:
-    def __init__(self, gram: Floats) -> None:
-        self._gram = gram
+    def __init__(self, gram: Floats, workers: Workers) -> None:
+        self._gram, self._workers = gram, workers
         self._whole = nonzero_part(*np.linalg.eigh(gram)) if len(gram) <= LARGE else None
         self._values = self._whole[0] if self._whole else None
-        self._leading: dict[tuple[int, float], tuple[Floats, Floats]] = {}
+        self._rough: tuple[Floats, Floats] | None = None
 
     @property
     def values(self) -> Floats:
@@ -42,18 +42,30 @@ class Spectrum:
             return np.empty(0), np.empty((len(self._gram), 0))
         if self._whole or count > len(self._gram) // 8:
             values, vectors = self._whole or nonzero_part(*np.linalg.eigh(self._gram))
+        elif rough and count <= _MANY:
+            values, vectors = self._rough = self._rough or _by_block_krylov(self._gram, self._workers)
         else:
-            wanted = max(count, _MANY) if rough and count > _FEW else count
-            values, vectors = self._by_lanczos(wanted, 1e-2 if rough else 1e-10)
+            start, tolerance = (
+                np.random.default_rng(0).standard_normal(len(self._gram)),
+                1e-2 if rough else 1e-10,
+            )
+            values, vectors = nonzero_part(*eigsh(self._gram, count, which="LA", v0=start, tol=tolerance))
         if values[:count].sum() >= (1 - 1e-12) * self._gram.trace() or count > len(values):
             count = min(count, len(values)) - 1
         return values[:count], vectors[:, :count]
 
-    def _by_lanczos(self, count: int, tolerance: float) -> tuple[Floats, Floats]:
-        if (key := (count, tolerance)) not in self._leading:
-            start = np.random.default_rng(0).standard_normal(len(self._gram))
-            self._leading[key] = nonzero_part(*eigsh(self._gram, count, which="LA", v0=start, tol=tolerance))
-        return self._leading[key]
+
+def _by_block_krylov(gram: Floats, workers: Workers) -> tuple[Floats, Floats]:
+    """ARPACK would read the whole matrix for each of some hundred vectors, and lobpcg use one core."""
+    block = np.random.default_rng(0).standard_normal((len(gram), _MANY + _SPARE))
+    basis, images = block[:, :0], []
+    for _ in range(_DEGREE):
+        for _ in range(2):  # Once leaves rounding's share of a block that the basis nearly spans.
+            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+        basis, block = np.hstack([basis, block]), product(gram, block, workers)
+        images.append(block)
+    values, rotation = nonzero_part(*np.linalg.eigh(basis.T @ np.hstack(images)))
+    return values[:_MANY], basis @ rotation[:, :_MANY]
 
 
 def all_components(gram: Floats, single: bool, sizes: Floats | None = None) -> tuple[Floats, Floats]:

@@ -35,13 +35,13 @@ def kernel(function: Function) -> Function:
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        known = len(compiled.signatures)
+        known = len(compiled.stats.cache_misses)
         try:
             return compiled(*arguments, **keywords)
         except OSError:  # It was compiled, but the disk had no room for it. Nothing has run yet.
             return compiled(*arguments, **keywords)
         finally:
-            if len(compiled.signatures) > known and compiled.stats.cache_misses:
+            if len(compiled.stats.cache_misses) > known:
                 files.seal()
 
     return cast(Function, call)

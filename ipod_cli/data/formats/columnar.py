@@ -162,6 +162,7 @@ def _from_arrow(
         batches = read(numeric[part]).to_batches(max_chunksize=1 << 15)
         starts = np.cumsum([0, *map(len, batches)])
         workers.map(store, list(zip(starts, batches, strict=False)), part)
+    pa.default_memory_pool().release_unused()  # Arrow would keep its buffers through the whole fit.
     # Lists and records can only be left out, so their type stands in for their cells.
     columns = {
         column: pa.repeat(str(kind), rows) for column, kind in enumerate(types) if pa.types.is_nested(kind)

@@ -103,7 +103,9 @@ def learn(
     if table.values is not screened.values:
         table, ranges = _screened(table, workers)
     if ranges.has_gaps.any():
-        table, ranges = _screened(drop_gaps(table, options.missing, options.forecast), workers)
+        before, table = table, drop_gaps(table, options.missing, options.forecast)
+        if table.values is not before.values:
+            table, ranges = _screened(table, workers)
     if training is None:
         table = diagnose(table, ranges, options.transform, workers)
 

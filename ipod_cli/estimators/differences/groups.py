@@ -78,7 +78,7 @@ class Groups:
         return cls(
             own=[Residuals.of(part, Controls.of(graph, len(part)), workers) for part in parts],
             pooled=Residuals.of(rows, Controls.of(graph, min(n, len(rows))), workers),
-            independence=pool.problem.rows.independence,
+            independence=search.sample.rows.independence,
             unbiased=search.covariance.correlation(ridge(n)),
             graph=graph,
         )

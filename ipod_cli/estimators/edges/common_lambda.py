@@ -21,6 +21,8 @@ _FIRST, _SMALL, _LEAST = 0.9, 0.01, 1e-5
 _FEW_VARIABLES = 128
 """Up to this many, a whole path on all the variables is cheap."""
 _PATIENCE = 2
+_CLEAR_SETBACK = 0.05
+"""As a share of all that the walk has gained."""
 
 
 @dataclass(frozen=True)
@@ -91,23 +93,26 @@ def bic(covariance: Covariance, residual: csr_array | None, n: int) -> float | N
     )
 
 
-def best_lambda(loss: Callable[[float], float | None], p: int) -> float:
+def best_lambda(loss: Callable[[float], float | None], p: int, refitted: bool) -> float:
     """Walk down until λ is infeasible (a loss of None), then close in on the best.
 
     With many variables the walk also ends once the loss stays above its best: small λ overfit, and their
     paths are by far the longest. With few it goes on in longer steps, for the loss can have two valleys.
+    That of `refitted` graphs is smooth, with a flat floor: one clear setback is enough, and a coarser search.
     """
     losses: dict[float, float] = {}
     step, patience = (0.5, np.inf) if p <= _FEW_VARIABLES else (0.8, _PATIENCE)
     lam, worse = _FIRST, 0
     while lam > _LEAST and worse < patience and (value := loss(lam)) is not None:
-        worse = worse + 1 if value > min(losses.values(), default=np.inf) + 1e-9 else 0
+        least = min(losses.values(), default=np.inf)
+        is_clear = refitted and value - least > _CLEAR_SETBACK * (losses.get(_FIRST, value) - least) > 0
+        worse = worse + 1 + is_clear if value > least + 1e-9 else 0
         losses[lam], lam = value, lam * (step if lam > _SMALL else 0.1)
     if not losses:
         raise InputError(
             f"no λ up to {_FIRST} suits every column: lower --k, or drop --no-standardize if it is given"
         )
-    while step < 0.95 and (best := min(losses, key=losses.__getitem__)) > _SMALL / 10:
+    while step < (0.85 if refitted else 0.95) and (best := min(losses, key=losses.__getitem__)) > _SMALL / 10:
         step = np.sqrt(step)
         for lam in (best * step, best / step):
             if lam < 1 and (value := loss(lam)) is not None:

@@ -49,11 +49,12 @@ class Nodewise:
         scorer = _Scorer(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
         support = support.clip(1, max(2, (n - covariance.k) // 3))
         followed = workers.distribute(_follow, tasks(working), correlation, support, scorer)
-        choices, lambdas = [choice for choice, _ in followed], np.concatenate([lam for _, lam in followed])
+        choices, visited, stops = zip(*followed, strict=True)
+        lambdas = np.concatenate(stops)
         certificate = None
         if final:
-            columns = solve_columns(correlation, working, lambdas, workers, support)
-            choices = workers.distribute(_prune, tasks(columns.support), correlation, scorer)
+            columns = solve_columns(correlation, working, lambdas, workers, support, visited=join(visited))
+            choices = tuple(workers.distribute(_prune, tasks(columns.support), correlation, scorer))
             lambdas, certificate = columns.lambdas, columns.certificate
         chosen, evidence = zip(*choices, strict=True)
         return Selection(joined_by_or(join(chosen).to_sparse(np.concatenate(evidence))), lambdas, certificate)
@@ -79,15 +80,18 @@ class _Scorer:
         return evidence
 
 
-def _follow(sets: Sets, correlation: Covariance, support: Indices, scorer: _Scorer) -> tuple[_Choice, Floats]:
-    """The chosen neighbours, their evidence, and a λ at which the last of them has just arrived."""
+def _follow(
+    sets: Sets, correlation: Covariance, support: Indices, scorer: _Scorer
+) -> tuple[_Choice, Sets, Floats]:
+    """The chosen neighbours, all that the path visited, and a λ at which the last chosen has just arrived."""
     submatrices = correlation.submatrices(sets)
     paths = trace_paths(sets, submatrices, np.full(len(sets), _LEAST_LAMBDA), support[sets.columns])
     evidence = scorer.evidence(sets, submatrices, paths.arrival > 0)
     chosen = (evidence > 0) | sets.is_owner
     last = sets.reduce(np.minimum, np.where(chosen, paths.arrival, 1))
     following = sets.reduce(np.maximum, paths.arrival * (paths.arrival < sets.spread(last) - 1e-9))
-    return (sets.where(chosen), evidence[chosen]), (last + np.maximum(following, paths.reached)) / 2
+    lambdas = (last + np.maximum(following, paths.reached)) / 2
+    return (sets.where(chosen), evidence[chosen]), sets.where(paths.arrival > 0), lambdas
 
 
 def _prune(sets: Sets, correlation: Covariance, scorer: _Scorer) -> _Choice:

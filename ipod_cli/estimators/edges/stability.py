@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
-from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.runtime.workers import Workers
 
 Links: TypeAlias = Callable[[Sample, Workers], csr_array]
@@ -24,9 +23,7 @@ def selection_frequencies(problem: Problem, residual: csr_array, links: Links) -
     workers = problem.workers
     seeds = np.random.SeedSequence(problem.options.seed).spawn(problem.options.stability)
     with workers.stage("refitting on subsamples"):
-        chosen = workers.distribute(
-            _chosen_again, seeds, problem.sample, problem.rows, residual, links, workers
-        )
+        chosen = workers.distribute(_chosen_again, seeds, problem.sample, residual, links, workers)
     frequencies = csr_array(
         (np.mean(chosen, axis=0), residual.indices, residual.indptr), shape=residual.shape
     )
@@ -35,14 +32,10 @@ def selection_frequencies(problem: Problem, residual: csr_array, links: Links) -
 
 
 def _chosen_again(
-    seed: np.random.SeedSequence,
-    sample: Sample,
-    rows: Rows,
-    residual: csr_array,
-    links: Links,
-    workers: Workers,
+    seed: np.random.SeedSequence, sample: Sample, residual: csr_array, links: Links, workers: Workers
 ) -> Floats:
-    clusters = rows.numbered_clusters()
+    clusters = sample.rows.numbered_clusters()
     count = clusters.max() + 1
     kept = np.random.default_rng(seed).permutation(count) < round(_SHARE * count)
-    return links(sample.of_some(rows[kept[clusters]], workers), workers)[residual.tocoo().coords] != 0
+    subsample = sample.of_some(np.flatnonzero(kept[clusters]), workers)
+    return links(subsample, workers)[residual.tocoo().coords] != 0

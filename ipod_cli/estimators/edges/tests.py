@@ -84,7 +84,7 @@ class Tester:
         first, second = np.sort(np.argsort(self.standardisation.order)[[source, target]], axis=0)
         measure, correlation = self.measure, self.measure.correlation
         if correlation.products is None and _CELLS_PER_PAIR * len(first) > correlation.p**2:
-            held = replace(correlation, root32=None, products=gram(correlation.root.T, self.workers))
+            held = replace(correlation, products=gram(correlation.root.T, self.workers))
             measure = replace(measure, correlation=held)
         measured, signs = self._measured(measure, first, second), np.sign(self.standardisation.unit)
         values, p_value = measured[:3] * signs[first] * signs[second], measured[3]

@@ -1,7 +1,6 @@
 """The number of factors, from the eigenvalues alone."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -53,12 +52,11 @@ def onatski(eigenvalues: Floats, most: int) -> int:
     return k
 
 
-def parallel_analysis(sample: Sample, rows: Rows, most: int, seed: int, workers: Workers) -> int:
+def parallel_analysis(sample: Sample, most: int, seed: int, workers: Workers) -> int:
     """The leading eigenvalues that exceed their 95th percentile in data with each column shuffled."""
     seeds = np.random.SeedSequence(seed).spawn(_SHUFFLES)
-    scaled = replace(rows, values=sample.deviations(rows).T.copy().T)
     sizes = np.sqrt(sample.covariance.total_variances)
-    chance = np.max(workers.map(_shuffled_eigenvalues, seeds, scaled, sizes), axis=0)
+    chance = np.max(workers.map(_shuffled_eigenvalues, seeds, sample.rows, sizes), axis=0)
     return int(np.append(sample.spectrum[:most] > chance[:most], False).argmin())
 
 
@@ -68,16 +66,14 @@ def _shuffled_eigenvalues(seed: np.random.SeedSequence, rows: Rows, sizes: Float
         shuffled = rng.permuted(rows.values, axis=0)
     else:  # Reduced rows can't be shuffled, but with so many the result would be a Gaussian one.
         noise = Rows.gaussian(rows.divisor, len(sizes), rng).values
-        shuffled = noise * sizes * np.sqrt(rows.divisor) / np.linalg.norm(noise, axis=0)
+        shuffled = noise * sizes / np.linalg.norm(noise, axis=0)
     tall = shuffled if len(shuffled) > len(sizes) else shuffled.T
-    return np.linalg.eigvalsh(gram(tall, Workers()))[::-1] / rows.divisor
+    return np.linalg.eigvalsh(gram(tall, Workers()))[::-1].astype(float)
 
 
-def rules(sample: Sample, rows: Rows, most: int, seed: int, workers: Workers) -> dict[str, Callable[[], int]]:
+def rules(sample: Sample, most: int, seed: int, workers: Workers) -> dict[str, Callable[[], int]]:
     """Every criterion by name, each to be computed when called."""
-    return _formulas(sample, most) | {
-        "parallel": partial(parallel_analysis, sample, rows, most, seed, workers)
-    }
+    return _formulas(sample, most) | {"parallel": partial(parallel_analysis, sample, most, seed, workers)}
 
 
 def proposals(sample: Sample, most: int) -> list[int]:

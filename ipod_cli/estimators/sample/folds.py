@@ -1,8 +1,13 @@
-"""Deal rows into folds. Every cross-validation runs over the masks of `held_out_rows`."""
+"""Deal rows into folds. Every cross-validation runs over `splits`."""
+
+from typing import TypeAlias
 
 import numpy as np
 
-from ipod_cli.arrays import Indices, Mask
+from ipod_cli.arrays import Indices
+
+Split: TypeAlias = tuple[Indices, Indices]
+"""Where the training rows and the held-out rows stand."""
 
 
 def deal_folds(n: int, count: int, run_length: float | None = None) -> Indices:
@@ -11,6 +16,5 @@ def deal_folds(n: int, count: int, run_length: float | None = None) -> Indices:
     return np.arange(n) * min(runs, n) // n % count
 
 
-def held_out_rows(folds: Indices) -> list[Mask]:
-    """For each fold, the rows that it holds out."""
-    return [folds == fold for fold in np.unique(folds)]
+def splits(folds: Indices) -> list[Split]:
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.runtime.kernels import kernel, subroutine
+from ipod_cli.runtime.kernels import kernel
 from ipod_cli.runtime.workers import Workers, blocks
 
 _TOLERANCE, _MOST_SWEEPS = 1e-3, 200
@@ -102,41 +102,33 @@ def _condition(
     scores: Floats,
     probes: Floats,
 ) -> None:
-    """Gauss–Seidel sweeps give the mean. With a push at each step they are Gibbs's, and settle as quickly."""
-    diagonal = low_rank[2]
+    """Gauss–Seidel sweeps give the mean. With a push at each step they are Gibbs's, and settle as quickly.
+
+    A step moves one cell to its mean given the others, and keeps scores = U′row.
+    """
+    (starts, columns, entries), (basis, weights, diagonal) = sparse, low_rank
     for t in range(len(rows)):
-        missing, sweeps, change = gaps[bounds[t] : bounds[t + 1]], 0, np.inf
-        while change > _TOLERANCE and sweeps < _MOST_SWEEPS:
-            sweeps, change = sweeps + 1, 0.0
-            for j in missing:
-                step = _relax(sparse, low_rank, j, 0.0, rows[t], scores[t])
-                change = max(change, abs(step) * np.sqrt(diagonal[j]))
-        for k in range(scores.shape[1]):
-            scores[t, k] = 0.0
-        for remaining in range(sweeps if probes.shape[1] else 0, 0, -1):
-            for j in missing:
-                sign = signs[((positions[t] * len(diagonal) + j) * _MOST_SWEEPS + remaining) % _SIGNS]
-                _relax(sparse, low_rank, j, sign / np.sqrt(diagonal[j]), probes[t], scores[t])
-
-
-@subroutine
-def _relax(
-    sparse: tuple[Indices, Indices, Floats],
-    low_rank: tuple[Floats, Floats, Floats],
-    j: int,
-    push: float,
-    row: Floats,
-    scores: Floats,
-) -> float:
-    """Move cell j to its mean given the others, plus `push`, and keep scores = U′row. Returns the step."""
-    (bounds, columns, entries), (basis, weights, diagonal) = sparse, low_rank
-    pull = 0.0
-    for e in range(bounds[j], bounds[j + 1]):
-        pull += entries[e] * row[columns[e]]
-    for k in range(len(weights)):
-        pull += basis[j, k] * weights[k] * scores[k]
-    step = push - pull / diagonal[j]
-    row[j] += step
-    for k in range(len(weights)):
-        scores[k] += step * basis[j, k]
-    return step
+        most_sweeps = _MOST_SWEEPS
+        for pushed in range(2 if probes.shape[1] else 1):
+            row = probes[t] if pushed else rows[t]
+            for sweep in range(most_sweeps):
+                change = 0.0
+                for gap in range(bounds[t], bounds[t + 1]):
+                    j, pull = gaps[gap], 0.0
+                    for e in range(starts[j], starts[j + 1]):
+                        pull += entries[e] * row[columns[e]]
+                    for k in range(len(weights)):
+                        pull += basis[j, k] * weights[k] * scores[t, k]
+                    step = -pull / diagonal[j]
+                    change = max(change, -pull * step)
+                    if pushed:
+                        place = (positions[t] * len(diagonal) + j) * _MOST_SWEEPS + most_sweeps - sweep
+                        step += signs[place % _SIGNS] / np.sqrt(diagonal[j])
+                    row[j] += step
+                    for k in range(len(weights)):
+                        scores[t, k] += step * basis[j, k]
+                if not pushed and change <= _TOLERANCE**2:
+                    most_sweeps = sweep + 1
+                    break
+            for k in range(len(weights)):
+                scores[t, k] = 0.0

@@ -7,13 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.sample.folds import deal_folds, held_out_rows
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.sample.folds import Split, deal_folds, splits
 from ipod_cli.linalg.dense import cholesky_root, principal_root
-from ipod_cli.runtime.workers import Workers
+from ipod_cli.runtime.workers import Workers, blocks
 
 _CELLS = 15
 """Reduced rows come in this many cells, which make three folds or five."""
+_BATCH_ROWS = 1000
 
 
 def is_tall(n: int, p: int) -> bool:
@@ -42,23 +43,33 @@ class Rows:
         return cls(values, np.ones(len(values)), np.ones(len(values)), np.arange(len(values)))
 
     @classmethod
-    def reduced(cls, read: Callable[[slice], "Rows"], places: Indices, workers: Workers) -> Self:
+    def reduced(cls, read: Callable[[slice], "Rows"], places: Indices, p: int, workers: Workers) -> Self:
         """In one pass. `read` gives a run of rows, centred roughly. `places` is their order of dealing."""
         cells = deal_folds(len(places), _CELLS)[places]
         cuts = [0, *(np.flatnonzero(np.diff(cells)) + 1), len(cells)]
         runs = [slice(*ends) for ends in pairwise(cuts)]
 
-        def reduce(cell: int) -> tuple[Floats, Floats]:
+        reduced = np.zeros((_CELLS, p + 1, p))
+
+        def reduce(cell: int) -> Floats:
             gram = total = mass = np.zeros(())
-            for rows in map(read, (run for run in runs if cells[run.start] == cell)):
-                gram, total = gram + rows.values.T @ rows.values, total + rows.intercept @ rows.values
-                mass = mass + rows.intercept @ rows.intercept
+            own = [run for run in runs if cells[run.start] == cell]
+            # Adding up the products of short runs would cost more than forming them.
+            for batch in blocks(len(own), -(-_BATCH_ROWS * len(runs) // len(cells))):
+                pieces = [*map(read, own[batch])]
+                values, intercept = (
+                    np.concatenate([getattr(rows, part) for rows in pieces])
+                    for part in ("values", "intercept")
+                )
+                gram, total = gram + values.T @ values, total + intercept @ values
+                mass = mass + intercept @ intercept
             first = total / np.sqrt(mass)
             root = cholesky_root(gram - np.outer(first, first)).T
-            return np.vstack([first, root, np.zeros((len(first) - len(root), len(first)))]), np.sqrt(mass)
+            reduced[cell, 0], reduced[cell, 1 : len(root) + 1] = first, root
+            return np.sqrt(mass)
 
-        values, leads = zip(*workers.map(reduce, range(_CELLS)), strict=True)
-        return cls._from_cells(np.array(values), np.array(leads), np.bincount(cells).astype(float))
+        leads = np.array(workers.map(reduce, range(_CELLS)))
+        return cls._from_cells(reduced, leads, np.bincount(cells).astype(float))
 
     @classmethod
     def gaussian(cls, n: int, p: int, rng: np.random.Generator) -> Self:
@@ -77,7 +88,11 @@ class Rows:
         first = np.eye(1, values.shape[1])[0]
         cells = np.arange(_CELLS).repeat(len(first))
         return cls(
-            np.vstack(list(values)), np.kron(leads, first), np.kron(counts, first), cells, is_reduced=True
+            values.reshape(len(cells), -1),
+            np.kron(leads, first),
+            np.kron(counts, first),
+            cells,
+            is_reduced=True,
         )
 
     @property
@@ -95,7 +110,7 @@ class Rows:
 
     def centred(self, mean: Floats) -> Floats:
         """A new array of the deviations from `mean`."""
-        deviations = np.multiply.outer(-self.intercept, mean)
+        deviations = np.multiply.outer(-self.intercept, mean, out=np.empty_like(self.values))
         deviations += self.values
         return deviations
 
@@ -110,20 +125,18 @@ class Rows:
         """Each row's cluster, numbered from 0 without a break."""
         return np.unique(self.clusters, return_inverse=True)[1]
 
-    def folds(self, count: int, run_length: float | None = None) -> list[Mask]:
-        """The rows that each of three or five folds holds out: runs of ∛n, as in a block bootstrap."""
+    def folds(self, count: int, run_length: float | None = None) -> list[Split]:
+        """The training and held-out rows of three or five folds: runs of ∛n, as in a block bootstrap."""
         clusters = self.numbered_clusters()
         n = clusters.max() + 1
-        return held_out_rows(
-            deal_folds(n, count, 1 if self.is_reduced else self.memory * (run_length or n ** (1 / 3)))[
-                clusters
-            ]
-        )
+        folds = deal_folds(n, count, 1 if self.is_reduced else self.memory * (run_length or n ** (1 / 3)))
+        return splits(folds[clusters])
 
-    def __getitem__(self, keep: Mask | Indices) -> Self:
+    def __getitem__(self, keep: Indices | slice) -> Self:
         return replace(
             self,
-            values=self.values[keep],
+            # Indexing would lay the variables of a sample's rows out across the cache lines.
+            values=self.values[keep] if isinstance(keep, slice) else self.values.T.take(keep, axis=1).T,
             intercept=self.intercept[keep],
             counts=self.counts[keep],
             clusters=self.clusters[keep],

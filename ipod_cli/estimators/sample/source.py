@@ -1,5 +1,7 @@
 """Read the observations as rows: standardised, in a canonical order, weighted, completed and reduced."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import call
@@ -8,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.errors import VariableError
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.sample.dependence import copies, serial_inflation
 from ipod_cli.estimators.sample.gaps import Filler
@@ -64,6 +67,14 @@ class Standardisation:
         (workers or Workers()).map(fill, column_blocks(standard))
         return standard
 
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """An error about a variable leaves the block with the variable's own index."""
+        try:
+            yield
+        except VariableError as error:
+            raise VariableError(int(self.order[error.index]), error.problem) from None
+
     def __getitem__(self, which: slice) -> Self:
         return type(self)(self.order[which], self.centre[which], self.unit[which])
 
@@ -94,19 +105,16 @@ class Source:
         if plain:
             return cls(values, standardisation, None, positions, positions, np.zeros((2, values.shape[1])))
         weighting = Weighting.fit(examined := standardisation.apply(examined, workers))
-        (leaders, share), noise = workers.map(
-            call,
-            [
-                partial(_copies, values, standardisation, weighting),
-                partial(weighting.column_noise, examined, workers),
-            ],
-        )
-        inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
-        # Dealing starts at the largest row, so that the folds stay put while a window slides.
-        anchor = np.nansum(examined**2, axis=1).argmax() if len(examined) == len(values) else 0
-        return cls(
-            values, standardisation, weighting, np.roll(positions, anchor), leaders, noise, inflation, share
-        )
+        jobs = [
+            partial(_copies, values, standardisation, weighting),
+            partial(weighting.column_noise, examined, workers),
+            lambda: serial_inflation(weighting.directions(weighting.prewhitened(examined))),
+            # Dealing starts at the largest row, so that the folds stay put while a window slides.
+            lambda: _largest_row(examined) if len(examined) == len(values) else 0,
+        ]
+        (leaders, share), noise, inflation, anchor = workers.map(call, jobs)
+        places = np.roll(positions, anchor)
+        return cls(values, standardisation, weighting, places, leaders, noise, inflation, share)
 
     @cached_property
     def thinned(self) -> Self | None:
@@ -142,7 +150,7 @@ class Source:
 
         n, p = self.values.shape
         if is_tall(n, p):
-            rows = Rows.reduced(read, self.places, workers)
+            rows = Rows.reduced(read, self.places, p, workers)
         else:
             rows = read(slice(0, n))
             rows = replace(rows, clusters=self.places[self.leaders[rows.clusters]])
@@ -192,13 +200,23 @@ def _some_runs(values: Floats) -> Floats:
     return np.vstack([values[start:][:length] for start in starts])
 
 
+def _largest_row(rows: Floats) -> int:
+    return int(np.argmax(sum(np.nansum(rows[:, part] ** 2, axis=1) for part in column_blocks(rows))))
+
+
 def _copies(values: Floats, standardisation: Standardisation, weighting: Weighting) -> tuple[Indices, float]:
     """Each row's first copy, and what the mean row counts for. Only the weighting's variables are read."""
     compared = _alike_rows(values, standardisation)
     standardisation, weighting = standardisation[:: weighting.stride], replace(weighting, stride=1)
-    rows = standardisation.apply(values[compared])
+
+    def standard(rows: Indices) -> Floats:
+        return (
+            values.T[np.ix_(standardisation.order, rows)].T - standardisation.centre
+        ) / standardisation.unit
+
+    rows = standard(compared)
     if weighting.autocorrelation:
-        rows -= weighting.autocorrelation * standardisation.apply(values[compared - 1])
+        rows -= weighting.autocorrelation * standard(compared - 1)
     leaders, shuffled = np.arange(len(values)), np.random.default_rng(0).permuted(rows, axis=0)
     leaders[compared], share = copies(weighting.directions(rows), weighting.directions(shuffled), compared)
     return leaders, share

@@ -44,9 +44,11 @@ class Weighting:
     def fit(cls, rows: Floats) -> Self:
         """Learn from some consecutive, standardised rows."""
         stride = -(-rows.shape[1] // _MOST_COLUMNS)
-        some = np.nan_to_num(rows[:, ::stride])
-        tamed = some / np.sqrt(_norms(some) + np.median(_norms(some)))[:, None]
-        return cls(stride, *_leading_axes(tamed))._with_autocorrelation(rows)._with_volatility(rows)
+        some = np.ascontiguousarray(rows[:, ::stride])
+        tamed = _zeroed(some)
+        tamed /= np.sqrt(_norms(tamed) + np.median(_norms(tamed)))[:, None]
+        weighting = cls(1, *_leading_axes(tamed))._with_autocorrelation(some)._with_volatility(some)
+        return replace(weighting, stride=stride)
 
     def _with_autocorrelation(self, rows: Floats) -> Self:
         """Rows are a time series to the extent that prewhitening cures their dependence. Blocks resist it."""
@@ -65,13 +67,13 @@ class Weighting:
         directions, norms = self.directions(rows), self._mean_squares(rows)
         lags = range(n // 2, 0, -n // 8 or -1)
         dimension = 1 / (np.mean([(lagged_cosines(directions, lag) ** 2).mean() for lag in lags]) + 1e-12)
-        observed = np.mean(np.isfinite(rows[:, :: self.stride]))
+        observed = np.mean(np.isfinite(rows))
         expected = polygamma(1, dimension * observed / 2) * (1 + _MARGIN * np.sqrt(3 / n))
         median = float(np.median(norms))
         reliability = 1 - expected / (np.log(norms + 1e-3 * median).var() + 1e-12)
         weighting = replace(self, reliability=max(float(reliability), 0.0), median_norm=median)
         # The median variable's, so that a few splits don't count.
-        some, a = np.nan_to_num(rows[:, :: self.stride]), self.autocorrelation
+        some, a = _zeroed(rows), self.autocorrelation
         tails = np.median(
             (_kurtosis(some) - 1) / (_kurtosis(some / weighting.volatilities(rows)[:, None]) - 1 + 1e-9)
         )
@@ -95,9 +97,10 @@ class Weighting:
         return np.sqrt(1 + self.reliability * excess)
 
     def directions(self, rows: Floats) -> Floats:
-        """The rows' residuals, centred and of unit length."""
+        """The rows' residuals, of unit length."""
         residuals = self._residuals(rows)
-        return residuals / np.sqrt(_norms(residuals))[:, None]
+        residuals /= np.sqrt(_norms(residuals))[:, None]
+        return residuals
 
     def column_noise(self, rows: Floats, workers: Workers) -> Floats:
         """Each variable's excess kurtosis and lag-1 autocorrelation, in the weighted rows' residuals."""
@@ -105,7 +108,7 @@ class Weighting:
         intercept = 1 / self.volatilities(rows)
 
         def centred(columns: slice) -> Floats:
-            block = np.where(np.isnan(rows[:, columns]), 0, rows[:, columns]) * intercept[:, None]
+            block = _zeroed(rows[:, columns]) * intercept[:, None]
             return block - np.outer(intercept, intercept @ block / (intercept @ intercept))
 
         axes, damping = _leading_axes(some := centred(slice(0, None, self.stride)))
@@ -145,6 +148,11 @@ def _leading_axes(rows: Floats) -> tuple[Floats, Floats]:
     spreads, rotation = np.linalg.eigh(scores.T @ scores)
     spreads = spreads.clip(1e-6 * spreads[-1] + 1e-100)
     return axes @ rotation, 1 - np.sqrt(spreads[0] / spreads)
+
+
+def _zeroed(rows: Floats) -> Floats:
+    """A copy with 0 at the gaps. nan_to_num would also look for infinities."""
+    return np.where(np.isnan(rows), 0, rows)
 
 
 def _kurtosis(rows: Floats) -> Floats:

@@ -9,6 +9,8 @@ from ipod_cli.arrays import Floats
 from ipod_cli.linalg.precision import Precision
 
 _WEIGHTS = np.linspace(0, 1, 101)
+_NEGLIGIBLE = 1e-3
+"""A smaller share for shrinkage would hardly move the matrix, but give it up to p more terms."""
 
 
 @dataclass(frozen=True)
@@ -48,4 +50,5 @@ def blend_weight(scores: Floats) -> float:
     """
     squares, log_diagonals, cells = scores.T
     losses = cells * np.log(squares + 1e-100) - log_diagonals
-    return float(np.average(_WEIGHTS, weights=np.exp((losses.min() - losses) / 2)))
+    weight = float(np.average(_WEIGHTS, weights=np.exp((losses.min() - losses) / 2)))
+    return 1.0 if weight > 1 - _NEGLIGIBLE else weight

@@ -13,6 +13,7 @@ import numpy as np
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.values.shrinkage import Shrinkage
+from ipod_cli.linalg.dense import column_blocks
 from ipod_cli.linalg.inverse import Inverse
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
@@ -65,16 +66,14 @@ class Calibration:
     def applied(self, precision: Precision, shrinkage: Shrinkage, workers: Workers) -> Precision:
         """An estimate for the weighted rows, as one for the raw rows."""
         count = min(COMPONENTS, self.weighted.n - 1, len(shrinkage.eigenvalues))
-        portfolios = (
-            shrinkage.portfolios[:, :count] / np.sqrt(shrinkage.eigenvalues[:count]) * self.units[:, None]
-        )
-        precision = precision.scaled(self.units)
+        portfolios = shrinkage.portfolios[:, :count] / np.sqrt(shrinkage.eigenvalues[:count])
         inverse = Inverse.of(precision, portfolios, workers)
-        precision, added = self._with_leading_components(precision, inverse.solved, shrinkage)
+        basis, weights, added = self._leading_components(precision, inverse.solved, shrinkage)
+        units = self.units
         if inverse.diagonal is not None:
             unbiasing = max(1 - 3 / self.weighted.n, 0.5)  # The inverse of a sample variance is too large.
-            precision = precision.scaled(np.sqrt((inverse.diagonal + added) / self.variances * unbiasing))
-        return self._with_jumps(precision)
+            units = np.sqrt((inverse.diagonal + added) / self.variances * unbiasing)
+        return self._with_jumps(precision.plus(basis, weights).scaled(units, overwrite=bool(count)))
 
     def _with_jumps(self, precision: Precision) -> Precision:
         jumping = np.flatnonzero(self.jumps)
@@ -82,14 +81,14 @@ class Calibration:
         loadings[jumping, np.arange(len(jumping))] = np.sqrt(self.jumps[jumping])
         return precision.with_factors(loadings)
 
-    def _with_leading_components(
+    def _leading_components(
         self, precision: Precision, loadings: Floats, shrinkage: Shrinkage
-    ) -> tuple[Precision, Floats]:
+    ) -> tuple[Floats, Floats, Floats]:
         """A mean of precision matrices understates risk along whatever one of them leaves out.
 
         Portfolios V of unit forecast covariance get the covariance exp(G) from Ω + V(exp(−G) − I)V′. How
-        the rest of a row follows from them, its `loadings`, stays as it was. Also returns what the variables'
-        variances gain.
+        the rest of a row follows from them, its `loadings`, stays as it was. Returns that term's basis and
+        weights, and what the variables' variances gain.
         """
         weighted, count = self.weighted, loadings.shape[1]
         eigenvalues = shrinkage.eigenvalues[:count]
@@ -98,7 +97,7 @@ class Calibration:
 
         # New rows keep only a share of a component's variance in the sample.
         kept = shrinkage.variances[:count] / eigenvalues
-        scaled = portfolios * np.sqrt(kept) @ whitening
+        scaled = self.units[:, None] * portfolios * np.sqrt(kept) @ whitening
         returns = self.raw.covariance.root.T @ scaled
         gaps = _of_eigenvalues(np.log, returns.T @ returns - scaled.T * self.jumps @ scaled)
         noise = np.full((count, count), self.inflation / weighted.n)
@@ -109,12 +108,15 @@ class Calibration:
         exponents, rotation = np.linalg.eigh(gaps)
         whitening = whitening @ rotation
         added = (loadings @ whitening) ** 2 @ np.expm1(exponents)
-        return precision.plus(portfolios @ whitening, np.expm1(-exponents)), added
+        return portfolios @ whitening, np.expm1(-exponents), added
 
 
 def _balances(sample: Sample, precision: Precision) -> Floats:
     """The diagonal of SΩ, which is 1 where Ω has the right size."""
-    return np.einsum("ij,ij->i", sample.covariance.root, precision @ sample.covariance.root)
+    root = sample.covariance.root
+    return np.sum(
+        [np.einsum("ij,ij->i", root[:, part], precision @ root[:, part]) for part in column_blocks(root)], 0
+    )
 
 
 def _of_eigenvalues(function: Callable[[Floats], Floats], definite: Floats) -> Floats:

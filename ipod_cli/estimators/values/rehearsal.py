@@ -70,7 +70,7 @@ def foresee(
 ) -> Prospects:
     """`estimate` comes from the weighted rows, as the folds' do. `matrix` is the one for the raw rows."""
     shares = np.array([1] if weight is None else [weight, 1 - weight])
-    unseen, realised = np.full(len(problem.rows.values), np.nan), 0.0
+    unseen, realised = np.full(len(problem.sample.rows.values), np.nan), 0.0
     for each in rehearsals:
         # A fold's quick estimate may be indefinite.
         unseen[each.held_out] = abs(shares @ each.distances)
@@ -84,7 +84,7 @@ def foresee(
     distances, cells = _as_if_unseen(problem, estimate, matrix, unseen / level)
     # Persistent rows know their mean less well than the prewhitened ones let on.
     a = problem.source.weighting.autocorrelation if problem.source.weighting else 0
-    distances *= 1 + 4 * a / ((1 - a) * problem.rows.divisor + 4 * abs(a))
+    distances *= 1 + 4 * a / ((1 - a) * problem.sample.rows.divisor + 4 * abs(a))
     resizing = distances.sum() / cells.sum()
     return Prospects(optimism**share * resizing, *_fitted_f(distances * level**share, cells))
 
@@ -93,14 +93,14 @@ def _as_if_unseen(
     problem: Problem, estimate: Precision, matrix: Precision, unseen: Floats
 ) -> tuple[Floats, Indices]:
     """Some raw rows' distances under the matrix, stretched as holding out did, and their counts of cells."""
-    rows, sample = problem.rows, problem.sample
+    rows, sample = problem.sample.rows, problem.sample
     if rows.is_reduced:  # So many rows each have the same slight pull.
         assert problem.source is not None
         which = _spaced(np.arange(len(problem.source.values)), sample.p)
         stretches = sample.p / estimate.mahalanobis(sample.covariance.root.T).sum()
     else:
         which = _spaced(np.flatnonzero(~np.isnan(unseen) & (rows.counts > 0)), sample.p)
-        stretches = unseen[which] / (estimate.mahalanobis(sample.deviations(rows[which])) + 1e-100)
+        stretches = unseen[which] / (estimate.mahalanobis(sample.own_deviations(which)) + 1e-100)
     deviations, cells = problem.observed_rows(which)
     return matrix.mahalanobis(deviations) * stretches, cells
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.sparse import diags_array
 
-from ipod_cli.arrays import Floats, Mask
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.sample.folds import Split
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.covariance import Covariance
@@ -37,39 +38,48 @@ class Shrinkage:
     """Along each component and last, where the components are fewer than p, along any other direction."""
 
     @classmethod
-    def of(cls, sample: Sample, rows: Rows, model: Precision, workers: Workers) -> Self:
-        """For the sample of these rows.
+    def of(cls, sample: Sample, model: Precision, workers: Workers) -> Self:
+        """With all the components.
 
         Shrinkage pulls towards equal variances. That suits the variables less than their residuals, which
         only the `model` knows, and roughly. So the units lie halfway between the two.
         """
         sizes = (model.diagonal() * sample.covariance.total_variances).clip(1, _MOST_INFLATION) ** 0.25
         if sample.covariance.root.shape[1] > HUGE:
-            quick = cls._in_units(sample, rows, sizes, True, workers)
+            quick = cls._in_units(sample, sizes, True, workers)
             if quick.variances[0] < _SINGLE_RANGE * quick.variances[-1]:
                 return quick
-        return cls._in_units(sample, rows, sizes, False, workers)
+        return cls._in_units(sample, sizes, False, workers)
 
     @classmethod
-    def _in_units(cls, sample: Sample, rows: Rows, sizes: Floats, single: bool, workers: Workers) -> Self:
-        p, variances = sample.p, sample.covariance.total_variances
+    def of_leading(cls, sample: Sample, model: Precision, count: int, workers: Workers) -> Self:
+        """With only the first. Many independent rows then need no full decomposition."""
+        if not _suits_formula(sample.eigenvalues, sample.rows):
+            return cls.of(sample, model, workers).leading(count)
+        loadings = sample.without_components(count, rough=True).loadings
+        lengths = np.linalg.norm(loadings, axis=0)
+        eigenvalues = np.append(lengths**2, sample.eigenvalues[len(lengths) :])
+        variances = _monotone(_by_formula(sample.eigenvalues, sample.rows.divisor, sample.p), sample)
+        return cls(np.ones(sample.p), eigenvalues, loadings / lengths, variances)
+
+    @classmethod
+    def _in_units(cls, sample: Sample, sizes: Floats, single: bool, workers: Workers) -> Self:
+        p, rows = sample.p, sample.rows
         eigenvalues, axes, turned = _components(sample.covariance, sizes, single, workers)
-        rank = len(eigenvalues)
-        if rank > LARGE and rows.independence > _INDEPENDENT:
+        if _suits_formula(eigenvalues, rows):
             along = _by_formula(eigenvalues, rows.divisor, p)
         else:
             # In the components' coordinates, the folds cost nothing that grows with p.
             if turned is not None and len(rows.values) <= p:  # The root is the rows themselves.
-                scores = replace(rows, values=turned * np.sqrt(rows.divisor))
+                scores = replace(rows, values=turned * np.sqrt(eigenvalues))
             else:
-                deviations = sample.deviations(rows) * sizes
-                scores = replace(rows, values=deviations @ axes if rank < p else deviations)
-            squares = workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p)
-            along = np.sum(squares, axis=0) / rows.divisor
-        directions = np.append(np.ones(rank), p - rank)[:p]
-        shrunk = isotonic_regression(along[:p], weights=directions, increasing=False).x
+                resized = rows.values * sizes
+                scores = replace(rows, values=resized @ axes if len(eigenvalues) < p else resized)
+            along = np.sum(
+                workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p), axis=0
+            )
         axes *= sizes[:, None]
-        return cls(sizes, eigenvalues, axes, shrunk.clip(_LEAST_VARIANCE * variances.mean()))
+        return cls(sizes, eigenvalues, axes, _monotone(along, sample))
 
     def leading(self, count: int) -> Self:
         """Only the first components, so that the rest need not be kept."""
@@ -87,13 +97,25 @@ class Shrinkage:
 def _components(
     covariance: Covariance, sizes: Floats, single: bool, workers: Workers
 ) -> tuple[Floats, Floats, Floats | None]:
-    """The nonzero eigenvalues of S in other units, and their eigenvectors V; and W′V, where it comes free."""
+    """The nonzero eigenvalues of S in other units, and their vectors; and W′W's, where they come free."""
     if covariance.products is not None and covariance.root.shape[1] >= covariance.p:
-        return *all_components(covariance.products, single, sizes), None
-    eigenvalues, vectors = all_components(gram(covariance.root * sizes[:, None], workers), single)
-    axes = product(covariance.root, vectors / np.sqrt(eigenvalues), workers)
-    axes *= sizes[:, None]
-    return eigenvalues, axes, vectors * np.sqrt(eigenvalues)
+        values, axes = all_components(covariance.products, single, sizes)
+        return values, axes.astype(float, copy=False), None
+    root = np.multiply(covariance.root, sizes[:, None], dtype=np.float32 if single else float)
+    eigenvalues, vectors = all_components(gram(root, workers), single)
+    axes = product(root, (vectors / np.sqrt(eigenvalues)).astype(root.dtype), workers)
+    return eigenvalues, axes, vectors
+
+
+def _suits_formula(eigenvalues: Floats, rows: Rows) -> bool:
+    return len(eigenvalues) > LARGE and rows.independence > _INDEPENDENT
+
+
+def _monotone(along: Floats, sample: Sample) -> Floats:
+    """From a variance for each component, and one for all other directions."""
+    directions = np.append(np.ones(len(along) - 1), sample.p + 1 - len(along))[: sample.p]
+    variances = isotonic_regression(along[: sample.p], weights=directions, increasing=False).x
+    return variances.clip(_LEAST_VARIANCE * sample.covariance.total_variances.mean())
 
 
 def _by_formula(eigenvalues: Floats, n: int, p: int) -> Floats:
@@ -102,12 +124,12 @@ def _by_formula(eigenvalues: Floats, n: int, p: int) -> Floats:
     return along.clip(along[round((1 - _NEAR) * len(along))] if abs(p / n - 1) < 2 * _NEAR else 0)
 
 
-def _held_out_squares(held_out: Mask, scores: Rows, p: int) -> Floats:
+def _held_out_squares(split: Split, scores: Rows, p: int) -> Floats:
     """The fold's sums of squares along the other folds' components, then along a direction outside these."""
-    training = scores[~held_out]
+    training, held = (scores[part] for part in split)
     mean = training.mean
     eigenvalues, root = principal_root(training.centred(mean), Workers())
-    deviations = scores[held_out].centred(mean)
+    deviations = held.centred(mean)
     along = ((deviations @ root) ** 2).sum(axis=0) / eigenvalues
     outside = ((deviations**2).sum() - along.sum()) / max(p - len(along), 1)
     return np.append(along, np.full(scores.values.shape[1] + 1 - len(along), outside))

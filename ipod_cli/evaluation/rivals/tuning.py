@@ -8,9 +8,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.linalg import cholesky, lapack
 
-from ipod_cli.arrays import Floats, Mask
+from ipod_cli.arrays import Floats
 from ipod_cli.errors import IpodError
-from ipod_cli.estimators.sample.folds import deal_folds, held_out_rows
+from ipod_cli.estimators.sample.folds import Split, deal_folds, splits
 
 _FOLDS = 3
 
@@ -22,12 +22,12 @@ Candidates: TypeAlias = Callable[[Floats], Callable[[Setting], Floats]]
 def held_out_losses(losses: Callable[[Floats, Floats], Sequence[float]], rows: Floats) -> Floats:
     """The sums over three folds of losses(training rows, held-out rows), both centred by the former."""
 
-    def of_fold(held_out: Mask) -> Sequence[float]:
-        training = rows[~held_out]
+    def of_fold(split: Split) -> Sequence[float]:
+        training = rows[split[0]]
         centred = (rows - training.mean(axis=0))[:, np.ptp(training, axis=0) > 0]
-        return losses(centred[~held_out], centred[held_out])
+        return losses(*(centred[part] for part in split))
 
-    return np.sum([of_fold(held_out) for held_out in held_out_rows(deal_folds(len(rows), _FOLDS))], axis=0)
+    return np.sum([*map(of_fold, splits(deal_folds(len(rows), _FOLDS)))], axis=0)
 
 
 def tune(candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats) -> tuple[Floats, Setting]:

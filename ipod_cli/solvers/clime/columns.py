@@ -73,20 +73,26 @@ def solve_columns(
     workers: Workers,
     most_support: Indices | None = None,
     start: Columns | None = None,
+    visited: Sets | None = None,
 ) -> Columns:
     """HiGHS's certified solution of column j at lambdas[j]. Raises VariableError if one is infeasible.
 
     Given `most_support`, a column whose path would outgrow it, or end, is solved there, at a larger λ.
     The paths go on from `start`: solutions at a λ no smaller, whose sets lie within the `working` ones.
+    Where they have been traced before, the variables that they `visited` are all that they need at first.
     """
     goal = _Goal(covariance, lambdas, most_support, start)
-    if covariance.products is not None or covariance.p < _MANY_COLUMNS:
-        return _merge(workers.distribute(_solve_task, tasks(working), goal))
-    tried, errors = zip(*workers.distribute(_first_try, tasks(working), goal), strict=True)
-    first = _merge(list(tried))
-    grown = all_with_suspects(covariance, first.sets, first.primal, first.dual, first.lambdas, workers)
-    solved, again = _certified(first, np.vstack(errors), grown)
-    return _merge([solved, *workers.distribute(_solve_again, tasks(_widened(again, working)), goal)])
+    if covariance.held is not None or covariance.p < _MANY_COLUMNS:
+        pieces = workers.distribute(_screened_first_try, tasks(visited or working), goal)
+    else:
+        tried, errors = zip(*workers.distribute(_first_try, tasks(visited or working), goal), strict=True)
+        first = _merge(list(tried))
+        grown = all_with_suspects(covariance, first.sets, first.primal, first.dual, first.lambdas, workers)
+        pieces = [_certified(first, np.vstack(errors), grown)]
+    solved, left = zip(*pieces, strict=True)
+    again = join(left)
+    again |= working[np.isin(working.columns, again.columns)]
+    return _merge([*solved, *workers.distribute(_solve_again, tasks(again), goal)])
 
 
 def trace_columns(
@@ -149,9 +155,8 @@ def _trace_task(working: Sets, goal: _Goal) -> Columns:
     return _merge(pieces)
 
 
-def _solve_task(working: Sets, goal: _Goal) -> Columns:
-    solved, again = _screened(goal.covariance, *_first_try(working, goal))
-    return _merge([solved, _solve_again(_widened(again, working), goal)]) if len(again) else solved
+def _screened_first_try(working: Sets, goal: _Goal) -> tuple[Columns, Sets]:
+    return _screened(goal.covariance, *_first_try(working, goal))
 
 
 def _first_try(working: Sets, goal: _Goal) -> tuple[Columns, Floats]:
@@ -161,10 +166,6 @@ def _first_try(working: Sets, goal: _Goal) -> tuple[Columns, Floats]:
     return _solve(
         goal.covariance, basis, goal.lambdas_to_solve(working, paths), paths.reached, paths.solution(working)
     )
-
-
-def _widened(some: Sets, working: Sets) -> Sets:
-    return working[np.isin(working.columns, some.columns)] | some
 
 
 def _solve_again(working: Sets, goal: _Goal) -> Columns:
