@@ -17,12 +17,18 @@ def leading_axes(rows: Floats, count: int) -> Floats:
     tamed = np.where(seen, rows, 0)
     sizes = np.einsum("ij,ij->i", tamed, tamed) / seen.sum(axis=1).clip(1)
     tamed /= np.sqrt(sizes + np.median(sizes) + 1e-100)[:, None]
-    scores = np.random.default_rng(0).standard_normal((len(rows), min(count + _SPARE, *rows.shape)))
-    for _ in range(_STEPS):
-        axes = np.linalg.qr(tamed.T @ scores)[0]
-        scores = tamed @ axes
+    scores = leading_subspace(tamed, min(count + _SPARE, *rows.shape), _STEPS)[1]
     scores = np.linalg.svd(scores, full_matrices=False)[0][:, :count]
     return np.linalg.svd(_regress(tamed.T, seen.T, scores), full_matrices=False)[0]
+
+
+def leading_subspace(rows: Floats, size: int, steps: int) -> tuple[Floats, Floats]:
+    """An orthonormal basis from power iteration, and the rows' scores on it."""
+    scores = np.random.default_rng(0).standard_normal((len(rows), size))
+    for _ in range(steps):
+        axes = np.linalg.qr(rows.T @ scores)[0]
+        scores = rows @ axes
+    return axes, scores
 
 
 def project(rows: Floats, axes: Floats) -> tuple[Floats, Floats]:

@@ -20,6 +20,7 @@ _FIRST, _SMALL, _LEAST = 0.9, 0.01, 1e-5
 """Below a small λ the estimate is all but the inverse, and changes little."""
 _FEW_VARIABLES = 128
 """Up to this many, a whole path on all the variables is cheap."""
+_FIRST_PARTNERS = 12
 _PATIENCE = 2
 _CLEAR_SETBACK = 0.05
 """As a share of all that the walk has gained."""
@@ -121,7 +122,9 @@ def best_lambda(loss: Callable[[float], float | None], p: int, refitted: bool) -
 
 
 def _first_working_sets(covariance: Covariance, workers: Workers) -> Sets:
-    return strongest_partners(covariance, covariance.p if covariance.p <= _FEW_VARIABLES else 20, workers)
+    return strongest_partners(
+        covariance, covariance.p if covariance.p <= _FEW_VARIABLES else _FIRST_PARTNERS, workers
+    )
 
 
 def _graph(estimate: csr_array) -> csr_array:

@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.sample.rows import Rows
@@ -74,14 +75,15 @@ class Filler:
         values, probes = self.expected(rows, volatilities, workers)
         # This many leave an error that is a tenth of a random fill's, in variance.
         count = min(len(incomplete), n if n > p else max(round(5 * n * gaps.mean()), _LEAST_PROBES))
-        firsts = incomplete[np.arange(count) * len(incomplete) // count]
+        starts = np.arange(count) * len(incomplete) // count
+        sums = csr_array(
+            (np.ones(len(incomplete)), incomplete, np.append(starts, len(incomplete))), (count, n)
+        )
         return Rows(
-            np.vstack(
-                [values, probes[firsts] if count == len(incomplete) else np.add.reduceat(probes, firsts)]
-            ),
+            np.vstack([values, sums @ probes]),
             np.append(rows.intercept, np.zeros(count)),
             np.append(rows.counts, np.zeros(count)),
-            np.append(rows.clusters, rows.clusters[firsts]),
+            np.append(rows.clusters, rows.clusters[incomplete[starts]]),
         )
 
 

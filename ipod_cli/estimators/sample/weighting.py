@@ -12,6 +12,7 @@ from scipy.special import polygamma
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.sample.dependence import lag_one_coefficient, lagged_cosines, serial_inflation
+from ipod_cli.linalg.components import leading_subspace
 from ipod_cli.linalg.dense import column_blocks
 from ipod_cli.runtime.workers import Workers
 
@@ -141,10 +142,7 @@ class Weighting:
 def _leading_axes(rows: Floats) -> tuple[Floats, Floats]:
     """The leading right singular vectors, roughly, and the shares that cut each to the size of the last."""
     n, p = rows.shape
-    scores = np.random.default_rng(0).standard_normal((n, min(_MOST_FACTORS, p // 3, n // 10) + 1))
-    for _ in range(3):
-        axes = np.linalg.qr(rows.T @ scores)[0]
-        scores = rows @ axes
+    axes, scores = leading_subspace(rows, min(_MOST_FACTORS, p // 3, n // 10) + 1, steps=3)
     spreads, rotation = np.linalg.eigh(scores.T @ scores)
     spreads = spreads.clip(1e-6 * spreads[-1] + 1e-100)
     return axes @ rotation, 1 - np.sqrt(spreads[0] / spreads)

@@ -19,7 +19,7 @@ _OPTIONS: dict[str, bool | int | float | str] = {
     "dual_feasibility_tolerance": 1e-9,
     "small_matrix_value": 1e-12,  # Smaller coefficients are dropped. This is the least it accepts.
 }
-_LPS_PER_CALL, _CELLS_PER_CALL = 64, 4096
+_LPS_PER_CALL, _CELLS_PER_CALL = 256, 4096
 """A call costs as much as ten small LPs, so neighbours share one as the blocks of a diagonal."""
 
 _thread = threading.local()
