@@ -34,7 +34,7 @@ def test_an_influence_is_the_derivative_in_a_rows_weight(seed):
 
     def fitted(extra):
         weights = (1 - extra) / n + extra * np.eye(1, n)[0]
-        return Partials.of(Covariance.from_root(columns * np.sqrt(weights)).correlation(), roles)
+        return Partials.of(Covariance.from_root(columns * np.sqrt(weights)).correlation(), roles, True)
 
     before, after = fitted(0), fitted(1e-7)
     slopes = (before.weights * (after.estimates - before.estimates)).sum(axis=0) / before.efficiency / 1e-7

@@ -183,6 +183,17 @@ def test_partners_are_the_strongest_correlations_in_whichever_panel(held):
     np.testing.assert_allclose(found, np.sort(sizes)[:, -8:], atol=1e-5)
 
 
+def test_large_sets_bring_on_the_whole_matrix_once_for_all_that_share_a_root():
+    root = np.random.default_rng(0).standard_normal((400, 80))
+    covariance, directions = Covariance.from_root(root), np.eye(80, 2)
+    few, many = (strongest_partners(covariance, count, Workers()) for count in (3, 30))
+    assert covariance.for_reading(few, Workers()).products is None
+    residual = covariance.without_factors(directions, root @ directions)
+    held = residual.for_reading(many, Workers())
+    assert held.products is covariance.for_reading(many, Workers()).products is not None
+    np.testing.assert_allclose(held.submatrices(many), residual.submatrices(many), atol=1e-10)
+
+
 @pytest.mark.parametrize("distinct", [100, 900])
 def test_rough_components_hold_a_weak_factor_whatever_the_rank(distinct):
     rng = np.random.default_rng(0)

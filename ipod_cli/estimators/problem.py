@@ -23,7 +23,7 @@ from ipod_cli.estimators.sample.rows import Rows, is_tall
 from ipod_cli.estimators.sample.source import Source, Standardisation, rows_of_covariance
 from ipod_cli.estimators.search import Model
 from ipod_cli.estimators.values.calibration import Calibration
-from ipod_cli.linalg.covariance import is_worth_holding
+from ipod_cli.linalg.covariance import WIDEST_HELD
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.machine import require_memory
@@ -242,6 +242,6 @@ def _require_room(observations: Observations, jobs: int) -> None:
     rows = 16 * p if is_tall(n, p) else max(n, len(observations.values))
     # Raw and weighted rows and their roots, those of the folds, each thread's blocks, and S where it is held.
     cells = (8 + 2 * min(jobs, 2)) * rows * p + 4 * min(jobs, 5) * min(n, p) ** 2 + 400 * p
-    cells += p * p * is_worth_holding(p, n)
+    cells += p * p * (p <= WIDEST_HELD * n)
     remedy = "keep fewer variables with --top or --columns, or fewer rows with --last, or lower --jobs"
     require_memory(8 * cells, f"Fitting {n:,} rows of {p:,} variables", remedy)

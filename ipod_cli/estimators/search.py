@@ -114,9 +114,11 @@ class Search:
         search, graph = self._screened(workers), self.selection.graph if self.selection else None
         assert search.partners is not None
         neighbourhood = Neighbourhood.of(search.partners, graph, self.earlier)
-        selection = select(self.covariance, rows or self.sample.n, neighbourhood, final, workers)
+        covariance = self.covariance.for_reading(neighbourhood.working, workers)
+        selection = select(covariance, rows or self.sample.n, neighbourhood, final, workers)
         return replace(
             search,
+            covariance=covariance,
             selection=selection,
             earlier=graph,
             is_settled=graph is not None and _has_settled(graph, selection.graph),

@@ -1,7 +1,7 @@
 """A covariance matrix held as its square root, with factors taken out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,8 @@ from ipod_cli.runtime.workers import Workers
 
 _LEAST_RESIDUAL_SHARE = 1e-8
 _SPARE_CELLS = 8_000_000
+WIDEST_HELD = 8
+"""S is held only up to this many times the size of W."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,8 @@ class Covariance:
     scale: Floats
     rough_products: Singles | None = None
     """S in single precision, for screening alone."""
+    _formed: list[Floats] = field(default_factory=list)
+    """S, once any of the covariances that share W has needed it."""
 
     @classmethod
     def from_root(
@@ -72,6 +76,19 @@ class Covariance:
             return self
         return replace(self, rough_products=gram(self.root.T.astype(np.float32), workers))
 
+    def for_reading(self, sets: Sets, workers: Workers) -> Self:
+        """With S, if these sets are so large that a few rounds of their dot products would cost more."""
+        if self.p > WIDEST_HELD * self.root.shape[1] or 4 * (sets.sizes**2).sum() < self.p**2:
+            return self
+        return self.with_products(workers)
+
+    def with_products(self, workers: Workers) -> Self:
+        if self.products is not None:
+            return self
+        if not self._formed:
+            self._formed[:] = [gram(self.root.T, workers)]
+        return replace(self, products=self._formed[0], rough_products=None)
+
     def without_factors(self, directions: Floats, loadings: Floats) -> Self:
         """S − BB′, where the loadings B equal W · directions."""
         variances = self.total_variances - np.einsum("ik,ik->i", loadings, loadings)
@@ -90,7 +107,8 @@ class Covariance:
 
     def submatrices_of(self, bounds: Indices, members: Indices) -> Floats:
         """The same for the lists members[bounds[s]:bounds[s + 1]], which may repeat a variable."""
-        cells = np.empty(((bounds[1:] - bounds[:-1]) ** 2).sum())
+        sizes = bounds[1:] - bounds[:-1]
+        cells = np.empty(sizes @ sizes)
         if self.products is None:
             _multiply_out(self.root, bounds, members, cells)
         else:
@@ -151,8 +169,8 @@ class Covariance:
 
 
 def is_worth_holding(p: int, rank: int) -> bool:
-    """Whether to hold S beside a root of this rank: at most twice as large or, while small, eight times."""
-    return p <= 8 * rank and p * p <= 2 * p * rank + _SPARE_CELLS
+    """Whether to hold S from the start, beside a root of this rank: if it is small, or at most 2 × W."""
+    return p <= WIDEST_HELD * rank and p * p <= 2 * p * rank + _SPARE_CELLS
 
 
 @kernel

@@ -107,7 +107,7 @@ class Sets:
         return csr_array((values, self.members, self.bounds), shape=(len(self), self.p), copy=True)
 
     def batches(self, most_sets: int, most_cells: int) -> list[slice]:
-        """Cut the sets into even runs of bounded length, whose submatrices hold about `most_cells` or less."""
+        """Cut the sets into even runs of bounded length, whose submatrices hold up to about `most_cells`."""
         load = np.maximum(self.sizes**2, most_cells // most_sets)
         runs = (load.cumsum() - load) * -(-load.sum() // most_cells) // max(load.sum(), 1)
         cuts = np.unique(runs, return_index=True)[1].tolist()

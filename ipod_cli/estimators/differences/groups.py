@@ -48,13 +48,13 @@ class Residuals:
 
     def pulls(self, roles: csr_array) -> Floats:
         """The rows' influences, with unit variance."""
-        pulls = influences(Partials.of(self.correlation, roles), self.columns)
+        pulls = influences(Partials.of(self.correlation, roles, with_coefficients=True), self.columns)
         pulls /= np.sqrt(_squares(pulls) / (self.n - 1))[:, None]
         return pulls
 
     def fisher_z(self, pairs: Pairs) -> tuple[Floats, Floats]:
         """Each pair's estimate, and the inverse of its variance."""
-        partials = Partials.of(self.correlation, self.controls.roles(*pairs))
+        partials = Partials.of(self.correlation, self.controls.roles(*pairs), with_coefficients=True)
         tangent, variance = partials.tangent(self.n), _squares(influences(partials, self.columns)) / self.n
         return np.arcsinh(tangent), partials.freedom(self.n)[2] * (1 + tangent**2) / variance
 

@@ -10,6 +10,7 @@ from ipod_cli.runtime.kernels import kernel
 def influences(partials: Partials, columns: Floats) -> Floats:
     """Pairs × rows, with mean 0. `columns` is p × rows, and `partials` come from its correlations."""
     roles, rows = partials.roles, columns.shape[1]
+    assert partials.coefficients.shape[-1] == roles.nnz
     pulls = np.zeros((roles.shape[0], rows))
     lists = roles.indptr.astype(np.int64), roles.indices.astype(np.int64)
     regressions = partials.coefficients, partials.correlations, partials.weights

@@ -59,7 +59,7 @@ class Partials:
 
     roles: csr_array
     coefficients: Floats
-    """3 × 2 × the entries of `roles`: they give each end's residual, with unit variance."""
+    """3 × 2 × the entries of `roles`: they give each end's residual, with unit variance, if asked for."""
     variances: Floats
     """3 × 2 × pairs, of the residuals before that scaling."""
     correlations: Floats
@@ -67,10 +67,10 @@ class Partials:
     """Of the controls."""
 
     @classmethod
-    def of(cls, correlation: Covariance, roles: csr_array) -> Self:
+    def of(cls, correlation: Covariance, roles: csr_array, with_coefficients: bool = False) -> Self:
         bounds, pairs = roles.indptr.astype(np.int64), roles.shape[0]
         cells = correlation.submatrices_of(bounds, roles.indices.astype(np.int64))
-        coefficients, variances = np.zeros((3, 2, roles.nnz)), np.empty((3, 2, pairs))
+        coefficients, variances = np.zeros((3, 2, roles.nnz * with_coefficients)), np.empty((3, 2, pairs))
         correlations, counts = np.empty((2, 3, pairs))
         widest = np.diff(bounds).max(initial=0)
         scratch = np.empty((widest, widest)), np.empty(widest), np.empty(widest, np.int64)
@@ -155,8 +155,9 @@ def _regress_ends(
                 for a in range(len(column)):
                     column[a] -= e * t[a]
             pivots[b] = 1 / column[0]
-        for end in range(2):
-            variances[end, pair], unit = table[size + end, size + end], np.sqrt(pivots[size + end])
+        variances[0, pair], variances[1, pair] = table[size, size], table[size + 1, size + 1]
+        for end in range(2 if coefficients.size else 0):
+            unit = np.sqrt(pivots[size + end])
             coefficients[end, start + places[size + end]] = unit
             for b in range(size - 1, -1, -1):
                 total = unit * table[b, size + end]

@@ -19,7 +19,6 @@ from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.source import Standardisation
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.dense import gram
 from ipod_cli.runtime.workers import Workers, blocks
 
 _CRITICAL = 3.841458820694124
@@ -73,7 +72,7 @@ class Tester:
 
     def discoveries(self, rate: float) -> csr_array:
         """The graph that holds this false discovery rate, with its evidence, in the problem's order."""
-        first, second, p_value, shares = self._candidates
+        first, second, (*_, p_value, shares) = self._candidates
         found = self._ranking.q_values(p_value, shares) <= rate
         evidence = found * (1 - 2 * np.log(p_value.clip(_TINY)))
         return joined_by_or(csr_array((evidence, (first, second)), shape=self.measure.graph.shape))
@@ -82,43 +81,52 @@ class Tester:
         """An edge keeps its refitted value, and its interval stretches to hold that."""
         source, target = np.array(csr_array(triu(pairs, 1)).sorted_indices().nonzero(), np.int64)
         first, second = np.sort(np.argsort(self.standardisation.order)[[source, target]], axis=0)
-        measure, correlation = self.measure, self.measure.correlation
-        if correlation.products is None and _CELLS_PER_PAIR * len(first) > correlation.p**2:
-            held = replace(correlation, products=gram(correlation.root.T, self.workers))
-            measure = replace(measure, correlation=held)
-        measured, signs = self._measured(measure, first, second), np.sign(self.standardisation.unit)
-        values, p_value = measured[:3] * signs[first] * signs[second], measured[3]
+        measured, signs = self._looked_up(first, second), np.sign(self.standardisation.unit)
+        values, (p_value, shares) = measured[:3] * signs[first] * signs[second], measured[3:]
         if len(source):
             entries, roots = residual[source, target], np.sqrt(residual.diagonal())
             values[0] = np.where(entries, -entries / (roots[source] * roots[target]), values[0])
-        q_value = self._ranking.q_values(p_value, self._shares(first, second, p_value))
+        q_value = self._ranking.q_values(p_value, shares)
         return PairTests(source, target, values[0], values.min(axis=0), values.max(axis=0), p_value, q_value)
 
+    def _looked_up(self, first: Indices, second: Indices) -> Floats:
+        """As `_with_shares`. The candidates have been measured already."""
+        *ends, known = self._candidates
+        p, measured = self.measure.correlation.p, np.empty((len(known), len(first)))
+        keys, wanted = ends[0] * p + ends[1], first * p + second
+        is_known = np.isin(wanted, keys)
+        measured[:, is_known] = known[:, keys.searchsorted(wanted[is_known])]
+        measured[:, ~is_known] = self._with_shares(first[~is_known], second[~is_known])
+        return measured
+
     @cached_property
-    def _candidates(self) -> tuple[Indices, Indices, Floats, Floats]:
-        """The pairs that the search looked at, with their p-values and shares."""
+    def _candidates(self) -> tuple[Indices, Indices, Floats]:
+        """The pairs that the search looked at, and their measurements."""
         first, second = self.penalty.neighbourhood.working.pairs()
-        p_value = self._measured(self.measure, first, second)[-1]
-        return first, second, p_value, self._shares(first, second, p_value)
+        return first, second, self._with_shares(first, second)
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking.of(*self._candidates[2:])
+        return Ranking.of(*self._candidates[2][-2:])
 
     @cached_property
     def _total_odds(self) -> float:
         return self.penalty.total_odds()
 
-    def _shares(self, first: Indices, second: Indices, p_value: Floats) -> Floats:
-        """Of the error budget, from the prior odds.
+    def _with_shares(self, first: Indices, second: Indices) -> Floats:
+        """The rows of `_measure`, and the pairs' shares of the error budget, from the prior odds.
 
         With few rows, chance controls can prop a pair up. So a small p-value is ranked as the mean of itself
         and the one that the sure neighbours alone give.
         """
+        measure = self.measure
+        if _CELLS_PER_PAIR * len(first) > measure.correlation.p**2:
+            measure = replace(measure, correlation=measure.correlation.with_products(self.workers))
+        *_, p_value = measured = self._measured(measure, first, second)
         shares, small = BUDGET * self.penalty.odds(first, second) / self._total_odds, p_value < _CHECKED_BELOW
         checked = self._measured(self.check, first[small], second[small])[-1]
         shares[small] *= 2 / (1 + checked.clip(_TINY) / p_value[small].clip(_TINY))
-        return shares
+        return np.vstack([measured, shares])
 
     def _measured(self, measure: "_Measure", first: Indices, second: Indices) -> Floats:
         tasks = [(first[task], second[task]) for task in blocks(len(first), _PAIRS_PER_TASK)]
