@@ -146,14 +146,16 @@ def test_a_large_sample_has_the_singular_values_and_vectors_of_its_rows(shape):
     np.testing.assert_allclose(sample.without_components(4).to_dense(), rest, atol=1e-8)
 
 
-@pytest.mark.parametrize("n", [650, 700, 701, 1500])
-def test_shrinkage_by_formula_is_as_good_as_by_held_out_rows(n, monkeypatch):
-    drawn = draw("random", n, 700, 3)
+@pytest.mark.parametrize(
+    ("n", "p"), [(310, 350), (800, 350), (650, 700), (700, 700), (701, 700), (1500, 700)]
+)
+def test_shrinkage_by_formula_is_as_good_as_by_held_out_rows(n, p, monkeypatch):
+    drawn = draw("random", n, p, 3)
     rows = Rows.of(drawn.values)
     sample, losses = Sample.of(rows, None, Workers()), []
-    for large in 600, 10**6:
-        monkeypatch.setattr(shrinkage, "LARGE", large)
-        shrunk = shrinkage.Shrinkage.of(sample, Precision.identity(700), Workers()).precision
+    for many in 300, 10**6:
+        monkeypatch.setattr(shrinkage, "_MANY_COMPONENTS", many)
+        shrunk = shrinkage.Shrinkage.of(sample, Precision.identity(p), Workers()).precision
         losses.append(entropy_loss(shrunk.scaled(1 / sample.scale), drawn.truth.precision))
     assert losses[0] != losses[1] and losses[0] < 1.03 * losses[1]
 

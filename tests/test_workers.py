@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import warnings
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,18 @@ def test_tasks_within_tasks_finish_on_no_more_threads_than_jobs():
         assert workers.map(lambda size: sum(workers.map(inner, range(size))), [10, 20, 30]) == [45, 190, 435]
         assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
     assert len(threads) <= 2
+
+
+def test_a_finished_task_lets_go_of_its_subtasks_arrays_while_others_wait():
+    alive = weakref.WeakValueDictionary()
+
+    def outer(number):
+        alive[number] = array = np.zeros(3)
+        workers.map(lambda i: array[i], range(3))
+        return len(alive)
+
+    with Workers(2) as workers:
+        assert max(workers.map(outer, range(200))) <= 4
 
 
 def test_overlapping_runs_restore_the_libraries_threads():

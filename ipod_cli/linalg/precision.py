@@ -64,7 +64,9 @@ class Precision:
 
     def __matmul__(self, other: ArrayLike) -> Floats:
         other = np.asarray(other, dtype=float)
-        return self.sparse @ other + self.basis @ ((other.T @ self.basis) * self.weights).T
+        product = self.sparse @ other
+        product += self.basis @ ((other.T @ self.basis) * self.weights).T
+        return product
 
     def __rmatmul__(self, other: ArrayLike) -> Floats:
         return (self @ np.transpose(other)).T
@@ -114,7 +116,7 @@ class Precision:
 
     def mahalanobis(self, rows: Floats) -> Floats:
         """x′Ωx for each centred row x."""
-        return np.einsum("ij,ji->i", rows, self @ rows.T)
+        return np.einsum("ij,ji->i", rows, self.sparse @ rows.T) + (rows @ self.basis) ** 2 @ self.weights
 
     def gaussian_loss(self, rows: Floats, count: int | None = None) -> float:
         """tr SΩ − log det Ω, where S = rows′rows / count, by default their number. An indefinite Ω loses."""

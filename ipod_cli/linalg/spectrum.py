@@ -8,7 +8,7 @@ from ipod_cli.linalg.dense import nonzero_part, nonzero_values, product
 from ipod_cli.runtime.kernels import kernel
 from ipod_cli.runtime.workers import Workers, blocks
 
-LARGE = 600
+_LARGE = 600
 """From about this size, a full decomposition costs more than the rest of a fit."""
 _MANY, _SPARE, _DEGREE = 50, 6, 8
 """Rough components are found this many at a time, since a search for K will try many counts."""
@@ -19,7 +19,7 @@ HUGE = 1500
 class Spectrum:
     def __init__(self, gram: Floats, workers: Workers) -> None:
         self._gram, self._workers = gram, workers
-        self._whole = nonzero_part(*np.linalg.eigh(gram)) if len(gram) <= LARGE else None
+        self._whole = nonzero_part(*np.linalg.eigh(gram)) if len(gram) <= _LARGE else None
         self._values = self._whole[0] if self._whole else None
         self._rough: tuple[Floats, Floats] | None = None
 

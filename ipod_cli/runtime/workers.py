@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self, TypeAlias, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -128,7 +129,9 @@ class Workers:
         if self._pool is None or len(items) == 1:
             yield from map(run, items)
             return
-        futures = [self._pool.submit(run, item) for item in items]
+        # A cancelled task stays in the pool's queue, behind all outer ones. It must hold no arrays there.
+        calls = [partial(run, item) for item in items]
+        futures = [self._pool.submit(lambda i: calls[i](), i) for i in range(len(items))]
         try:
             # A task that only waited for its subtasks could starve the pool, so it takes back unstarted ones.
             taken = {i: run(items[i]) for i, f in enumerate(futures) if self._in_task and f.cancel()}
@@ -137,6 +140,7 @@ class Workers:
         finally:
             for future in futures:
                 future.cancel()
+            calls.clear()
 
     def _collect(self, outputs: Iterator[Output], total: int) -> list[Output]:
         collected = []

@@ -14,11 +14,11 @@ from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import gram, principal_root, product
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.linalg.spectrum import HUGE, LARGE, all_components, shrunk_eigenvalues
+from ipod_cli.linalg.spectrum import HUGE, all_components, shrunk_eigenvalues
 from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 5
-_INDEPENDENT, _NEAR = 0.9, 0.03
+_MANY_COMPONENTS, _INDEPENDENT, _NEAR = 300, 0.9, 0.03
 _SINGLE_RANGE = 1e5
 """Where variances differ by more, as beside near duplicates, single precision would lose the largest."""
 _MOST_INFLATION = 100
@@ -108,7 +108,13 @@ def _components(
 
 
 def _suits_formula(eigenvalues: Floats, rows: Rows) -> bool:
-    return len(eigenvalues) > LARGE and rows.independence > _INDEPENDENT
+    """Many independent rows need none held out."""
+    many = _MANY_COMPONENTS * (2 if _is_nearly_square(rows.divisor, rows.values.shape[1]) else 1)
+    return len(eigenvalues) > many and rows.independence > _INDEPENDENT
+
+
+def _is_nearly_square(n: int, p: int) -> bool:
+    return abs(p / n - 1) < 2 * _NEAR
 
 
 def _monotone(along: Floats, sample: Sample) -> Floats:
@@ -119,9 +125,9 @@ def _monotone(along: Floats, sample: Sample) -> Floats:
 
 
 def _by_formula(eigenvalues: Floats, n: int, p: int) -> Floats:
-    """Many independent rows need none held out. Where p is near n, the formula fails for the last few."""
+    """Where p is near n, the formula fails for the last few."""
     along = np.append(*shrunk_eigenvalues(eigenvalues, n, p))
-    return along.clip(along[round((1 - _NEAR) * len(along))] if abs(p / n - 1) < 2 * _NEAR else 0)
+    return along.clip(along[round((1 - _NEAR) * len(along))] if _is_nearly_square(n, p) else 0)
 
 
 def _held_out_squares(split: Split, scores: Rows, p: int) -> Floats:

@@ -64,6 +64,8 @@ def spectrum(rows: Floats) -> tuple[Floats, Floats]:
 
 def principal_loadings(rows: Floats, k: int) -> Floats:
     """B with BB′ = Σⱼ≤K μⱼξⱼξⱼ′."""
+    if not k:
+        return np.empty((rows.shape[1], 0))
     values, vectors = spectrum(rows)
     return vectors[:, :k] * np.sqrt(values[:k])
 
