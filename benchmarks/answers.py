@@ -210,33 +210,35 @@ def genes(bench: Bench) -> None:
     def loss(precision: Floats | Precision, held: Floats) -> float:
         return Precision.from_matrix(np.asarray(precision)).gaussian_loss(held) / held.shape[1]
 
-    def margins(values: Floats, rivals: Sequence[type]) -> Floats:
+    def margins(values: Floats, rival: type) -> float:
         found = []
         for training, held in datasets.quarters(values):
             training, held = (
                 (rows - training.mean(axis=0)) / training.std(axis=0) for rows in (training, held)
             )
             ours = loss(bench.ipod(training).precision, held)
-            with warnings.catch_warnings(action="ignore"):
-                found.append([ours - loss(rival().fit(training).precision_, held) for rival in rivals])
-        return np.mean(found, axis=0)
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    found.append(ours - loss(rival().fit(training).precision_, held))
+            except FloatingPointError:  # The lasso's solver gives up on some blocks, which then don't count.
+                return np.nan
+        return np.mean(found)
 
     def rows() -> Iterator[Row]:
         for name in "riboflavin", "khan":
             values = datasets.read(f"{name}.csv").to_numpy()
             for p, count in (60, 12), (300, 6):
                 starts = np.linspace(0, values.shape[1] - p, bench.seeds or count, dtype=int)
-                linear = [margins(values[:, start:][:, :p], [LedoitWolf])[0] for start in starts]
+                linear = [margins(values[:, start:][:, :p], LedoitWolf) for start in starts]
                 # The lasso takes a minute for a block of 300.
                 lasso = [
-                    margins(values[:, start:][:, :p], [GraphicalLassoCV])[0]
-                    for start in starts[:: p // 50 + 1]
+                    margins(values[:, start:][:, :p], GraphicalLassoCV) for start in starts[:: p // 50 + 1]
                 ]
                 yield (
                     name,
                     p,
                     *(
-                        f"{np.mean(m):+.3f}; wins {np.sum(np.less(m, 0))} of {len(m)}"
+                        f"{np.nanmean(m):+.3f}; wins {np.sum(np.less(m, 0))} of {np.isfinite(m).sum()}"
                         for m in (linear, lasso)
                     ),
                 )

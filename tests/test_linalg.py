@@ -147,7 +147,7 @@ def test_a_large_sample_has_the_singular_values_and_vectors_of_its_rows(shape):
 
 
 @pytest.mark.parametrize(
-    ("n", "p"), [(310, 350), (800, 350), (650, 700), (700, 700), (701, 700), (1500, 700)]
+    ("n", "p"), [(310, 450), (800, 350), (650, 700), (700, 700), (701, 700), (1500, 700)]
 )
 def test_shrinkage_by_formula_is_as_good_as_by_held_out_rows(n, p, monkeypatch):
     drawn = draw("random", n, p, 3)

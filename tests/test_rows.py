@@ -88,3 +88,24 @@ def test_many_rows_give_the_samples_covariance_however_they_are_weighted():
     fit = fitted(Observations(values))
     assert fit.details["row_volatility"] > 0.1
     assert_allclose(np.linalg.inv(fit.precision), np.cov(values.T), atol=0.06)
+
+
+@pytest.mark.parametrize(("n", "p"), [(330, 700), (610, 660)])
+@pytest.mark.parametrize("flaw", ["near copy", "mean of others", "calm rows", "gaps"])
+def test_a_few_odd_rows_hardly_change_the_loss_of_many_components(n, p, flaw):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((n + 300, p)) + rng.normal(0, 0.12, (n + 300, 60)) @ rng.normal(size=(60, p))
+    flawed, noise = values[:n].copy(), rng.normal(0, 0.003, p)
+    match flaw:
+        case "near copy":
+            flawed[-1] = flawed[50] + noise
+        case "mean of others":
+            flawed[-1] = flawed[:100:20].mean(axis=0) + noise
+        case "calm rows":
+            flawed[::150] *= 0.01
+        case "gaps":
+            flawed[rng.random((n, p)) < 0.005] = np.nan
+    with Workers(2) as workers:
+        fits = [fit_ipod(Observations(rows), IpodOptions(k=0), workers) for rows in (values[:n], flawed)]
+    clean, other = (fit.precision.gaussian_loss(values[n:]) / p for fit in fits)
+    assert other == pytest.approx(clean, abs=0.015)

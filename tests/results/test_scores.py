@@ -51,6 +51,12 @@ def test_one_ordinary_row_in_twenty_is_flagged(n, p, rows, gaps):
     assert 0.03 < np.mean(shares) < 0.08
 
 
+def test_holidays_in_the_window_do_not_blunt_the_p_values():
+    drawn = ipod_cli.simulate("chain", n=1500, p=100, k=2, seed=1).data
+    drawn.iloc[:500:28] = 0
+    assert 0.03 < (ipod_cli.ipod(drawn[:500]).score(drawn[500:])["p_value"] < 0.05).mean() < 0.08
+
+
 def test_a_broken_cell_is_named(data, fitted):
     row = data.iloc[310].copy()
     row["x05"] += 8

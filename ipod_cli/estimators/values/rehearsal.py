@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import betaln
+from scipy.special import betainc, betaln
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.fit import Prospects
@@ -19,6 +19,7 @@ from ipod_cli.estimators.values.blend import Predictions, score_blends
 from ipod_cli.linalg.precision import Precision
 
 _LEAST_ROWS, _MOST_CELLS = 100, 500_000
+_CALM = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -110,16 +111,21 @@ def _spaced(rows: Indices, p: int) -> Indices:
 
 
 def _fitted_f(distances: Floats, cells: Indices) -> tuple[float, float]:
-    """The likeliest level and degrees of freedom."""
+    """The likeliest level and degrees of freedom.
+
+    The calmest rows count only as being so. A holiday's zeros would otherwise pass for heavy tails.
+    """
     usable = distances > 0
     distances, halves = distances[usable], cells[usable] / 2
+    distances = np.maximum(distances, floors := np.quantile(distances / halves, _CALM) * halves)
+    is_calm = distances == floors
 
     def loss(logs: Floats) -> float:
         level, freedom = np.exp(logs)
-        odds = distances / (level * freedom)
-        return np.mean(
-            betaln(halves, freedom / 2) - halves * np.log(odds) + (halves + freedom / 2) * np.log1p(odds)
-        )
+        odds, half = distances / (level * freedom), freedom / 2
+        densities = halves * np.log(odds) - (halves + half) * np.log1p(odds) - betaln(halves, half)
+        below = np.log(betainc(halves, half, odds / (1 + odds)).clip(1e-300))
+        return -np.mean(np.where(is_calm, below, densities))
 
     start = np.log([np.median(distances / halves) / 2, 10])
     return tuple(np.exp(minimize(loss, start, bounds=[(None, None), (0, 15)]).x))

@@ -18,7 +18,9 @@ from ipod_cli.linalg.spectrum import HUGE, all_components, shrunk_eigenvalues
 from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 5
-_MANY_COMPONENTS, _INDEPENDENT, _NEAR = 300, 0.9, 0.03
+_MANY_COMPONENTS, _INDEPENDENT = 300, 0.95
+_NEAR, _FRAIL = 1.25, 0.15
+"""Within this ratio of p to n, or beyond it, this last share of the components depends on single rows."""
 _SINGLE_RANGE = 1e5
 """Where variances differ by more, as beside near duplicates, single precision would lose the largest."""
 _MOST_INFLATION = 100
@@ -54,20 +56,22 @@ class Shrinkage:
     @classmethod
     def of_leading(cls, sample: Sample, model: Precision, count: int, workers: Workers) -> Self:
         """With only the first. Many independent rows then need no full decomposition."""
-        if not _suits_formula(sample.eigenvalues, sample.rows):
+        own = sample.eigenvalues[: sample.rows.divisor - 1]  # Any others come from probes.
+        if not _is_plenty(own, sample.rows):
             return cls.of(sample, model, workers).leading(count)
         loadings = sample.without_components(count, rough=True).loadings
         lengths = np.linalg.norm(loadings, axis=0)
-        eigenvalues = np.append(lengths**2, sample.eigenvalues[len(lengths) :])
-        variances = _monotone(_by_formula(sample.eigenvalues, sample.rows.divisor, sample.p), sample)
+        eigenvalues = np.append(lengths**2, own[len(lengths) :])
+        variances = _monotone(_by_formula(own, None, sample.rows.divisor, sample.p), sample)
         return cls(np.ones(sample.p), eigenvalues, loadings / lengths, variances)
 
     @classmethod
     def _in_units(cls, sample: Sample, sizes: Floats, single: bool, workers: Workers) -> Self:
         p, rows = sample.p, sample.rows
         eigenvalues, axes, turned = _components(sample.covariance, sizes, single, workers)
-        if _suits_formula(eigenvalues, rows):
-            along = _by_formula(eigenvalues, rows.divisor, p)
+        # The probes that stand for gaps move the least eigenvalues, and the formula would believe them.
+        if _is_plenty(eigenvalues, rows) and len(rows.values) <= rows.divisor:
+            along = _by_formula(eigenvalues, turned, rows.divisor, p)
         else:
             # In the components' coordinates, the folds cost nothing that grows with p.
             if turned is not None and len(rows.values) <= p:  # The root is the rows themselves.
@@ -107,14 +111,14 @@ def _components(
     return eigenvalues, axes, vectors
 
 
-def _suits_formula(eigenvalues: Floats, rows: Rows) -> bool:
-    """Many independent rows need none held out."""
+def _is_plenty(eigenvalues: Floats, rows: Rows) -> bool:
+    """Whether there are so many independent rows that none need be held out."""
     many = _MANY_COMPONENTS * (2 if _is_nearly_square(rows.divisor, rows.values.shape[1]) else 1)
     return len(eigenvalues) > many and rows.independence > _INDEPENDENT
 
 
 def _is_nearly_square(n: int, p: int) -> bool:
-    return abs(p / n - 1) < 2 * _NEAR
+    return 1 / _NEAR < p / n < _NEAR
 
 
 def _monotone(along: Floats, sample: Sample) -> Floats:
@@ -124,10 +128,23 @@ def _monotone(along: Floats, sample: Sample) -> Floats:
     return variances.clip(_LEAST_VARIANCE * sample.covariance.total_variances.mean())
 
 
-def _by_formula(eigenvalues: Floats, n: int, p: int) -> Floats:
-    """Where p is near n, the formula fails for the last few."""
+def _by_formula(eigenvalues: Floats, turned: Floats | None, n: int, p: int) -> Floats:
+    """A variance for each component, and one for all other directions.
+
+    Unless the rows well outnumber p, one that nearly repeats others makes a tiny eigenvalue, and the formula
+    would take that for the variables' doing. So the last components are held between safer values.
+    """
     along = np.append(*shrunk_eigenvalues(eigenvalues, n, p))
-    return along.clip(along[round((1 - _NEAR) * len(along))] if _is_nearly_square(n, p) else 0)
+    if n >= _NEAR * p:
+        return along
+    last = round((1 - _FRAIL) * len(along))
+    least = most = along[last]
+    if turned is not None and not _is_nearly_square(n, p):
+        # Each row's squared distance from the span of the others, which is one of p − rank + 1 dimensions.
+        distances = n / np.einsum("ij,ij,j->i", turned, turned, 1 / eigenvalues)
+        least = np.median(distances) / (p - len(eigenvalues) + 1)
+    along[last:-1], along[-1] = along[last:-1].clip(least, max(least, most)), least
+    return along
 
 
 def _held_out_squares(split: Split, scores: Rows, p: int) -> Floats:
