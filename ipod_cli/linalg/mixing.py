@@ -34,14 +34,15 @@ class Mixing:
     def pulled_back(self, precision: Precision) -> Precision:
         """M′ΩM: the precision matrix of x, where Ω is that of Mx.
 
-        With M = D + UV′ it is DΩD + GV′ + VG′, for G = DΩU + V(U′ΩU)/2. The last two terms are a difference
+        With M = (I + UV′)D it is D(Ω + GV′ + VG′)D, for G = ΩU + V(U′ΩU)/2. The two terms are a difference
         of squares, which loses no digits once each column of G is as long as its partner in V.
         """
-        weighted = precision @ self.left
-        cross = self.scale[:, None] * weighted + self.right @ (self.left.T @ weighted) / 2
-        lengths = np.linalg.norm([cross, self.right] / self.scale[:, None], axis=1)
+        weighted, right = precision @ self.left, self.right / self.scale[:, None]
+        cross = weighted + right @ (self.left.T @ weighted) / 2
+        lengths = np.linalg.norm([cross, right], axis=1)
         moves = lengths.all(axis=0)
-        cross, right = cross[:, moves] / lengths[0, moves], self.right[:, moves] / lengths[1, moves]
+        cross, right = cross[:, moves] / lengths[0, moves], right[:, moves] / lengths[1, moves]
         weights = lengths[:, moves].prod(axis=0) / 2
-        squares = np.hstack([cross + right, cross - right]), np.append(weights, -weights)
-        return precision.scaled(self.scale).plus(*squares)
+        return precision.plus(
+            np.hstack([cross + right, cross - right]), np.append(weights, -weights), self.scale
+        )

@@ -52,11 +52,15 @@ class Precision:
         strengths, rotation = np.linalg.eigh(loadings.T @ weighted)
         return self.plus(weighted @ rotation, -1 / (1 + strengths))
 
-    def plus(self, basis: Floats, weights: Floats) -> Self:
-        """Ω + V diag(w) V′."""
-        if not len(weights):
+    def plus(self, basis: Floats, weights: Floats, factors: Floats | None = None) -> Self:
+        """Ω + V diag(w) V′, and that `scaled` by any factors, with one copy of the basis."""
+        if factors is None and not len(weights):
             return self
-        return type(self)(self.sparse, np.hstack([self.basis, basis]), np.append(self.weights, weights))
+        sparse, basis = self.sparse, np.hstack([self.basis, basis])
+        if factors is not None:
+            sparse = scale_symmetric(sparse, factors)
+            basis *= factors[:, None]
+        return type(self)(sparse, basis, np.append(self.weights, weights))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -129,12 +133,11 @@ class Precision:
         sums = self @ np.ones(self.shape[0])
         return sums / sums.sum()
 
-    def scaled(self, factors: Floats, overwrite: bool = False) -> "Precision":
-        """DΩD, with D = diag(factors). To `overwrite` the basis spoils this matrix, and saves a copy."""
+    def scaled(self, factors: Floats) -> "Precision":
+        """DΩD, with D = diag(factors)."""
         if (factors == 1).all():
             return self
-        basis = np.multiply(self.basis, factors[:, None], out=self.basis if overwrite else None)
-        return Precision(scale_symmetric(self.sparse, factors), basis, self.weights)
+        return Precision(scale_symmetric(self.sparse, factors), self.basis * factors[:, None], self.weights)
 
     @staticmethod
     def mixed(parts: Sequence["Precision"], shares: Iterable[float]) -> "Precision":

@@ -141,3 +141,13 @@ def test_a_folder_of_the_first_release_gives_risk_but_no_scores():
     assert old.risk(np.ones(len(old.names)))["volatility"].item() == pytest.approx(variance**0.5)
     with pytest.raises(InputError, match="fit it again"):
         old.score(np.ones((2, len(old.names))))
+
+
+def test_the_minimum_variance_portfolio_of_many_stocks_stays_hedged():
+    rng, n, p = np.random.default_rng(0), 900, 1200
+    loadings = np.column_stack([rng.normal(0, 0.05, (p, 100)), rng.uniform(1, 3, p)])
+    covariance = loadings @ loadings.T + np.eye(p)
+    result = ipod_cli.ipod(rng.standard_normal((n, p)) + rng.standard_normal((n, 101)) @ loadings.T, k=1)
+    risk = np.sqrt(result.min_variance_weights @ covariance @ result.min_variance_weights)
+    assert risk < 1.12 * np.linalg.solve(covariance, np.ones(p)).sum() ** -0.5
+    assert result.min_variance_risk == pytest.approx(risk, rel=0.1)

@@ -15,6 +15,7 @@ from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.values.shrinkage import Shrinkage
 from ipod_cli.linalg.dense import column_blocks
 from ipod_cli.linalg.inverse import Inverse
+from ipod_cli.linalg.mixing import Mixing
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
@@ -24,6 +25,7 @@ _MOST_REMOVED = 0.1
 """From a log variance: no standard deviation strays more than a twentieth from the sample's."""
 _MOST_JUMPS = 50
 """Each adds one to the matrix's rank."""
+_LEAST_RESIDUAL = 0.01
 _MAD_TO_SD = 1.4826
 
 
@@ -67,13 +69,34 @@ class Calibration:
         """An estimate for the weighted rows, as one for the raw rows."""
         count = min(COMPONENTS, self.weighted.n - 1, len(shrinkage.eigenvalues))
         portfolios = shrinkage.portfolios[:, :count] / np.sqrt(shrinkage.eigenvalues[:count])
-        inverse = Inverse.of(precision, portfolios, workers)
+        precision, inverse = self._with_even_residuals(precision, Inverse.of(precision, portfolios, workers))
         basis, weights, added = self._leading_components(precision, inverse.solved, shrinkage)
         units = self.units
         if inverse.diagonal is not None:
             unbiasing = max(1 - 3 / self.weighted.n, 0.5)  # The inverse of a sample variance is too large.
             units = np.sqrt((inverse.diagonal + added) / self.variances * unbiasing)
-        return self._with_jumps(precision.plus(basis, weights).scaled(units, overwrite=bool(count)))
+        return self._with_jumps(precision.plus(basis, weights, units))
+
+    def _with_even_residuals(self, precision: Precision, inverse: Inverse) -> tuple[Precision, Inverse]:
+        """Shrinkage errs in the residual variances by a trend in the first component's share of a variable.
+
+        Left to the rescaling of whole variables, that trend would tilt the betas, and among a thousand stocks
+        undo the hedge of the market. So it is taken out of the residuals alone.
+        """
+        if inverse.diagonal is None:
+            return precision, inverse
+        portfolio = precision @ (loadings := inverse.solved[:, :1])
+        loadings, portfolio = np.array([loadings, portfolio]) / np.sqrt(portfolio.T @ loadings)
+        root, variances = self.weighted.covariance.root, self.weighted.covariance.total_variances
+        returns, own = root.T @ portfolio[:, 0], inverse.diagonal - loadings[:, 0] ** 2
+        shares = np.maximum(1 - (root @ returns) ** 2 / (returns @ returns) / variances, _LEAST_RESIDUAL)
+        errors = np.log(shares * variances / np.maximum(own, _LEAST_RESIDUAL * inverse.diagonal))
+        if not (trend := _clear_trend(np.log(shares), errors)).any():
+            return precision, inverse
+        sizes = np.exp(trend / 2)
+        mixing = Mixing(sizes, (1 - sizes)[:, None] * loadings, portfolio)
+        diagonal = inverse.diagonal + (sizes**2 - 1) * own
+        return mixing.inverse().pulled_back(precision), Inverse(inverse.solved, diagonal)
 
     def _with_jumps(self, precision: Precision) -> Precision:
         jumping = np.flatnonzero(self.jumps)
@@ -117,6 +140,14 @@ def _balances(sample: Sample, precision: Precision) -> Floats:
     return np.sum(
         [np.einsum("ij,ij->i", root[:, part], precision @ root[:, part]) for part in column_blocks(root)], 0
     )
+
+
+def _clear_trend(x: Floats, y: Floats) -> Floats:
+    """The line through y on x, about its mean, as far as its slope exceeds sampling error."""
+    x, y = x - x.mean(), y - y.mean()
+    line = x * (x @ y) / (x @ x + 1e-6)
+    noise = np.sum((y - line) ** 2) / max(len(x) - 2, 1)
+    return line * max(1 - _STANDARD_ERRORS**2 * noise / (line @ line + 1e-100), 0)
 
 
 def _of_eigenvalues(function: Callable[[Floats], Floats], definite: Floats) -> Floats:
