@@ -124,10 +124,8 @@ def _matrix(
         return None, None, foresee(problem, rehearsals, None, model.precision, reported)
     weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0))
     if weight == 1:
-        blend, shrinkage = (
-            averaged,
-            Shrinkage.of_leading(problem.sample, averaged, COMPONENTS, problem.workers),
-        )
+        blend = averaged
+        shrinkage = Shrinkage.of_leading(problem.sample, averaged, COMPONENTS, problem.workers)
     else:
         shrinkage = Shrinkage.of(problem.sample, averaged, problem.workers)
         blend = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])

@@ -90,10 +90,8 @@ class Problem:
         """Of the rows completed, but otherwise as they were observed."""
         if self.source is None or not self.source.is_weighted:
             return self.sample
-        units = _units(self.standardisation, self.options)
-        return Sample.of(
-            self.source.rows(False, self.filler, self.workers), units, self.workers, searched=False
-        )
+        rows = self.source.rows(False, self.filler, self.workers)
+        return Sample.of(rows, _units(self.standardisation, self.options), self.workers, searched=False)
 
     @cached_property
     def nodewise(self) -> Nodewise:
@@ -156,10 +154,8 @@ class Problem:
             return values
 
         def fill(filler: Filler, rows: Rows) -> Floats:
-            filled = standardisation.centre + standardisation.unit * np.add(
-                *filler.expected(rows, rows.counts)
-            )
-            return self.restored(filled.T).T
+            filled = np.add(*filler.expected(rows, rows.counts))
+            return self.restored((standardisation.centre + standardisation.unit * filled).T).T
 
         return np.where(np.isnan(values), self._in_runs(fill), values)
 
@@ -176,9 +172,8 @@ class Problem:
         values, filler = self.observations.values, replace(self.filler, mean=self._mean)
 
         def of_run(run: slice) -> Floats:
-            return task(
-                filler, replace(Rows.of(self.standardisation.apply(values[run])), clusters=np.r_[run])
-            )
+            rows = Rows.of(self.standardisation.apply(values[run]))
+            return task(filler, replace(rows, clusters=np.r_[run]))
 
         runs = blocks(len(values), max(256, (1 << 18) // values.shape[1]))
         return np.vstack(self.workers.map(of_run, runs))

@@ -75,15 +75,13 @@ class Filler:
         values, probes = self.expected(rows, volatilities, workers)
         # This many leave an error that is a tenth of a random fill's, in variance.
         count = min(len(incomplete), n if n > p else max(round(5 * n * gaps.mean()), _LEAST_PROBES))
-        starts = np.arange(count) * len(incomplete) // count
-        sums = csr_array(
-            (np.ones(len(incomplete)), incomplete, np.append(starts, len(incomplete))), (count, n)
-        )
+        bounds = np.arange(count + 1) * len(incomplete) // count
+        sums = csr_array((np.ones(len(incomplete)), incomplete, bounds), (count, n))
         return Rows(
             np.vstack([values, sums @ probes]),
             np.append(rows.intercept, np.zeros(count)),
             np.append(rows.counts, np.zeros(count)),
-            np.append(rows.clusters, rows.clusters[incomplete[starts]]),
+            np.append(rows.clusters, rows.clusters[incomplete[bounds[:-1]]]),
         )
 
 

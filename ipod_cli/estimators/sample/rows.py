@@ -48,7 +48,6 @@ class Rows:
         cells = deal_folds(len(places), _CELLS)[places]
         cuts = [0, *(np.flatnonzero(np.diff(cells)) + 1), len(cells)]
         runs = [slice(*ends) for ends in pairwise(cuts)]
-
         reduced = np.zeros((_CELLS, p + 1, p))
 
         def reduce(cell: int) -> Floats:
@@ -57,10 +56,8 @@ class Rows:
             # Adding up the products of short runs would cost more than forming them.
             for batch in blocks(len(own), -(-_BATCH_ROWS * len(runs) // len(cells))):
                 pieces = [*map(read, own[batch])]
-                values, intercept = (
-                    np.concatenate([getattr(rows, part) for rows in pieces])
-                    for part in ("values", "intercept")
-                )
+                values = np.vstack([rows.values for rows in pieces])
+                intercept = np.concatenate([rows.intercept for rows in pieces])
                 gram, total = gram + values.T @ values, total + intercept @ values
                 mass = mass + intercept @ intercept
             first = total / np.sqrt(mass)

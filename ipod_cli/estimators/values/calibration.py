@@ -81,7 +81,8 @@ class Calibration:
         """Shrinkage errs in the residual variances by a trend in the first component's share of a variable.
 
         Left to the rescaling of whole variables, that trend would tilt the betas, and among a thousand stocks
-        undo the hedge of the market. So it is taken out of the residuals alone.
+        undo the hedge of the market. So it is taken out of the residuals alone. The inverse's diagonal
+        follows, and its products stay as rough loadings.
         """
         if inverse.diagonal is None:
             return precision, inverse
@@ -89,9 +90,9 @@ class Calibration:
         loadings, portfolio = np.array([loadings, portfolio]) / np.sqrt(portfolio.T @ loadings)
         root, variances = self.weighted.covariance.root, self.weighted.covariance.total_variances
         returns, own = root.T @ portfolio[:, 0], inverse.diagonal - loadings[:, 0] ** 2
-        shares = np.maximum(1 - (root @ returns) ** 2 / (returns @ returns) / variances, _LEAST_RESIDUAL)
-        errors = np.log(shares * variances / np.maximum(own, _LEAST_RESIDUAL * inverse.diagonal))
-        if not (trend := _clear_trend(np.log(shares), errors)).any():
+        unmoved = np.maximum(1 - (root @ returns) ** 2 / (returns @ returns) / variances, _LEAST_RESIDUAL)
+        errors = np.log(unmoved * variances / np.maximum(own, _LEAST_RESIDUAL * inverse.diagonal))
+        if not (trend := _clear_trend(np.log(unmoved), errors)).any():
             return precision, inverse
         sizes = np.exp(trend / 2)
         mixing = Mixing(sizes, (1 - sizes)[:, None] * loadings, portfolio)

@@ -19,8 +19,10 @@ from ipod_cli.runtime.workers import Workers
 
 _FOLDS = 5
 _MANY_COMPONENTS, _INDEPENDENT = 300, 0.95
-_NEAR, _FRAIL = 1.25, 0.15
-"""Within this ratio of p to n, or beyond it, this last share of the components depends on single rows."""
+_NEAR = 1.25
+"""Within this ratio of each other, n and p are near."""
+_FRAIL = 0.15
+"""This last share of the components can depend on single rows."""
 _SINGLE_RANGE = 1e5
 """Where variances differ by more, as beside near duplicates, single precision would lose the largest."""
 _MOST_INFLATION = 100
@@ -79,9 +81,8 @@ class Shrinkage:
             else:
                 resized = rows.values * sizes
                 scores = replace(rows, values=resized @ axes if len(eigenvalues) < p else resized)
-            along = np.sum(
-                workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p), axis=0
-            )
+            squares = workers.map(_held_out_squares, rows.folds(_FOLDS, run_length=1), scores, p)
+            along = np.sum(squares, axis=0)
         axes *= sizes[:, None]
         return cls(sizes, eigenvalues, axes, _monotone(along, sample))
 
