@@ -9,7 +9,7 @@ from ipod_cli.arrays import Floats
 from ipod_cli.linalg.precision import Precision
 
 _WEIGHTS = np.linspace(0, 1, 101)
-_NEGLIGIBLE = 1e-3
+_NEGLIGIBLE = 0.015
 """A smaller share for shrinkage would hardly move the matrix, but give it up to p more terms."""
 
 
