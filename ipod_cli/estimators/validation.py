@@ -11,7 +11,7 @@ from operator import call
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.factors.choice import Profile, Trial, choose_k
 from ipod_cli.estimators.problem import Problem
@@ -68,6 +68,7 @@ class _Fold:
     def __init__(self, problem: Problem, split: Split, rounds: int | None) -> None:
         self._problem, self._held_out, self._rounds = problem, split[1], rounds
         self._rows, self._sample = problem.sample.rows, problem.sample.of_some(split[0], problem.workers)
+        self._clusters = self._rows.numbered_clusters(self._held_out)
         self._models: dict[tuple[int, int], Model] = {}
 
     def trial(self, k: int) -> Trial:
@@ -78,7 +79,7 @@ class _Fold:
             rows = self._rows[self._held_out[part]]
             return Predictions.of(precision, self._sample.deviations(rows)).losses(rows.counts)
 
-        by_cluster = np.bincount(self._clusters(), np.concatenate(self._problem.workers.map(losses, parts)))
+        by_cluster = np.bincount(self._clusters, np.concatenate(self._problem.workers.map(losses, parts)))
         return Trial(by_cluster.astype(float), Profile.of(model.loadings, self._sample))
 
     def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> Rehearsal:
@@ -88,14 +89,10 @@ class _Fold:
             parts.append(Shrinkage.of(sample, parts[0], problem.workers).precision)
         # Each row costs a product with all the components, so of very many only some clusters are used.
         most = max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p)
-        held = self._held_out[self._clusters() % ceil(len(self._held_out) / most) == 0]
+        held = self._held_out[self._clusters % ceil(len(self._held_out) / most) == 0]
         rows, share = self._rows[held], sample.rows.counts.sum() / divisor
         budget = problem.budget(parts[0], sample.scale * problem.sample.scale * np.sqrt(divisor))
         return Rehearsal.of(parts, sample.deviations(rows), budget, held, rows.divisor, share)
-
-    def _clusters(self) -> Indices:
-        """Of the held-out rows, numbered from 0."""
-        return np.unique(self._rows.clusters[self._held_out], return_inverse=True)[1]
 
     def _model(self, k: int, select: Selector) -> Model:
         if (key := (k, id(select))) not in self._models:

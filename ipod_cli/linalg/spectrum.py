@@ -45,10 +45,8 @@ class Spectrum:
         elif rough and count <= _MANY:
             values, vectors = self._rough = self._rough or _by_block_krylov(self._gram, self._workers)
         else:
-            start, tolerance = (
-                np.random.default_rng(0).standard_normal(len(self._gram)),
-                1e-2 if rough else 1e-10,
-            )
+            start = np.random.default_rng(0).standard_normal(len(self._gram))
+            tolerance = 1e-2 if rough else 1e-10
             values, vectors = nonzero_part(*eigsh(self._gram, count, which="LA", v0=start, tol=tolerance))
         if values[:count].sum() >= (1 - 1e-12) * self._gram.trace() or count > len(values):
             count = min(count, len(values)) - 1

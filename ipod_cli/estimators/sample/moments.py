@@ -95,7 +95,7 @@ class Sample:
         deviations /= self.scale
         return deviations
 
-    def own_deviations(self, which: Indices | slice = slice(None)) -> Floats:
+    def own_deviations(self, which: Indices) -> Floats:
         """The same for some of those very rows."""
         return self.rows.values[which] * np.sqrt(self.rows.divisor)
 

@@ -118,9 +118,9 @@ class Rows:
         whitening = (axes / spreads**1.5) @ axes.T
         return replace(self, values=noise @ whitening @ root.T * np.sqrt(self.divisor))
 
-    def numbered_clusters(self) -> Indices:
-        """Each row's cluster, numbered from 0 without a break."""
-        return np.unique(self.clusters, return_inverse=True)[1]
+    def numbered_clusters(self, which: Indices | slice = slice(None)) -> Indices:
+        """The cluster of each of these rows, numbered from 0 without a break."""
+        return np.unique(self.clusters[which], return_inverse=True)[1]
 
     def folds(self, count: int, run_length: float | None = None) -> list[Split]:
         """The training and held-out rows of three or five folds: runs of ∛n, as in a block bootstrap."""
