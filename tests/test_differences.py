@@ -13,7 +13,7 @@ import ipod_cli
 from benchmarks.groups import alike_but_for, with_edges_removed, with_signs_changed
 from ipod_cli.estimators.differences.influence import influences
 from ipod_cli.estimators.differences.permutation import overall_p_value, p_values
-from ipod_cli.estimators.edges.partial import Controls, Partials
+from ipod_cli.estimators.edges.partial import ConditioningSets, Partials
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.covariance import Covariance
 
@@ -29,7 +29,7 @@ def standardised(pulls):
 def test_an_influence_is_the_derivative_in_a_rows_weight(seed):
     n, drawn = 5000, draw("random", 5000, 12, seed=seed)
     links = abs(drawn.truth.residual_precision.toarray()) * (1 - np.eye(12))
-    roles = Controls.of(csr_array(links), n).roles(*np.triu_indices(12, 1))
+    roles = ConditioningSets.of(csr_array(links), n).roles(*np.triu_indices(12, 1))
     columns = np.ascontiguousarray(drawn.values.T / np.sqrt((drawn.values**2).mean(axis=0))[:, None])
 
     def fitted(extra):

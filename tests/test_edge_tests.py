@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 import ipod_cli
 from benchmarks.cases import with_gaps
 from ipod_cli.estimators.edges.discovery import Ranking
-from ipod_cli.estimators.edges.partial import Controls, Partials, to_correlation
+from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
 from ipod_cli.estimators.edges.penalty import Noise
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.covariance import Covariance
@@ -35,7 +35,7 @@ def test_the_true_graph_and_covariance_give_every_partial_correlation(graph, see
     precision = draw(graph, 1, 25, seed=seed).truth.residual_precision.toarray()
     covariance = Covariance.from_root(np.linalg.cholesky(np.linalg.inv(precision)))
     pairs, links = np.triu_indices(25, 1), csr_array(abs(precision - np.diag(precision.diagonal())))
-    partials = Partials.of(covariance.correlation(), Controls.of(links, 10**9).roles(*pairs))
+    partials = Partials.of(covariance.correlation(), ConditioningSets.of(links, 10**9).roles(*pairs))
     found = to_correlation(partials.tangent(1e15))
     np.testing.assert_allclose(found, partial_correlations(precision)[pairs], atol=1e-9)
 

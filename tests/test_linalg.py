@@ -13,16 +13,17 @@ from ipod_cli.evaluation.graphs import GRAPHS
 from ipod_cli.evaluation.losses import entropy_loss
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg import precision as precision_module
-from ipod_cli.linalg.completion import maximum_likelihood
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.elimination import Elimination
 from ipod_cli.linalg.inverse import Inverse
 from ipod_cli.linalg.lanczos import estimate_log_det
+from ipod_cli.linalg.likelihood import maximum_likelihood
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.linalg.regression import regress
+from ipod_cli.linalg.regression import Submatrices
 from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.linalg.sets import Sets
+from ipod_cli.linalg.stepwise import stepwise
 from ipod_cli.runtime.workers import Workers
 
 seeds = st.integers(0, 10**6)
@@ -75,7 +76,7 @@ def test_stepwise_regression_ends_where_no_single_move_pays(seed, penalty):
     rng = np.random.default_rng(seed)
     root = (np.eye(7) + 0.4 * rng.normal(size=(7, 7))) @ rng.normal(size=(7, 40))
     matrix, sets = root @ root.T, Sets(7, np.arange(7))
-    fitted = regress(sets, matrix.ravel(), np.full(7, penalty))
+    gains = stepwise(sets, matrix.ravel(), np.full(7, penalty))
 
     def column(members):
         return np.linalg.inv(matrix[np.ix_([0, *members], [0, *members])])[0]
@@ -83,10 +84,29 @@ def test_stepwise_regression_ends_where_no_single_move_pays(seed, penalty):
     def score(members):
         return penalty * len(members) - np.log(column(sorted(members))[0])
 
-    kept = np.flatnonzero(fitted.precision)[1:].tolist()
-    np.testing.assert_allclose(fitted.precision[[0, *kept]], column(kept), rtol=1e-6)
+    kept = np.flatnonzero(gains).tolist()
+    np.testing.assert_allclose(gains[kept], [score(set(kept) - {a}) - score(kept) + penalty for a in kept])
     assert all(score(set(kept) ^ {other}) >= score(kept) - 1e-9 for other in range(1, 7))
     assert score(kept) <= min(score([]), score(range(1, 7))) + 1e-9
+
+
+@given(seeds, st.integers(1, 2), st.booleans())
+def test_batched_regressions_are_least_squares(seed, count, dense):
+    rng = np.random.default_rng(seed)
+    rows, sizes = rng.normal(size=(40, 12)), rng.integers(count, 12, 70)
+    rows[:, 11] = rows[:, 10]
+    lists, bounds = [rng.permutation(12)[:size] for size in sizes], np.append(0, sizes.cumsum())
+    is_regressor, covariance = rng.random(bounds[-1]) < 0.7, Covariance.from_root(rows.T)
+    submatrices = Submatrices.of(
+        covariance.to_dense() if dense else covariance, bounds, np.concatenate(lists)
+    )
+    covariances, coefficients = submatrices.regress(bounds[:-1] + np.arange(count)[:, None], is_regressor)
+    for s, members in enumerate(lists):
+        entries, y = slice(bounds[s], bounds[s + 1]), rows[:, members[:count]]
+        x = rows[:, members[count:][is_regressor[entries][count:]]]
+        residuals = y - x @ np.linalg.lstsq(x, y)[0]
+        np.testing.assert_allclose(rows[:, members] @ coefficients[:, entries].T, residuals, atol=1e-8)
+        np.testing.assert_allclose(covariances[..., s], residuals.T @ residuals, atol=1e-8)
 
 
 @pytest.mark.parametrize("shape", [(30, 3000), (3000, 30)])

@@ -50,7 +50,7 @@ def test_the_root_form_gives_the_same_residuals_as_the_dense_matrix(kind):
     dense = correlation.to_dense()
     owners, members = np.nonzero((abs(dense) > 0.2) & ~np.eye(25, dtype=bool))
     task = Controls.of(25, owners, members, abs(dense[owners, members])), *np.triu_indices(25, 1), kind, 5
-    np.testing.assert_allclose(*(tilted_residuals(form, *task).correlation for form in (dense, correlation)))
+    np.testing.assert_allclose(*(tilted_residuals(form, *task)[1] for form in (dense, correlation)))
 
 
 @pytest.mark.parametrize(("k", "least"), [(0, 0.93), (3, 0.9)])

@@ -1,125 +1,132 @@
-"""Regress each set's owner on the members that pay their way."""
+"""Many small least-squares regressions at once, from submatrices of one correlation matrix."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.screening import tasks
-from ipod_cli.linalg.sets import Sets
-from ipod_cli.runtime.kernels import kernel, subroutine
-from ipod_cli.runtime.workers import Workers
+from ipod_cli.runtime.kernels import kernel
+
+COLLINEAR = 1e-10
+"""A regressor with less variance than this, given the earlier ones, is left out."""
+_LANES = 32
+"""Regressions are factorised side by side, since each is too small for SIMD on its own."""
+
+_Layout = tuple[Floats, Indices, Indices]
+"""The covariance of entries a and b of one list is cells[starts[a] + places[b]]."""
 
 
 @dataclass(frozen=True)
-class Regressions:
-    """A value for each entry of the sets."""
+class Submatrices:
+    """The covariances within some lists of variables. List s has the entries bounds[s]:bounds[s + 1]."""
 
-    precision: Floats
-    """The column of Ω that the regression implies: 1/RSS for the owner, −β/RSS for a kept member, else 0."""
-    gain: Floats
-    """ln(RSS without the member / RSS with it), the other kept members held in."""
+    bounds: Indices
+    layout: _Layout
 
+    @classmethod
+    def of(cls, matrix: Covariance | Floats, bounds: Indices, members: Indices) -> Self:
+        """A dense matrix is read in place."""
+        bounds, members = bounds.astype(np.int64, copy=False), members.astype(np.int64, copy=False)
+        if not isinstance(matrix, Covariance):
+            return cls(bounds, (matrix.ravel(), members * len(matrix), members))
+        sizes = np.diff(bounds)
+        widths, places = sizes.repeat(sizes), np.arange(len(members)) - bounds[:-1].repeat(sizes)
+        return cls(bounds, (matrix.submatrices_of(bounds, members), widths.cumsum() - widths, places))
 
-def regress(sets: Sets, submatrices: Floats, penalties: Floats) -> Regressions:
-    """Minimise ln RSS + the kept members' penalties, by dropping or adding one at a time.
+    def entries(self, first: Indices, second: Indices) -> Floats:
+        """The covariances of some pairs of entries, each pair within one list."""
+        cells, starts, places = self.layout
+        return cells[starts[first] + places[second]]
 
-    An infinite penalty rules a member out, and penalties of 0 keep all in. The matrices must be definite.
-    """
-    precision, ratios = np.zeros(len(sets.keys)), np.ones(len(sets.keys))
-    widest = sets.sizes.max()
-    scratch = np.empty((widest, widest)), np.empty(widest), np.empty(widest, np.int64)
-    _stepwise(sets.bounds, submatrices, np.exp(penalties), precision, ratios, *scratch)
-    return Regressions(precision, abs(np.log(ratios)))
+    def regress(
+        self, responses: Indices, is_regressor: Mask, with_coefficients: bool = True
+    ) -> tuple[Floats, Floats]:
+        """In each list, regress r entries on the others that are marked. `responses` is r × lists.
 
+        Returns the residuals' covariances, r × r × lists, and their coefficients, r × entries. A residual is
+        its response, with a coefficient of 1, less the fitted values.
+        """
+        count, lists = responses.shape
+        is_regressor = is_regressor.copy()
+        is_regressor[responses] = False
+        regressors = np.flatnonzero(is_regressor)
+        sizes = np.diff(bounds := regressors.searchsorted(self.bounds))
+        covariances = np.empty((count, count, lists))
+        coefficients = np.zeros((count, len(is_regressor) * with_coefficients))
+        width = sizes.max(initial=0) + count
+        scratch = np.empty((width, width, _LANES)), np.empty((2, _LANES)), np.empty((_LANES, width), np.int64)
+        problems = np.argsort(sizes, kind="stable"), bounds, regressors, np.ascontiguousarray(responses)
+        _factorise(self.layout, *problems, covariances, coefficients, *scratch)
+        return covariances, coefficients
 
-def regress_on_all(covariance: Covariance, sets: Sets, workers: Workers) -> Floats:
-    """Two rows with a value for each entry: the implied column of Ω, and the covariance with the owner."""
-    return np.hstack(workers.distribute(_regress_on_all, tasks(sets), covariance))
-
-
-def _regress_on_all(sets: Sets, covariance: Covariance) -> Floats:
-    submatrices, sizes = covariance.submatrices(sets), sets.sizes
-    first_rows = np.arange(len(sets.keys)) + sets.spread((sizes**2).cumsum() - sizes**2 - sets.bounds[:-1])
-    return np.array([regress(sets, submatrices, np.zeros(len(sets.keys))).precision, submatrices[first_rows]])
+    def bilinear(self, left: Floats, right: Floats) -> Floats:
+        """u′Cv for each list, where u and v have a value for each entry."""
+        products = np.zeros(len(self.bounds) - 1)
+        _bilinear(self.layout, self.bounds, left, right, products)
+        return products
 
 
 @kernel
-def _stepwise(
+def _factorise(
+    layout: _Layout,
+    by_size: Indices,
     bounds: Indices,
-    cells: Floats,
-    prices: Floats,
-    precision: Floats,
-    ratios: Floats,
-    table: Floats,
-    pivot_row: Floats,
-    candidates: Indices,
+    regressors: Indices,
+    responses: Indices,
+    covariances: Floats,
+    coefficients: Floats,
+    lower: Floats,
+    lanes: Floats,
+    entries: Indices,
 ) -> None:
-    # Penalties act as factors on RSS, their prices, so that the search takes no logarithms.
-    # The sweep operator: sweeping a member takes it in or out, and it is in while its pivot is negative.
-    offset = 0
-    for s in range(len(bounds) - 1):
-        first, m = bounds[s], bounds[s + 1] - bounds[s]
-        size = 0
-        for i in range(m):
-            if i == 0 or prices[first + i] < np.inf:
-                candidates[size] = i
-                size += 1
-
-        # From all candidates, the search finds members that pay only together. From none, it avoids chance
-        # members that prop each other up.
-        least_score = np.inf
-        for forced in (size, 1):
+    # Cholesky's method on the regressors leaves the responses' Schur complement in the last rows. Short lists
+    # are padded at the front with zeros, which like collinear regressors get a zero column.
+    (cells, starts, places), total, reciprocal = layout, lanes[0], lanes[1]
+    for base in range(0, len(by_size), _LANES):
+        batch = by_size[base : base + _LANES]
+        most = bounds[batch[-1] + 1] - bounds[batch[-1]]
+        size = most + len(responses)
+        for lane, s in enumerate(batch):
+            pad = most - bounds[s + 1] + bounds[s]
             for a in range(size):
-                for b in range(size):
-                    table[a, b] = cells[offset + candidates[a] * m + candidates[b]]
-            for turn in range(1, size + size * size):
-                swept = turn if turn < forced else _best_move(table, size, prices, first, candidates)
-                if swept == 0:
-                    break
-                _sweep(table, size, swept, pivot_row)
-
-            score = table[0, 0]
-            for a in range(1, size):
-                score *= prices[first + candidates[a]] if table[a, a] < 0 else 1.0
-            if score < least_score:
-                least_score, precision[first] = score, 1 / table[0, 0]
-                for a in range(1, size):
-                    precision[first + candidates[a]] = -table[0, a] / table[0, 0] if table[a, a] < 0 else 0.0
-                    ratios[first + candidates[a]] = _ratio(table, a)
-            if size == 1 or prices[first + candidates[1]] == 1:
-                break
-        offset += m * m
-
-
-@subroutine
-def _ratio(table: Floats, a: int) -> float:
-    """The factor by which taking a member in or out would change RSS."""
-    return 1 - table[0, a] * table[0, a] / (table[a, a] * table[0, 0])
-
-
-@subroutine
-def _best_move(table: Floats, size: int, prices: Floats, first: int, candidates: Indices) -> int:
-    """The member whose move lowers the score most, or 0."""
-    best, least = 0, 1 - 1e-12
-    for a in range(1, size):
-        price = prices[first + candidates[a]]
-        factor = _ratio(table, a) * (1 / price if table[a, a] < 0 else price)
-        if factor < least:
-            best, least = a, factor
-    return best
-
-
-@subroutine
-def _sweep(table: Floats, size: int, swept: int, pivot_row: Floats) -> None:
-    pivot = table[swept, swept]
-    for a in range(size):
-        pivot_row[a] = table[swept, a]
-    for a in range(size):
-        multiplier = pivot_row[a] / pivot
+                if a >= pad:
+                    entries[lane, a] = regressors[bounds[s] + a - pad] if a < most else responses[a - most, s]
+                for b in range(min(pad, a + 1)):
+                    lower[a, b, lane] = 0.0
+                for b in range(pad, a + 1):
+                    lower[a, b, lane] = cells[starts[entries[lane, a]] + places[entries[lane, b]]]
         for b in range(size):
-            table[a, b] -= multiplier * pivot_row[b]
-    for a in range(size):
-        table[swept, a] = table[a, swept] = pivot_row[a] / abs(pivot)
-    table[swept, swept] = -1 / pivot
+            for a in range(b, size):
+                for lane in range(len(batch)):
+                    total[lane] = lower[a, b, lane]
+                for k in range(min(b, most)):
+                    for lane in range(len(batch)):
+                        total[lane] -= lower[a, k, lane] * lower[b, k, lane]
+                for lane in range(len(batch) if a == b else 0):
+                    inverse_root = 1 / np.sqrt(total[lane]) if total[lane] > COLLINEAR else 0.0
+                    reciprocal[lane] = inverse_root if b < most else 1.0
+                for lane in range(len(batch)):
+                    lower[a, b, lane] = total[lane] * reciprocal[lane]
+        for lane, s in enumerate(batch):
+            for r in range(len(responses)):
+                for q in range(r + 1):
+                    covariances[r, q, s] = covariances[q, r, s] = lower[most + r, most + q, lane]
+            for r in range(len(responses) if coefficients.size else 0):
+                coefficients[r, responses[r, s]] = 1.0
+                for b in range(most - 1, -1, -1):
+                    if lower[b, b, lane] > 0:
+                        rest = lower[most + r, b, lane]
+                        for a in range(b + 1, most):
+                            rest += lower[a, b, lane] * coefficients[r, entries[lane, a]]
+                        coefficients[r, entries[lane, b]] = -rest / lower[b, b, lane]
+
+
+@kernel
+def _bilinear(layout: _Layout, bounds: Indices, left: Floats, right: Floats, products: Floats) -> None:
+    cells, starts, places = layout
+    for s in range(len(products)):
+        for a in range(bounds[s], bounds[s + 1]):
+            for b in range(bounds[s], bounds[s + 1] if left[a] else 0):
+                products[s] += left[a] * cells[starts[a] + places[b]] * right[b]

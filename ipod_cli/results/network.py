@@ -1,13 +1,17 @@
 """A fit as a graph: its named variables, their degrees, and its edges, strongest first."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, triu
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation.applying import Preparation
+from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit, PairTests
 from ipod_cli.linalg.marginal import Marginal
 
@@ -53,6 +57,24 @@ class NamedFit(Fit):
     """True for a variable whose values end early, as a delisted share's do. None where there is none."""
     preparation: Preparation | None = None
     """None where no rows were prepared, and in a folder of the first release."""
+    notes: tuple[Note, ...] = ()
+    """All that was dropped, filled or reinterpreted, and the warnings."""
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """The entries of `summary` that the fit doesn't hold: `n`, the input, the options, the times."""
+
+    def covariance_times(self, columns: Floats) -> Floats:
+        """Σ · columns, for that total."""
+        self.require_definite()
+        products = self.precision.solve(columns)
+        if covariates := self.covariates:
+            return covariates.share * products + covariates.loadings @ (covariates.loadings.T @ columns)
+        if any(note.kind == "covariates" for note in self.notes):
+            raise InputError("this result does not record the risk of its covariates: fit it again")
+        return products
+
+    def require_definite(self) -> None:
+        if not self.positive_definite:
+            raise InputError("this matrix is not positive definite, so it has no covariance: drop --plain")
 
     @cached_property
     def min_variance_weights(self) -> Floats:

@@ -1,8 +1,8 @@
 """What `ipod` and `tilt` return, and `load` brings back."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -34,11 +34,6 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result(NamedFit, Storable):
     """A named estimate of Ω. It makes a p × p array only when asked for one."""
-
-    notes: tuple[Note, ...] = ()
-    """All that was dropped, filled or reinterpreted, and the warnings."""
-    provenance: Mapping[str, Any] = field(default_factory=dict)
-    """The entries of `summary` that the fit doesn't hold: `n`, the input, the options, the times."""
 
     __array_ufunc__ = None  # Makes `array @ result` call __rmatmul__.
 
@@ -138,20 +133,6 @@ class Result(NamedFit, Storable):
         picks[positions, np.arange(count)] = 1
         block = self.covariance_times(picks)[positions]
         return (block + block.T) / 2
-
-    def covariance_times(self, columns: Floats) -> Floats:
-        """Σ · columns, for that total."""
-        self.require_definite()
-        products = self.precision.solve(columns)
-        if covariates := self.covariates:
-            return covariates.share * products + covariates.loadings @ (covariates.loadings.T @ columns)
-        if any(note.kind == "covariates" for note in self.notes):
-            raise InputError("this result does not record the risk of its covariates: fit it again")
-        return products
-
-    def require_definite(self) -> None:
-        if not self.positive_definite:
-            raise InputError("this matrix is not positive definite, so it has no covariance: drop --plain")
 
     def risk(self, weights: Any, *, contributions: bool = False) -> "pd.DataFrame":
         """Each portfolio's volatility, with its factor and specific parts; or each holding's contribution.

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from ipod_cli.data.table.labelled import errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.export.sheet import Sheet
-
-if TYPE_CHECKING:
-    from ipod_cli.results.result import Result
+from ipod_cli.results.network import NamedFit
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Portfolios:
     """A row for each of a result's variables, and a column for each portfolio."""
 
     @classmethod
-    def of(cls, given: Any, result: "Result") -> Self:
+    def of(cls, given: Any, result: NamedFit) -> Self:
         """From a file, a DataFrame, a Series or a dict, by name; or from an array, by position."""
         if isinstance(given, str | os.PathLike):
             with errors_about("standard input" if str(given) == "-" else os.fspath(given)):
@@ -45,7 +43,7 @@ class Portfolios:
         return cls._aligned([*map(str, table.index)], [*map(str, table.columns)], table.to_numpy(), result)
 
     @classmethod
-    def _aligned(cls, variables: list[str], names: list[str], given: Floats, result: "Result") -> Self:
+    def _aligned(cls, variables: list[str], names: list[str], given: Floats, result: NamedFit) -> Self:
         given, known = np.where(np.isnan(given), 0, given), set(result.names)
         left_out = {item for note in result.notes for item in note.items}.difference(known)
         familiar = known | left_out
@@ -67,7 +65,7 @@ class Portfolios:
         return cls(names, weights)
 
 
-def risk_sheet(result: "Result", portfolios: Portfolios) -> Sheet:
+def risk_sheet(result: NamedFit, portfolios: Portfolios) -> Sheet:
     """The variance is the matrix's. It is split as the model of factors and edges would split it."""
     weights = portfolios.weights
     variances = np.einsum("ij,ij->j", weights, result.covariance_times(weights))
@@ -87,7 +85,7 @@ def risk_sheet(result: "Result", portfolios: Portfolios) -> Sheet:
     )
 
 
-def contributions_sheet(result: "Result", portfolios: Portfolios) -> Sheet:
+def contributions_sheet(result: NamedFit, portfolios: Portfolios) -> Sheet:
     """wⱼ(Σw)ⱼ/√(w′Σw) for each holding, which sum to the portfolio's volatility."""
     weights = portfolios.weights
     parts = weights * result.covariance_times(weights)

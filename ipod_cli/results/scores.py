@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,14 +18,12 @@ from ipod_cli.errors import InputError
 from ipod_cli.linalg.marginal import marginals
 from ipod_cli.options.data import READING, InputOptions
 from ipod_cli.results.export.sheet import Sheet
+from ipod_cli.results.network import NamedFit
 from ipod_cli.runtime.workers import Workers
-
-if TYPE_CHECKING:
-    from ipod_cli.results.result import Result
 
 
 def scores_sheet(
-    result: "Result", source: Source, options: Mapping[str, Any], workers: Workers
+    result: NamedFit, source: Source, options: Mapping[str, Any], workers: Workers
 ) -> tuple[Sheet, tuple[Note, ...]]:
     """A row for each of the source's, and the notes on reading them. `options` override the fit's own."""
     table = _new_rows(result, source, options, workers)
@@ -57,14 +55,14 @@ def scores_sheet(
     return sheet, table.notes
 
 
-def _p_values(result: "Result", distances: Floats, cells: Floats) -> Floats:
+def _p_values(result: NamedFit, distances: Floats, cells: Floats) -> Floats:
     if (prospects := result.prospects) is None:
         return np.full(len(distances), np.nan)
     return fdtrc(cells, prospects.freedom, distances / (cells * prospects.level))
 
 
-def _new_rows(result: "Result", source: Source, options: Mapping[str, Any], workers: Workers) -> Table:
-    stored = result.summary.get("options", {})
+def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], workers: Workers) -> Table:
+    stored = result.provenance.get("options", {})
     if (preparation := result.preparation) is None:
         if stored.get("covariance") or "graph" in stored:
             raise InputError("score needs a result that was fitted to rows, and this one was not")
@@ -72,7 +70,9 @@ def _new_rows(result: "Result", source: Source, options: Mapping[str, Any], work
     result.require_definite()
     is_file = isinstance(source, str | Path)
     inherited = {name: stored[name] for name in ("na_values", "day_first", "columns", "exclude")}
-    if is_file == (result.summary["input"] != Table.source):  # A file's layout says nothing of a DataFrame's.
+    if is_file == (
+        result.provenance["input"] != Table.source
+    ):  # A file's layout says nothing of a DataFrame's.
         inherited |= {name: stored[name] for name in READING if name != "samples"}
         inherited["transpose"] = any(note.kind == "transposed" for note in result.notes)
     source = source if is_file else _as_rows(source)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.regression import COLLINEAR, Submatrices
 from ipod_cli.options.estimation import Tilting
 from ipod_cli.runtime.kernels import kernel
 
@@ -24,18 +25,19 @@ class Controls:
         order = np.lexsort((-strengths, owners))
         return cls(owners[order].searchsorted(np.arange(p + 1)), members[order], strengths[order])
 
-    def of_pairs(self, first: Indices, second: Indices, rule: str, most: int) -> tuple[Indices, Indices]:
-        """A row for each pair that lists its controls and then the pair itself, and each row's length.
+    def of_pairs(self, first: Indices, second: Indices, kind: Tilting, most: int) -> Indices:
+        """A row for each pair with its `most` strongest controls, padded with −1.
 
-        By the `rule`, controls are correlated with `either` of the pair, with `both`, or with the `second`.
-        The strongest `most` are kept.
+        Under `separate` these are the controls of the second alone.
         """
-        most = min(most, len(self.bounds) - 3, (1 + (rule == "either")) * np.diff(self.bounds).max())
-        lists, lengths = np.zeros((len(first), most + 2), np.int64), np.empty(len(first), np.int64)
-        scratch = np.zeros((2, len(self.bounds))), np.empty(most + 1)
-        flags = rule == "either", rule == "both"
-        _choose(self.bounds, self.members, self.strengths, first, second, *flags, lists, lengths, *scratch)
-        return lists, lengths
+        either, both = kind == "single", kind == "double"
+        most = min(most, len(self.bounds) - 3, (1 + either) * np.diff(self.bounds).max())
+        lists, scratch = (
+            np.full((len(first), most + 1), -1),
+            (np.zeros((2, len(self.bounds))), np.empty(most + 1)),
+        )
+        _choose(self.bounds, self.members, self.strengths, first, second, either, both, lists, *scratch)
+        return lists[:, :most]
 
 
 @kernel
@@ -48,11 +50,10 @@ def _choose(
     either: bool,
     both: bool,
     lists: Indices,
-    lengths: Indices,
     marks: Floats,
     kept: Floats,
 ) -> None:
-    most = lists.shape[1] - 2
+    most = lists.shape[1] - 1  # The last slot takes whatever is pushed out.
     # Only an intersection can reach further down a sorted list than the cut and the pair's other member.
     reach = len(members) if both else most + 1
     for pair in range(len(first)):
@@ -76,26 +77,10 @@ def _choose(
                         kept[slot], lists[pair, slot] = kept[slot - 1], lists[pair, slot - 1]
                         slot -= 1
                     kept[slot], lists[pair, slot], count = strength, k, min(count + 1, most)
-        lists[pair, count], lists[pair, count + 1], lengths[pair] = ends[0], ends[1], count + 2
         for side in range(2):
             start = bounds[ends[side]]
             for e in range(start, min(bounds[ends[side] + 1], start + reach)):
                 marks[side, members[e]] = 0.0
-
-
-_LANES = 32
-"""Pairs are factorised side by side: their systems are too small for SIMD on their own."""
-_COLLINEAR = 1e-10
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """A value for each pair."""
-
-    first_variance: Floats
-    second_variance: Floats
-    correlation: Floats
-    controls: Indices
 
 
 def tilted_residuals(
@@ -105,128 +90,25 @@ def tilted_residuals(
     second: Indices,
     kind: Tilting,
     most: int,
-) -> Residuals:
-    """Regress both of each pair on their controls. `correlation` is a dense matrix, or one in root form."""
-    rule = {"single": "either", "double": "both", "separate": "second"}[kind]
-    sides = [controls.of_pairs(first, second, rule, most)]
+) -> tuple[Floats, Floats, Indices]:
+    """Regress both of each pair on their controls, in a dense correlation matrix or one in root form.
+
+    Returns the residuals' variances, 2 × pairs, their correlations, and the numbers of controls.
+    """
+    sides = [(second, first), (first, second)] if kind == "separate" else [(first, second)]
+    lists = [controls.of_pairs(*ends, kind, most) for ends in sides]
+    members = np.column_stack([first, second, *lists])
+    rows, slots = np.nonzero(members >= 0)
+    bounds = rows.searchsorted(np.arange(len(first) + 1))
+    submatrices, ends = Submatrices.of(correlation, bounds, members[rows, slots]), bounds[:-1] + np.c_[0, 1].T
     if kind == "separate":
-        sides.append(controls.of_pairs(second, first, rule, most))
-    counts = np.max([lengths for _, lengths in sides], axis=0) - 2
-    source, sides = _source(correlation, sides)
-    fitted = [_regress(source, *side) for side in sides]
-    first_variance, covariance, second_variance = fitted[0][0].T
-    if kind == "separate":
-        first_variance = fitted[1][0][:, 2]
-        covariance = np.empty(len(first))
-        _bilinear(*source, *sides[0], fitted[0][1], *sides[1], fitted[1][1], covariance)
-    variances = first_variance.clip(_COLLINEAR), second_variance.clip(_COLLINEAR)
-    bound = 1 - _COLLINEAR
-    return Residuals(
-        *variances, (covariance / np.sqrt(variances[0] * variances[1])).clip(-bound, bound), counts
-    )
-
-
-Source = tuple[Floats, Indices, Indices]
-"""Cells, and for each pair an offset and a stride: entry (a, b) is cells[offset + a · stride + b]."""
-Side = tuple[Indices, Indices]
-
-
-def _source(correlation: Floats | Covariance, sides: list[Side]) -> tuple[Source, list[Side]]:
-    """Where the entries are, and the lists as indices into that. From a root, each pair gets a submatrix."""
-    pairs = len(sides[0][1])
-    if not isinstance(correlation, Covariance):
-        return (correlation.ravel(), np.zeros(pairs, np.int64), np.full(pairs, len(correlation))), sides
-    used = np.hstack([np.arange(lists.shape[1]) < lengths[:, None] for lists, lengths in sides])
-    sizes = used.sum(axis=1)
-    members = np.hstack([lists for lists, _ in sides])[used]
-    cells = correlation.submatrices_of(np.append(0, sizes.cumsum()), members)
-    places = np.hsplit(used.cumsum(axis=1) - 1, len(sides))
-    local = [(place.copy(), lengths) for place, (_, lengths) in zip(places, sides, strict=True)]
-    return (cells, (sizes**2).cumsum() - sizes**2, sizes), local
-
-
-def _regress(source: Source, lists: Indices, lengths: Indices) -> tuple[Floats, Floats]:
-    """Each pair's residual covariance (a₁₁, a₁₂, a₂₂), and the combination that is the second's residual."""
-    width = lists.shape[1]
-    blocks, combinations = np.empty((len(lists), 3)), np.zeros(lists.shape)
-    scratch = np.zeros((width, width, _LANES)), np.empty((2, _LANES))
-    _factorise(*source, lists, lengths, blocks, combinations, *scratch)
-    return blocks, combinations
-
-
-@kernel
-def _factorise(
-    cells: Floats,
-    offsets: Indices,
-    strides: Indices,
-    lists: Indices,
-    lengths: Indices,
-    blocks: Floats,
-    combinations: Floats,
-    lower: Floats,
-    lanes: Floats,
-) -> None:
-    # Cholesky on the controls leaves the pair's Schur complement in the last two rows. Short lists are padded
-    # at the front with zeros, which like collinear controls get a zero column.
-    total, reciprocal = lanes[0], lanes[1]
-    for base in range(0, len(lists), _LANES):
-        count, size = min(_LANES, len(lists) - base), 0
-        for lane in range(count):
-            size = max(size, lengths[base + lane])
-        for lane in range(count):
-            pair = base + lane
-            pad = size - lengths[pair]
-            for a in range(size):
-                for b in range(min(pad, a + 1)):
-                    lower[a, b, lane] = 0.0
-                for b in range(pad, a + 1):
-                    lower[a, b, lane] = cells[
-                        offsets[pair] + lists[pair, a - pad] * strides[pair] + lists[pair, b - pad]
-                    ]
-        for b in range(size):
-            for a in range(b, size):
-                for lane in range(count):
-                    total[lane] = lower[a, b, lane]
-                for k in range(min(b, size - 2)):
-                    for lane in range(count):
-                        total[lane] -= lower[a, k, lane] * lower[b, k, lane]
-                if a == b:
-                    for lane in range(count):
-                        inverse_root = 1 / np.sqrt(total[lane]) if total[lane] > _COLLINEAR else 0.0
-                        reciprocal[lane] = inverse_root if b < size - 2 else 1.0
-                for lane in range(count):
-                    lower[a, b, lane] = total[lane] * reciprocal[lane]
-        for lane in range(count):
-            pair, last = base + lane, size - 1
-            pad = size - lengths[pair]
-            blocks[pair, 0], blocks[pair, 1] = lower[last - 1, last - 1, lane], lower[last, last - 1, lane]
-            blocks[pair, 2], combinations[pair, last - pad] = lower[last, last, lane], 1.0
-            for b in range(size - 3, pad - 1, -1):
-                if lower[b, b, lane] > 0:
-                    rest = 0.0
-                    for a in range(b + 1, size):
-                        rest += lower[a, b, lane] * combinations[pair, a - pad]
-                    combinations[pair, b - pad] = -rest / lower[b, b, lane]
-
-
-@kernel
-def _bilinear(
-    cells: Floats,
-    offsets: Indices,
-    strides: Indices,
-    left_lists: Indices,
-    left_lengths: Indices,
-    left: Floats,
-    right_lists: Indices,
-    right_lengths: Indices,
-    right: Floats,
-    result: Floats,
-) -> None:
-    """u′Cv for each pair's two combinations."""
-    for pair in range(len(result)):
-        total = 0.0
-        for a in range(left_lengths[pair]):
-            row = offsets[pair] + left_lists[pair, a] * strides[pair]
-            for b in range(right_lengths[pair]):
-                total += left[pair, a] * cells[row + right_lists[pair, b]] * right[pair, b]
-        result[pair] = total
+        is_second = slots >= 2 + lists[0].shape[1]
+        one, (left,) = submatrices.regress(ends[:1], (slots >= 2) & ~is_second)
+        other, (right,) = submatrices.regress(ends[1:], is_second)
+        variances, covariances = np.vstack([one[0], other[0]]), submatrices.bilinear(left, right)
+    else:
+        blocks, _ = submatrices.regress(ends, slots >= 2, with_coefficients=False)
+        variances, covariances = blocks[[0, 1], [0, 1]], blocks[0, 1]
+    variances = variances.clip(COLLINEAR)
+    correlations = (covariances / np.sqrt(variances.prod(axis=0))).clip(COLLINEAR - 1, 1 - COLLINEAR)
+    return variances, correlations, np.max([(each >= 0).sum(axis=1) for each in lists], axis=0)

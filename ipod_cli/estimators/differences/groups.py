@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.differences.influence import influences
 from ipod_cli.estimators.differences.pooling import Pool
-from ipod_cli.estimators.edges.partial import Controls, Partials, to_correlation
+from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
 from ipod_cli.estimators.edges.selection import ridge, strongest_neighbours
 from ipod_cli.estimators.search import PARTNERS
 from ipod_cli.linalg.covariance import Covariance
@@ -27,17 +27,17 @@ Pairs = tuple[Indices, Indices]
 
 
 @dataclass(frozen=True)
-class Residuals:
+class GroupSample:
     """Of one group, or of all."""
 
     columns: Floats
     """p × rows. Each variable has unit variance in each group."""
     correlation: Covariance
-    controls: Controls
+    controls: ConditioningSets
     """As many as these rows can support."""
 
     @classmethod
-    def of(cls, rows: Floats, controls: Controls, workers: Workers) -> Self:
+    def of(cls, rows: Floats, controls: ConditioningSets, workers: Workers) -> Self:
         root = principal_root(rows / np.sqrt(len(rows)), workers)[1]
         correlation = Covariance.from_root(root, 1).correlation(ridge(len(rows)))
         return cls(np.ascontiguousarray(rows.T), correlation, controls)
@@ -61,8 +61,8 @@ class Residuals:
 
 @dataclass(frozen=True)
 class Groups:
-    own: list[Residuals]
-    pooled: Residuals
+    own: list[GroupSample]
+    pooled: GroupSample
     independence: float
     unbiased: Covariance
     """The pooled correlations without the bias of regressing on estimated factors, which all groups share."""
@@ -76,8 +76,8 @@ class Groups:
         rows = np.vstack(parts)
         graph = search.graph.maximum(search.doubtful_graph(pool.problem.nodewise, workers))
         return cls(
-            own=[Residuals.of(part, Controls.of(graph, len(part)), workers) for part in parts],
-            pooled=Residuals.of(rows, Controls.of(graph, min(n, len(rows))), workers),
+            own=[GroupSample.of(part, ConditioningSets.of(graph, len(part)), workers) for part in parts],
+            pooled=GroupSample.of(rows, ConditioningSets.of(graph, min(n, len(rows))), workers),
             independence=search.sample.rows.independence,
             unbiased=search.covariance.correlation(ridge(n)),
             graph=graph,
@@ -94,7 +94,7 @@ class Groups:
     def partners(self, workers: Workers) -> Sets:
         """Of each group's strongest correlations, those least like the pool's, where signs can cancel."""
 
-        def unusual(group: Residuals) -> Sets:
+        def unusual(group: GroupSample) -> Sets:
             strong = strongest_partners(group.correlation, PARTNERS, workers)
             pairs = strong.owners, strong.members
             gaps = group.correlation.entries(*pairs) - self.pooled.correlation.entries(*pairs)
@@ -109,17 +109,17 @@ class Groups:
     def with_own_edges(self, edges: csr_array) -> Self:
         """These become controls in each group's own regressions. The pool's stay blind to the labels."""
         graph = self.graph.maximum(edges)
-        own = [replace(group, controls=Controls.of(graph, group.n)) for group in self.own]
+        own = [replace(group, controls=ConditioningSets.of(graph, group.n)) for group in self.own]
         return replace(self, own=own, graph=graph)
 
     def partial_correlations(self, first: Indices, second: Indices) -> Floats:
         """Pairs × groups."""
 
-        def tangents(correlation: Covariance, controls: Controls, n: int) -> Floats:
+        def tangents(correlation: Covariance, controls: ConditioningSets, n: int) -> Floats:
             roles = (controls.roles(*pairs) for pairs in self.tasks(first, second))
             return np.hstack([[], *(Partials.of(correlation, each).tangent(n) for each in roles)])
 
-        controls, n = Controls.of(self.graph, self.pooled.n), self.pooled.n
+        controls, n = ConditioningSets.of(self.graph, self.pooled.n), self.pooled.n
         bias = tangents(self.pooled.correlation, controls, n) - tangents(self.unbiased, controls, n)
         own = np.array([tangents(group.correlation, group.controls, group.n) for group in self.own])
         return to_correlation(own - bias).T

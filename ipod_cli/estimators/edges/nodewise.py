@@ -8,9 +8,9 @@ from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.edges.penalty import Noise, Penalty
 from ipod_cli.estimators.edges.selection import Neighbourhood, Selection, joined_by_or, ridge
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.regression import regress
 from ipod_cli.linalg.screening import tasks
 from ipod_cli.linalg.sets import Sets, join
+from ipod_cli.linalg.stepwise import stepwise
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime.columns import solve_columns
 from ipod_cli.solvers.clime.path import trace_paths
@@ -74,9 +74,9 @@ class _Scorer:
         thresholds = (self.penalty.thresholds(i, j) - self.leniency).clip(1.5)
         least_gains, evidence = np.full(len(candidates), np.inf), np.zeros(len(candidates))
         least_gains[candidates] = self.noise.least_gain(thresholds, i, j, self.freedom[i])
-        fitted = regress(sets, submatrices, least_gains)
-        stays = fitted.precision[candidates] != 0
-        evidence[candidates] = stays * thresholds * fitted.gain[candidates] / least_gains[candidates]
+        evidence[candidates] = (
+            thresholds * (stepwise(sets, submatrices, least_gains) / least_gains)[candidates]
+        )
         return evidence
 
 

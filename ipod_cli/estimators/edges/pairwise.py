@@ -5,8 +5,10 @@ from statistics import NormalDist
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import chdtrc
 
-from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.edges.discovery import Ranking
 from ipod_cli.estimators.edges.penalty import Noise
 from ipod_cli.estimators.edges.selection import Neighbourhood, Selection, joined_by_or, ridge
 from ipod_cli.estimators.search import PARTNERS
@@ -86,18 +88,17 @@ class Tilted:
         first, second = np.divmod(np.unique(ends[0] * p + ends[1]), p)
         pieces = workers.distribute(self._evidence, _pair_tasks(first, second), correlation, controls, n)
         evidence = np.concatenate([np.empty(0), *pieces])
-        evidence *= _discoveries(evidence, p * (p - 1) / 2, self.false_discovery_rate)
+        p_values, shares = chdtrc(1, evidence), np.full(len(evidence), 2 / (p * (p - 1)))
+        evidence *= Ranking.of(p_values, shares).q_values(p_values, shares) <= self.false_discovery_rate
         return Selection(joined_by_or(csr_array((evidence, (first, second)), shape=(p, p))))
 
     def _evidence(self, pairs: Indices, correlation: Covariance, controls: Controls, n: int) -> Floats:
         """Each pair's likelihood ratio on a χ²₁ scale, discounted for noise where such tests are decided."""
         first, second = pairs
-        residuals = tilted_residuals(correlation, controls, first, second, self.kind, self._most(n))
+        _, partial, counts = tilted_residuals(correlation, controls, first, second, self.kind, self._most(n))
         decisive = np.full(len(first), 4 + 2 * np.log(correlation.p))
-        least = self.noise.least_gain(
-            decisive, first, second, self.noise.freedom(n, correlation.k + residuals.controls)
-        )
-        return -np.log1p(-(residuals.correlation**2)) * decisive / least
+        least = self.noise.least_gain(decisive, first, second, self.noise.freedom(n, correlation.k + counts))
+        return -np.log1p(-(partial**2)) * decisive / least
 
     def _threshold(self, n: int, p: int) -> float:
         return null_threshold(n, p) if self.threshold is None else self.threshold
@@ -117,10 +118,10 @@ def _invert_blocks(
     p = len(dense)
     first, second = np.array(np.nonzero(np.arange(p)[rows, None] < np.arange(p)))
     first += rows.start
-    residuals = tilted_residuals(dense, controls, first, second, kind, most)
-    a, b, inflation = residuals.first_variance, residuals.second_variance, 1 / (1 - residuals.correlation**2)
+    (a, b), partial, _ = tilted_residuals(dense, controls, first, second, kind, most)
+    inflation = 1 / (1 - partial**2)
     diagonal = np.bincount(np.append(first, second), np.append(inflation / a, inflation / b), p).astype(float)
-    return -residuals.correlation * inflation / np.sqrt(a * b), diagonal
+    return -partial * inflation / np.sqrt(a * b), diagonal
 
 
 def _pair_tasks(first: Indices, second: Indices) -> list[Indices]:
@@ -129,12 +130,3 @@ def _pair_tasks(first: Indices, second: Indices) -> list[Indices]:
 
 def _strengths(pairs: Indices, correlation: Covariance) -> Floats:
     return abs(correlation.entries(*pairs))
-
-
-def _discoveries(evidence: Floats, tests: float, rate: float) -> Mask:
-    """Benjamini and Hochberg's step-up rule."""
-    from scipy.special import erfc
-
-    ranked = -np.sort(-evidence)
-    passing = erfc(np.sqrt(ranked / 2)) <= rate * np.arange(1, len(ranked) + 1) / tests
-    return evidence >= ranked[passing].min(initial=np.inf)

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array, eye_array
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.edges.selection import strongest_neighbours
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.runtime.kernels import kernel
+from ipod_cli.linalg.regression import Submatrices
 
 _MOST_NEIGHBOURS = 32
 _BESIDE_FIRST, _BESIDE_SECOND, _FIRST, _SECOND = 1, 2, 4, 8
@@ -25,7 +25,7 @@ _CONTROLS = (_BESIDE_FIRST, _BESIDE_SECOND, _BESIDE_FIRST | _BESIDE_SECOND)
 
 
 @dataclass(frozen=True)
-class Controls:
+class ConditioningSets:
     """Each variable's neighbours, as many as the rows can support."""
 
     as_first: csr_array
@@ -68,15 +68,18 @@ class Partials:
 
     @classmethod
     def of(cls, correlation: Covariance, roles: csr_array, with_coefficients: bool = False) -> Self:
-        bounds, pairs = roles.indptr.astype(np.int64), roles.shape[0]
-        cells = correlation.submatrices_of(bounds, roles.indices.astype(np.int64))
-        coefficients, variances = np.zeros((3, 2, roles.nnz * with_coefficients)), np.empty((3, 2, pairs))
-        correlations, counts = np.empty((2, 3, pairs))
-        widest = np.diff(bounds).max(initial=0)
-        scratch = np.empty((widest, widest)), np.empty(widest), np.empty(widest, np.int64)
-        for controls, *out in zip(_CONTROLS, coefficients, variances, correlations, counts, strict=True):
-            _regress_ends(bounds, roles.data, cells, controls, *scratch, *out)
-        return cls(roles, coefficients, variances, correlations, counts)
+        submatrices = Submatrices.of(correlation, roles.indptr, roles.indices)
+        ends = np.array([np.flatnonzero(roles.data & end) for end in (_FIRST, _SECOND)])
+        is_control = [(roles.data & each > 0) & (roles.data < _FIRST) for each in _CONTROLS]
+        fitted = [submatrices.regress(ends, each, with_coefficients) for each in is_control]
+        covariances, coefficients = map(np.array, zip(*fitted, strict=True))
+        variances = covariances[:, [0, 1], [0, 1]]
+        if with_coefficients:
+            coefficients /= np.sqrt(variances).repeat(np.diff(roles.indptr), axis=2)
+        counts = np.add.reduceat(is_control, roles.indptr[:-1], axis=1, dtype=float)
+        return cls(
+            roles, coefficients, variances, covariances[:, 0, 1] / np.sqrt(variances.prod(axis=1)), counts
+        )
 
     @cached_property
     def weights(self) -> Floats:
@@ -105,65 +108,3 @@ class Partials:
 
 def to_correlation(tangent: Floats) -> Floats:
     return np.sin(np.arctan(tangent))
-
-
-@kernel
-def _regress_ends(
-    bounds: Indices,
-    roles: Indices,
-    cells: Floats,
-    controls: int,
-    table: Floats,
-    pivots: Floats,
-    places: Indices,
-    coefficients: Floats,
-    variances: Floats,
-    correlations: Floats,
-    counts: Floats,
-) -> None:
-    """By the Cholesky factor of the controls, with the two ends after them in `places`."""
-    offset = 0
-    for pair in range(len(bounds) - 1):
-        start, m, size = bounds[pair], bounds[pair + 1] - bounds[pair], 0
-        for a in range(m):
-            if roles[start + a] & _FIRST:
-                first = a
-            elif roles[start + a] & _SECOND:
-                second = a
-            elif roles[start + a] & controls:
-                places[size] = a
-                size += 1
-        places[size], places[size + 1] = first, second
-        # Row b of the table is column b of LD. Each is reduced by all before it, four at a time.
-        for b in range(size + 2):
-            column = table[b, b : size + 2]
-            for a in range(len(column)):
-                column[a] = cells[offset + places[b] * m + places[b + a]]
-            done = min(b, size)
-            for c in range(0, done - 3, 4):
-                t, u, v, w = table[c, b:], table[c + 1, b:], table[c + 2, b:], table[c + 3, b:]
-                e, f, g, h = (
-                    t[0] * pivots[c],
-                    u[0] * pivots[c + 1],
-                    v[0] * pivots[c + 2],
-                    w[0] * pivots[c + 3],
-                )
-                for a in range(len(column)):
-                    column[a] -= e * t[a] + f * u[a] + g * v[a] + h * w[a]
-            for c in range(done - done % 4, done):
-                t, e = table[c, b:], table[c, b] * pivots[c]
-                for a in range(len(column)):
-                    column[a] -= e * t[a]
-            pivots[b] = 1 / column[0]
-        variances[0, pair], variances[1, pair] = table[size, size], table[size + 1, size + 1]
-        for end in range(2 if coefficients.size else 0):
-            unit = np.sqrt(pivots[size + end])
-            coefficients[end, start + places[size + end]] = unit
-            for b in range(size - 1, -1, -1):
-                total = unit * table[b, size + end]
-                for a in range(b + 1, size):
-                    total += table[b, a] * coefficients[end, start + places[a]]
-                coefficients[end, start + places[b]] = -total * pivots[b]
-        correlations[pair] = table[size, size + 1] * np.sqrt(pivots[size] * pivots[size + 1])
-        counts[pair] = size
-        offset += m * m

@@ -11,7 +11,7 @@ from scipy.special import erfc
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.edges.discovery import BUDGET, Ranking
 from ipod_cli.estimators.edges.filling import Filling
-from ipod_cli.estimators.edges.partial import Controls, Partials, to_correlation
+from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
 from ipod_cli.estimators.edges.penalty import Noise, Penalty
 from ipod_cli.estimators.edges.selection import Neighbourhood, joined_by_or, ridge
 from ipod_cli.estimators.fit import PairTests
@@ -50,14 +50,14 @@ class Tester:
         doubtful = search.doubtful_graph(problem.nodewise, problem.workers)
         measure = _Measure(
             search.covariance.correlation(ridge(n)),
-            Controls.of(search.graph.maximum(doubtful), n - search.covariance.k),
+            ConditioningSets.of(search.graph.maximum(doubtful), n - search.covariance.k),
             n,
             replace(problem.noise, filling=None),
             search.graph,
             1 - _leverages(search, problem.workers),
             problem.noise.filling,
         )
-        check = replace(measure, controls=Controls.of(search.graph, n - search.covariance.k))
+        check = replace(measure, controls=ConditioningSets.of(search.graph, n - search.covariance.k))
         return cls(
             measure, check, Penalty.learn(neighbourhood, n, None), problem.standardisation, problem.workers
         )
@@ -142,7 +142,7 @@ def pairs_involving(chosen: Mask) -> csr_array:
 @dataclass(frozen=True)
 class _Measure:
     correlation: Covariance
-    controls: Controls
+    controls: ConditioningSets
     n: int
     noise: Noise
     graph: csr_array

@@ -8,12 +8,14 @@ from scipy.sparse import csr_array, eye_array
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.edges.selection import regressors, ridge
 from ipod_cli.estimators.fit import Details
-from ipod_cli.linalg.completion import maximum_likelihood
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.elimination import Elimination, affordable_core
 from ipod_cli.linalg.lanczos import estimate_log_det
+from ipod_cli.linalg.likelihood import maximum_likelihood
 from ipod_cli.linalg.precision import scale_symmetric
-from ipod_cli.linalg.regression import regress_on_all
+from ipod_cli.linalg.regression import Submatrices
+from ipod_cli.linalg.screening import tasks
+from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.workers import Workers
 
 _SHARES = (1.0, 0.95, 0.87, 0.77, 0.65, 0.5, 0.3, 0.0)
@@ -97,7 +99,8 @@ class Refit:
         The diagonal then follows from diag(ΩC) = 1, as the likelihood's does, which offsets the edges' errors
         where it matters.
         """
-        implied, correlations = regress_on_all(correlation, self._neighbours, workers)[:, self._places]
+        columns = workers.distribute(_implied_columns, tasks(self._neighbours), correlation)
+        implied, correlations = np.hstack(columns)[:, self._places]
         unbiasing, known = self._unbiasing(correlation), self._places >= 0
         if (unseen := ~known).any():
             correlations[unseen] = correlation.entries(self._rows[unseen], self._columns[unseen])
@@ -111,3 +114,11 @@ class Refit:
 
     def _matrix(self, values: Floats) -> csr_array:
         return csr_array((values, self._pattern.indices, self._pattern.indptr), shape=self._pattern.shape)
+
+
+def _implied_columns(sets: Sets, correlation: Covariance) -> Floats:
+    """Two rows: the column (1, −β)/RSS of Ω that each owner's regression implies, and its correlations."""
+    submatrices, owners = Submatrices.of(correlation, sets.bounds, sets.members), sets.bounds[:-1]
+    variances, (coefficients,) = submatrices.regress(owners[None], ~sets.is_owner)
+    correlations = submatrices.entries(sets.spread(owners), np.arange(len(sets.keys)))
+    return np.array([coefficients / sets.spread(variances[0, 0]), correlations])

@@ -37,8 +37,8 @@ def errors_within(sets: Sets, submatrices: Floats, primal: Floats, dual: Floats,
     widths = sets.spread(sets.sizes)
     starts = widths.cumsum() - widths
     partners = np.arange(len(submatrices)) - np.repeat(starts - sets.spread(sets.bounds[:-1]), widths)
-    fitted, pressure = (np.add.reduceat(submatrices * x[partners], starts) for x in (primal, dual))
-    excess = np.maximum(abs(fitted - sets.is_owner) - sets.spread(lambdas), abs(pressure) - 1)
+    fitted, dual_activity = (np.add.reduceat(submatrices * x[partners], starts) for x in (primal, dual))
+    excess = np.maximum(abs(fitted - sets.is_owner) - sets.spread(lambdas), abs(dual_activity) - 1)
     objective = sets.reduce(np.add, abs(primal))
     gap = objective - dual[sets.is_owner] + lambdas * sets.reduce(np.add, abs(dual))
     return np.column_stack([sets.reduce(np.maximum, excess).clip(0), abs(gap) / objective.clip(1)])

@@ -85,7 +85,7 @@ def _trace(
 ) -> None:
     # inverse[a, t] inverts C[tight, support]. A sign is 0 for a variable or row outside the basis.
     support, tight = basis[0], basis[1]
-    support_sign, tight_sign, residual, pressure = vectors[0], vectors[1], vectors[2], vectors[3]
+    support_sign, tight_sign, residual, dual_activity = vectors[0], vectors[1], vectors[2], vectors[3]
     slope, step, given = vectors[4], vectors[5], vectors[6]
     offset = 0
     for column in range(len(bounds) - 1):
@@ -93,14 +93,14 @@ def _trace(
         c, b, w, arrived = cells[offset:], primal[first:], dual[first:], arrival[first:]
         offset += m * m
         for i in range(m):
-            support_sign[i] = tight_sign[i] = residual[i] = pressure[i] = 0.0
+            support_sign[i] = tight_sign[i] = residual[i] = dual_activity[i] = 0.0
         size = _resume(c, m, b, w, support, tight, inverse) if reached[column] < 1 else 0
         lam, residual[0] = reached[column] if size else 1.0, 1.0
         for a in range(size):
             support_sign[support[a]], tight_sign[tight[a]] = np.sign(b[support[a]]), np.sign(w[tight[a]])
             for i in range(m):
                 residual[i] -= b[support[a]] * c[support[a] * m + i]
-                pressure[i] += w[tight[a]] * c[tight[a] * m + i]
+                dual_activity[i] += w[tight[a]] * c[tight[a] * m + i]
 
         for _ in range(_PIVOTS_PER_VARIABLE * m):
             # Lower λ until a coefficient reaches zero or a row turns tight.
@@ -136,7 +136,7 @@ def _trace(
             else:
                 break
 
-            # Move the dual until a multiplier reaches zero or a variable's pressure Cw reaches ±1.
+            # Move the dual until a multiplier reaches zero or a variable's dual activity Cw reaches ±1.
             length = 0.0
             for t in range(size):
                 step[t] = sign * inverse[leaving, t]
@@ -146,7 +146,7 @@ def _trace(
             joining = -1
             for i in range(m):
                 side = 1.0 if slope[i] > 0 else -1.0
-                closing, slack = abs(slope[i]), 1 - side * pressure[i]
+                closing, slack = abs(slope[i]), 1 - side * dual_activity[i]
                 if slack < move * closing and closing > _TINY * length and support_sign[i] == 0:
                     move, joining, sign = max(slack / closing, 0.0), i, side
             if move == np.inf:  # The dual is unbounded: no smaller λ is feasible.
@@ -154,7 +154,7 @@ def _trace(
             for t in range(size):
                 w[tight[t]] += move * step[t]
             for i in range(m):
-                pressure[i] += move * slope[i]
+                dual_activity[i] += move * slope[i]
 
             # Exchange the leaving position for the joining variable, or for the released row's slack.
             for t in range(size):
