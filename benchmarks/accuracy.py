@@ -15,16 +15,16 @@ from joblib import Memory
 from scipy.sparse import csr_array
 from scipy.stats import gmean
 
-from benchmarks import answers, cases, datasets, peers
+from benchmarks import answers, cases, datasets, peers, steadiness
 from benchmarks.markdown import print_table
 from benchmarks.sections import FAMILIES, PAPER_GRAPHS, Bench, run_sections
 from ipod_cli.arrays import Floats
 from ipod_cli.data.preparation.learning import prepare
 from ipod_cli.data.reading import read_table
-from ipod_cli.estimators.edges.selection import Selection
 from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Search
+from ipod_cli.estimators.values.rescaling import Rescaling
 from ipod_cli.evaluation.held_out import RowScores, score_rows
 from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
 from ipod_cli.evaluation.rivals import Estimate
@@ -78,11 +78,13 @@ def on_true_graph(simulation: Simulation, bench: Bench) -> Fit:
     with Problem.of(Observations(simulation.values), Options(), bench.workers) as problem:
         order, upper = problem.standardisation.order, edge_pattern(simulation.truth.residual_precision)
         graph = (1.0 * (upper + upper.T))[order][:, order].sorted_indices()
-        search = replace(
-            Search.start(problem.sample, simulation.truth.k, bench.workers), selection=Selection(graph)
+        search = Search.start(problem.sample, simulation.truth.k, bench.workers).on_graph(
+            graph, bench.workers
         )
-        model = search.with_new_factors(bench.workers).likeliest_model(bench.workers)[0]
-        model = model.divided_by(problem.calibration(model.precision).units)
+        model = search.likeliest_model(bench.workers)[0]
+        model = Rescaling.of(problem.sample, problem.raw, simulation.truth.k, problem.inflation).of_model(
+            model
+        )
         return problem.fit("true graph", model, model.precision)
 
 
@@ -330,5 +332,6 @@ if __name__ == "__main__":
             risk,
             sectors,
             *answers.SECTIONS,
+            *steadiness.SECTIONS,
         ],
     )

@@ -145,14 +145,11 @@ def test_paths_that_go_on_from_a_larger_lambda_solve_the_full_lp(kind):
         assert_optimal(earlier, dense, lambdas)
 
 
-@pytest.mark.parametrize("way", ["each task", "all at once", "held", "held roughly"])
+@pytest.mark.parametrize("way", ["each task", "all at once", "held"])
 def test_every_way_of_screening_certifies_the_full_problem(way, monkeypatch):
     monkeypatch.setattr(columns_module, "_MANY_COLUMNS", 0 if way == "all at once" else 10**6)
     root = draw("random", 150, 600, 1).values.T / np.sqrt(150)
     covariance = Covariance.from_root(root, products=root @ root.T if way == "held" else None)
-    if way == "held roughly":
-        covariance = covariance.for_screening(Workers())
-        assert covariance.held.dtype == np.float32
     direction = np.linalg.svd(root)[2][:1].T
     covariance = covariance.without_factors(direction, root @ direction).correlation()
     columns = solve_columns(

@@ -20,9 +20,9 @@ from ipod_cli.linalg.covariance import Covariance
 pytestmark = pytest.mark.filterwarnings("ignore::ipod_cli.DataWarning")
 
 
-def standardised(pulls):
-    pulls = pulls - pulls.mean(axis=1, keepdims=True)
-    return pulls / pulls.std(axis=1, ddof=1, keepdims=True)
+def standardised(values):
+    values = values - values.mean(axis=1, keepdims=True)
+    return values / values.std(axis=1, ddof=1, keepdims=True)
 
 
 @given(st.integers(0, 99))
@@ -42,17 +42,17 @@ def test_an_influence_is_the_derivative_in_a_rows_weight(seed):
 
 
 def test_a_small_group_that_draws_the_large_rows_is_not_overrated():
-    pulls = standardised(np.r_[np.ones(3), np.zeros(37)][None])
+    values = standardised(np.r_[np.ones(3), np.zeros(37)][None])
     exact = np.mean([{0, 1, 2} <= set(drawn) for drawn in combinations(range(40), 4)])
-    assert exact / 10 < p_values(pulls, np.array([4, 36]), 1)[0] < 10 * exact  # The χ² alone gives 10⁻⁷.
+    assert exact / 10 < p_values(values, np.array([4, 36]), 1)[0] < 10 * exact  # The χ² alone gives 10⁻⁷.
 
 
 @pytest.mark.parametrize("sizes", [(60, 60), (30, 50, 90), (900, 1500)])
 def test_both_tests_hold_their_size(sizes):
     rng, sizes = np.random.default_rng(0), np.array(sizes)
-    pulls = standardised(rng.standard_normal((2, 2000, sizes.sum())).prod(axis=0))
-    assert 0.03 < np.mean(p_values(pulls, sizes, 1) < 0.05) < 0.065
-    assert 0.3 < np.mean([overall_p_value(some, sizes, 1, 1) for some in np.split(pulls[:200], 20)]) < 0.7
+    values = standardised(rng.standard_normal((2, 2000, sizes.sum())).prod(axis=0))
+    assert 0.03 < np.mean(p_values(values, sizes, 1) < 0.05) < 0.065
+    assert 0.3 < np.mean([overall_p_value(some, sizes, 1, 1) for some in np.split(values[:200], 20)]) < 0.7
 
 
 @pytest.mark.parametrize("independence", [0.45, 0.5, 0.55])
@@ -62,7 +62,7 @@ def test_the_sum_does_not_hang_on_how_dependent_the_rows_are_thought_to_be(indep
     noise = rng.standard_normal((20, 1000, 101))
     alike = noise[:, :, 1:] + noise[:, :, :-1]
     apart = alike[0] + rng.normal(0, 0.3, (1000, 2)).repeat(sizes, axis=1)
-    by_chance = [overall_p_value(standardised(pulls), sizes, independence, 1) for pulls in alike]
+    by_chance = [overall_p_value(standardised(values), sizes, independence, 1) for values in alike]
     assert 0.3 < np.mean(by_chance) < 0.7
     assert overall_p_value(standardised(apart), sizes, independence, 1) < 0.01
 
@@ -70,7 +70,7 @@ def test_the_sum_does_not_hang_on_how_dependent_the_rows_are_thought_to_be(indep
 def test_copied_rows_are_no_difference():
     halves = np.random.default_rng(0).standard_normal((20, 500, 2, 30))
     twice = np.tile(halves, 2).reshape(20, 500, 120)
-    assert min(overall_p_value(standardised(pulls), np.array([60, 60]), 0.5, 0.5) for pulls in twice) > 0.01
+    assert min(overall_p_value(standardised(values), np.array([60, 60]), 0.5, 0.5) for values in twice) > 0.01
 
 
 @pytest.mark.parametrize("k", [0, 2])
@@ -186,4 +186,21 @@ def test_gaps_and_covariates_make_no_difference():
 
 def test_the_two_tumour_types_differ(real_data):
     result = ipod_cli.diff(real_data / "breast_tumours.csv", group_by="group", jobs=1)
-    assert result.p_value < 0.01 and result.summary["discoveries"] > 0
+    assert result.p_value < 0.01 and len(result.tests.source) > 100
+
+
+@pytest.mark.parametrize("kind", ["sum of some", "sum of all", "nearly a sum", "two factors of six"])
+def test_nearly_collinear_variables_make_no_differences(kind):
+    p_values = []
+    for seed in range(8):
+        values, options = draw("chain", 900, 6 if "six" in kind else 12, 2 * ("six" in kind), seed).values, {}
+        noise = 0.03 * np.random.default_rng(seed).standard_normal(900)
+        match kind:
+            case "sum of some" | "nearly a sum":
+                values[:, -1] = values[:, :4].sum(axis=1) + noise * ("nearly" in kind)
+            case "sum of all":
+                values[:, -1] = values[:, :-1].sum(axis=1)
+            case _:
+                options = {"k": 2}
+        p_values.append(ipod_cli.diff(*np.split(values, 3), **options).p_value)
+    assert min(p_values) > 0.002 and np.median(p_values) > 0.2

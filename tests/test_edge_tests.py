@@ -11,8 +11,9 @@ from scipy.sparse import csr_array
 import ipod_cli
 from benchmarks.cases import with_gaps
 from ipod_cli.estimators.edges.discovery import Ranking
+from ipod_cli.estimators.edges.noise import Noise
 from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
-from ipod_cli.estimators.edges.penalty import Noise
+from ipod_cli.estimators.search import Search
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.covariance import Covariance
 
@@ -51,7 +52,7 @@ def test_equal_shares_give_benjamini_and_hochbergs_q_values(p_values):
 def test_evidence_undoes_the_least_gain(threshold, kurtosis, autocorrelation):
     noise = Noise(np.full(3, kurtosis), np.array([autocorrelation, autocorrelation, 0]))
     pair = np.array([0]), np.array([1]), np.array([200.0])
-    assert noise.evidence(noise.least_gain(np.array([threshold]), *pair), *pair) == pytest.approx(
+    assert noise.evidence(noise.critical_value(np.array([threshold]), *pair), *pair) == pytest.approx(
         threshold, rel=0.02
     )
 
@@ -149,3 +150,33 @@ def test_many_rows_of_a_survey_agree_with_the_inverse_of_its_covariance(real_dat
     classical = partial_correlations(np.linalg.inv(answers.cov()))[tests.source, tests.target]
     assert np.mean((tests.lower <= classical) & (classical <= tests.upper)) > 0.95
     assert np.median(tests.upper - tests.lower) == pytest.approx(2 * 1.96 / len(answers) ** 0.5, rel=0.1)
+
+
+def test_stability_under_fdr_counts_the_subsamples_discoveries():
+    values = draw("random", 200, 60, seed=1).values
+    strict, default = (ipod_cli.ipod(values, stability=10, fdr=rate).edges for rate in (1e-4, None))
+    both = strict.merge(default, on=["source", "target"])
+    doubtful = both[both["q_value_x"] > 1e-6]
+    assert doubtful["stability_x"].mean() < 0.5 < doubtful["stability_y"].mean()
+
+
+@pytest.mark.parametrize("fdr", [None, 0.01])
+def test_no_interval_holds_zero_beside_a_small_p_value(fdr, monkeypatch):
+    """A refit that reverses an edge is rare, so one is reversed here."""
+    likeliest_model, values = Search.likeliest_model, draw("chain", 300, 10).values
+    edges = len(ipod_cli.ipod(values, k=0, fdr=fdr).edges)
+
+    def with_a_reversed_edge(search, workers):
+        model, details = likeliest_model(search, workers)
+        if not reversed_edge:
+            reversed_edge.extend(np.unravel_index(search.graph.argmax(), search.graph.shape))
+        if model.residual[tuple(reversed_edge)]:
+            model.residual[reversed_edge, reversed_edge[::-1]] *= -0.1
+        return model, details
+
+    reversed_edge = []
+    monkeypatch.setattr(Search, "likeliest_model", with_a_reversed_edge)
+    listed = ipod_cli.ipod(values, k=0, fdr=fdr, blend=False).edges
+    assert listed.eval("(lower * upper > 0) == (p_value < 0.05)").all()
+    assert listed.eval("lower <= partial_correlation <= upper").all()
+    assert (len(listed), (listed["p_value"] == 1).sum()) == ((edges - 1, 0) if fdr else (edges, 1))

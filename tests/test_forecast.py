@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 import ipod_cli
 from benchmarks.markets import garch_market
 from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.forecast.ewma import EwmaMixture
 from ipod_cli.estimators.forecast.forecaster import Forecaster
-from ipod_cli.estimators.forecast.memory import Memory
 from ipod_cli.estimators.ipod import fit_ipod
 from ipod_cli.linalg.mixing import Mixing
 from ipod_cli.linalg.precision import Precision
@@ -55,7 +55,7 @@ def test_mixings_agree_with_dense_matrices(seed, p, rank):
 def test_speeds_are_learnt(news, persistence):
     market = garch_market(1500, 30, 1, 0, news, persistence)
     truth, squares = market.variances[:, 1:], market.shocks[:, 1:] ** 2
-    levels = Memory.learn(squares).levels(squares)[:-1]
+    levels = EwmaMixture.learn(squares).levels(squares)[:-1]
     assert np.corrcoef(np.log(levels).ravel(), np.log(truth / truth.mean(axis=0)).ravel())[0, 1] > 0.85
 
 

@@ -11,6 +11,7 @@ from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.estimators.values import shrinkage
 from ipod_cli.evaluation.graphs import GRAPHS
 from ipod_cli.evaluation.losses import entropy_loss
+from ipod_cli.evaluation.rivals.spectral import nonlinear_shrinkage
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg import precision as precision_module
 from ipod_cli.linalg.covariance import Covariance
@@ -166,18 +167,28 @@ def test_a_large_sample_has_the_singular_values_and_vectors_of_its_rows(shape):
     np.testing.assert_allclose(sample.without_components(4).to_dense(), rest, atol=1e-8)
 
 
-@pytest.mark.parametrize(
-    ("n", "p"), [(310, 450), (800, 350), (650, 700), (700, 700), (701, 700), (1500, 700)]
-)
-def test_shrinkage_by_formula_is_as_good_as_by_held_out_rows(n, p, monkeypatch):
+def cross_validated_shrinkage(values):
+    """In the units of the standardised values."""
+    sample, identity, squares = (
+        Sample.of(Rows.of(values), None, Workers()),
+        Precision.identity(values.shape[1]),
+        0,
+    )
+    for training, held in sample.rows.folds():
+        fold = sample.of_some(training, Workers())
+        components = shrinkage.Components.of(fold, identity, Workers())
+        squares += components.squares(fold.deviations(sample.rows[held]), Workers())
+    variances = squares / len(values)
+    return sample, shrinkage.Components.of(sample, identity, Workers(), variances).precision(variances)
+
+
+@pytest.mark.parametrize(("n", "p"), [(150, 220), (400, 170), (200, 200)])
+def test_cross_validated_shrinkage_is_as_good_as_ledoit_and_wolfs_formula(n, p):
     drawn = draw("random", n, p, 3)
-    rows = Rows.of(drawn.values)
-    sample, losses = Sample.of(rows, None, Workers()), []
-    for many in 300, 10**6:
-        monkeypatch.setattr(shrinkage, "_MANY_COMPONENTS", many)
-        shrunk = shrinkage.Shrinkage.of(sample, Precision.identity(p), Workers()).precision
-        losses.append(entropy_loss(shrunk.scaled(1 / sample.scale), drawn.truth.precision))
-    assert losses[0] != losses[1] and losses[0] < 1.03 * losses[1]
+    sample, ours = cross_validated_shrinkage(drawn.values)
+    theirs = nonlinear_shrinkage((drawn.values - sample.mean) / sample.scale).precision
+    losses = [entropy_loss(each.scaled(1 / sample.scale), drawn.truth.precision) for each in (ours, theirs)]
+    assert losses[0] < 1.05 * losses[1]
 
 
 @pytest.mark.parametrize("duplicates", [False, True])
@@ -187,9 +198,7 @@ def test_single_precision_keeps_the_markets_variance(duplicates, monkeypatch):
     values = 5 * rng.standard_normal((2500, 1)) + rng.standard_normal((2500, 650))
     if duplicates:
         values[:, 1], values[:, 3] = values[:, 0], values[:, 2] + 0.12 * rng.standard_normal(2500)
-    rows = Rows.of(values)
-    sample, market = Sample.of(rows, None, Workers()), np.full(650, 650**-0.5)
-    shrunk = shrinkage.Shrinkage.of(sample, Precision.identity(650), Workers()).precision
+    (sample, shrunk), market = cross_validated_shrinkage(values), np.full(650, 650**-0.5)
     assert market @ np.linalg.solve(shrunk.to_dense(), market) == pytest.approx(
         sample.eigenvalues[0], rel=0.01
     )
@@ -199,7 +208,7 @@ def test_single_precision_keeps_the_markets_variance(duplicates, monkeypatch):
 def test_partners_are_the_strongest_correlations_in_whichever_panel(held):
     root = draw("neighbours", 400, 1300).values.T
     covariance = Covariance.from_root(root).correlation()
-    partners = strongest_partners(covariance.for_screening(Workers()) if held else covariance, 7, Workers())
+    partners = strongest_partners(covariance.with_products(Workers()) if held else covariance, 7, Workers())
     sizes = abs(covariance.to_dense())
     found = np.sort(sizes[partners.owners, partners.members].reshape(1300, 8))
     np.testing.assert_allclose(found, np.sort(sizes)[:, -8:], atol=1e-5)

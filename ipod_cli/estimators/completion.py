@@ -10,11 +10,11 @@ from scipy.sparse import csr_array
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.edges.filling import Filling
 from ipod_cli.estimators.edges.nodewise import Nodewise
-from ipod_cli.estimators.edges.penalty import Noise
+from ipod_cli.estimators.edges.noise import Noise
 from ipod_cli.estimators.factors.criteria import most_factors, ratio
 from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.moments import Sample
-from ipod_cli.estimators.sample.rows import Rows
+from ipod_cli.estimators.sample.rows import AMPLE_ROWS, Rows
 from ipod_cli.estimators.sample.source import Source
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.linalg.precision import Precision
@@ -25,7 +25,6 @@ _TOLERANCE = 0.25
 """On the squared change still to come in the mean log precision, in units of 1/n."""
 _RATE = 4
 """A round leaves at most of the last round's change about this many times the largest share of gaps."""
-_LATEST_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -39,47 +38,42 @@ class Completion:
 
     @classmethod
     def of(cls, source: Source, max_k: int | None, units: Floats | None, workers: Workers) -> Self:
-        """Under the eigenvalue ratio's K. That errs low, and filled cells vouch for any factor."""
+        """Under the eigenvalue ratio's K, which tends to be too low.
+
+        That is the safe side here, because cells imputed under a factor seem to confirm it.
+        """
         p = source.values.shape[1]
         filler = Filler(np.zeros(p), Precision.identity(p))
-        # The first rounds only find the neighbourhood of the answer.
-        parts = [source.thinned, source] if source.thinned else [source]
-        start = cls(filler, Sample.of(parts[0].rows(True, filler, workers), units, workers, searched=False))
+        start = cls(filler, Sample.of(source.rows(True, filler, workers), units, workers, searched=False))
         return start._improved(
-            lambda sample: ratio(sample.spectrum, most_factors(sample.spectrum, max_k)), parts, units, workers
+            lambda sample: ratio(sample.spectrum, most_factors(sample.spectrum, max_k)),
+            source,
+            units,
+            workers,
         )
 
     def with_factors(self, k: int, source: Source, units: Floats | None, workers: Workers) -> Self:
-        return self._improved(lambda _: k, [source], units, workers)
+        return self._improved(lambda _: k, source, units, workers)
 
     def _improved(
-        self,
-        count_factors: Callable[[Sample], int],
-        parts: list[Source],
-        units: Floats | None,
-        workers: Workers,
+        self, count_factors: Callable[[Sample], int], source: Source, units: Floats | None, workers: Workers
     ) -> Self:
-        source, sample, search = parts[-1], self.sample, None
-        known = source.known()
+        sample, search, levels, known = self.sample, None, [], source.known()
         filling = self.filling or Filling.of(known, csr_array((known.shape[1],) * 2))
         noise = replace(Noise(*source.column_noise), filling=self.filling)
         shares = known.mean(axis=0)
         most_rate = min(_RATE * (1 - shares.min()), 1)
-        for part in parts:
-            levels = []
-            for _ in range(_MOST_FILLS):
-                k = count_factors(sample)
-                search = search.moved_to(sample, k, workers) if search else Search.start(sample, k, workers)
-                search = search.next_round(Nodewise(noise), workers)
-                filler = _filler(search, source, np.flatnonzero(shares < 0.5), workers)
-                levels.append(np.log(filler.precision.diagonal()).mean())
-                converged = sample.n * _still_to_come(levels, most_rate) ** 2 < _TOLERANCE
-                if converged and part is not source:
-                    break
-                sample = Sample.of(part.rows(True, filler, workers), units, workers, searched=converged)
-                noise = replace(noise, filling=filling.after(sample.rows, search.graph))
-                if converged:
-                    break
+        for _ in range(_MOST_FILLS):
+            k = count_factors(sample)
+            search = search.moved_to(sample, k, workers) if search else Search.start(sample, k, workers)
+            search = search.next_round(Nodewise(noise), workers)
+            filler = _filler(search, source, np.flatnonzero(shares < 0.5), workers)
+            levels.append(np.log(filler.precision.diagonal()).mean())
+            converged = sample.n * _still_to_come(levels, most_rate) ** 2 < _TOLERANCE
+            sample = Sample.of(source.rows(True, filler, workers), units, workers, searched=converged)
+            noise = replace(noise, filling=filling.after(sample.rows, search.graph))
+            if converged:
+                break
         return type(self)(filler, sample, noise.filling, k, converged)
 
 
@@ -91,19 +85,21 @@ def _still_to_come(levels: list[float], most_rate: float) -> float:
     return float(rate * steps[-1])
 
 
-def _filler(search: Search, source: Source, young: Indices, workers: Workers) -> Filler:
+def _filler(search: Search, source: Source, mostly_missing: Indices, workers: Workers) -> Filler:
     sample = search.sample
     model = search.definite_model(workers).divided_by(1 / sample.scale)
-    if not len(young):
+    if not len(mostly_missing):
         return Filler(sample.mean, model.precision)
     n = len(source.values)
-    latest = source.read(slice(max(n - _LATEST_ROWS, 0), n), True, True)[0]
-    return _with_young_refitted(
-        model, sample.mean, search.covariance.variances * sample.scale**2, latest, young
+    latest = source.read(np.arange(max(n - AMPLE_ROWS, 0), n), True, True)[0]
+    return _with_mostly_missing_refitted(
+        model, sample.mean, search.covariance.variances * sample.scale**2, latest, mostly_missing
     )
 
 
-def _with_young_refitted(model: Model, mean: Floats, variances: Floats, rows: Rows, young: Indices) -> Filler:
+def _with_mostly_missing_refitted(
+    model: Model, mean: Floats, variances: Floats, rows: Rows, mostly_missing: Indices
+) -> Filler:
     """Regress each variable that has more gaps than values on the factor scores, in the rows that have it.
 
     A round moves its parameters by only the share of its cells that is observed. A stock listed last quarter
@@ -114,7 +110,7 @@ def _with_young_refitted(model: Model, mean: Floats, variances: Floats, rows: Ro
     # A loading is drawn towards 0 as far as the other variables' are small beside their noise.
     prior = np.diag(np.append(0, 1 / (np.mean(model.loadings**2 / variances[:, None], axis=0) + 1e-12)))
     mean, loadings, spreads = mean.copy(), model.loadings.copy(), np.ones(len(mean))
-    for j in young:
+    for j in mostly_missing:
         seen = ~np.isnan(rows.values[:, j])
         x, y = drivers[seen], rows.values[seen, j]
         if (freedom := len(y) - len(prior)) > 2:

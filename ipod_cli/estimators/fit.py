@@ -29,17 +29,14 @@ class Covariates:
 
 
 @dataclass(frozen=True)
-class Prospects:
-    """How new rows will fare under a fit, as rows that were held out did."""
+class Calibration:
+    """How new rows will fare under a fit, as cross-validation shows."""
 
     optimism: float
-    """The variance that the minimum-variance portfolio will realise, over the one that the fit gives it.
-
-    The part that covariates explain is left out of both.
-    """
+    """For a typical vector b, the variance of b′Ωx in new rows, over the b′Ωb that the fit gives it."""
     level: float
-    freedom: float
-    """Over m observed cells, x′Ωx is about m · level · F(m, freedom), as under a multivariate t."""
+    degrees_of_freedom: float
+    """Over m observed cells, x′Ωx is about m · level times an F variable, as under a multivariate t."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +49,6 @@ class Observations:
     design: Design | None = None
     """The covariates that were regressed out of `values`, which keep their means."""
     covariates: Covariates | None = None
-    budget: Floats | None = None
-    """The b for which a portfolio has b′w = 1, where the values are not the returns themselves."""
 
     @property
     def n(self) -> int:
@@ -132,7 +127,7 @@ class Fit:
     pair_tests: PairTests | None = None
     """Likewise, of the pairs that were asked for."""
     covariates: Covariates | None = None
-    prospects: Prospects | None = None
+    calibration: Calibration | None = None
     """None where no rows were held out, as in the plain estimators."""
     details: Details = field(default_factory=dict)
     """What else was learnt from the data, such as the tilting threshold or the rows' autocorrelation."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from ipod_cli.arrays import Mask
 from ipod_cli.estimators.edges.common_lambda import CommonLambda, best_lambda, bic
+from ipod_cli.estimators.factors.choice import FactorChoice
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.estimators.pipeline import Factors, choose_factors, fit_default
+from ipod_cli.estimators.pipeline import choose_factors, fit_default
 from ipod_cli.estimators.plain import Inverter, fit_plain, held_out_loss
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model
@@ -24,7 +25,9 @@ def fit_ipod(
         return solve_ipod(*choose_factors(problem), options, paired)
 
 
-def solve_ipod(problem: Problem, factors: Factors, options: IpodOptions, paired: Mask | None = None) -> Fit:
+def solve_ipod(
+    problem: Problem, factors: FactorChoice, options: IpodOptions, paired: Mask | None = None
+) -> Fit:
     """Once K is known."""
     workers, k = problem.workers, factors.k
     if not (options.plain or options.lam or options.tune in ("bic", "cv")):

@@ -1,175 +1,144 @@
-"""The default estimator, around any way of choosing edges: K, the graph, then the values."""
+"""The default estimator, stage by stage as docs/methods.md describes it, around any way of choosing edges."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Mask
-from ipod_cli.estimators.edges.penalty import is_too_few
+from ipod_cli.estimators.edges.nodewise import Nodewise
+from ipod_cli.estimators.edges.noise import is_too_few
 from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.edges.stability import selection_frequencies
 from ipod_cli.estimators.edges.tests import Tester
+from ipod_cli.estimators.factors.choice import FactorChoice, choose_k
 from ipod_cli.estimators.factors.loadings import oriented, quartimax
-from ipod_cli.estimators.fit import FactorCount, Fit, Observations, Prospects
+from ipod_cli.estimators.fit import Details, FactorCount, Fit, Observations
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.validation import Validation
-from ipod_cli.estimators.values.blend import blend_weight
-from ipod_cli.estimators.values.calibration import COMPONENTS, Calibration
-from ipod_cli.estimators.values.refit import Refit
-from ipod_cli.estimators.values.rehearsal import Rehearsal, foresee
-from ipod_cli.estimators.values.shrinkage import Shrinkage
+from ipod_cli.estimators.values.calibration import calibrate
+from ipod_cli.estimators.values.rescaling import Rescaling
+from ipod_cli.estimators.values.shrinkage import Components
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
 
-_DOUBTFUL_SHARE = 0.3
-"""About the share of the doubtful edges that are real."""
 
-
-@dataclass(frozen=True)
-class Factors:
-    beliefs: dict[int, float]
-    """The chosen K first, then any that fit about as well. Each has this share in the matrix."""
-    validation: Validation | None = None
-    """The folds that chose K, if any did."""
-
-    @property
-    def k(self) -> int:
-        return next(iter(self.beliefs))
-
-
-def choose_factors(problem: Problem) -> tuple[Problem, Factors]:
+def choose_factors(problem: Problem) -> tuple[Problem, FactorChoice]:
     """K, and the problem with its gaps filled under that K."""
     options = problem.options
     criterion = options.criterion or ("ratio" if options.plain else "fit")
     with problem.workers.stage("choosing the number of factors"):
         if options.k is None and criterion == "fit":
-            validation = Validation(problem)
-            factors = Factors(validation.choose_k(), validation)
+            factors = choose_k(problem.sample, problem.most_factors, problem.nodewise, problem.workers)
         else:
-            factors = Factors({problem.rules()[criterion]() if options.k is None else options.k: 1.0})
-    return problem.refilled(factors.k), factors
+            factors = FactorChoice({problem.rules()[criterion]() if options.k is None else options.k: 1.0})
+    refilled = problem.refilled(factors.k)
+    return refilled, factors if refilled is problem else FactorChoice(factors.weights)
 
 
 def fit_default(
-    method: str, problem: Problem, factors: Factors, select: Selector, paired: Mask | None
+    method: str, problem: Problem, factors: FactorChoice, select: Selector, paired: Mask | None
 ) -> Fit:
     """Beside the edges, all pairs that involve one of the `paired` variables are tested."""
-    options, workers = problem.options, problem.workers
-    with workers.stage("holding out rows"):  # First, so that the folds need not be kept.
-        rehearsals = (factors.validation or Validation(problem)).rehearse(factors.beliefs, select)
+    options, workers, default = problem.options, problem.workers, problem.nodewise
+    with workers.stage("holding out rows"):  # First, so that the folds are gone when the large arrays come.
+        validation = Validation.of(problem, factors.k, select)
     with workers.stage("choosing edges"):
-        sample = replace(problem.sample, covariance=problem.sample.covariance.for_screening(workers))
-        search = Search.settled(sample, factors.k, select, workers)
-    with workers.stage("confirming edges"):
-        confirmed = search.reselected(select, True, workers)
-        if options.blend and select.lenient():  # The matrix needs them, and the tests share them.
-            confirmed.doubtful_graph(select, workers)
+        search, *rivals = searches = _certified_searches(problem, factors, select)
     with workers.stage("testing edges"):
-        tester = _tester(problem, confirmed, select)
-        if options.fdr:
-            confirmed = _on_graph(confirmed, tester.discoveries(options.fdr), workers)
+        # Tests need each variable's true neighbours, so they rest on the default's graph whatever is listed.
+        tested = searches if select is default else _certified_searches(problem, factors, default)
+        tester = Tester.of(tested, factors.weights.values(), default, workers)
     with workers.stage("refitting"):
-        model, details = confirmed.likeliest_model(workers)
-        averaged = _averaged(model, confirmed, factors, select, workers) if options.blend else None
-        calibration = problem.calibration(model.precision)
-        matrix, weight, prospects = _matrix(problem, rehearsals, model, averaged, calibration)
-        model = model.divided_by(calibration.units)
-        fit = problem.fit(method, model, matrix or model.precision)
-        del matrix
+        search, model, details = _refitted(search, tester, options.fdr, workers)
+        models = [model, *(rival.likeliest_model(workers)[0] for rival in rivals)]
+        estimate = _blended(problem, models, factors, validation) if options.blend else model.precision
+        rescaling = Rescaling.of(problem.sample, problem.raw, factors.k, problem.inflation)
+        model = rescaling.of_model(model)
+        matrix = rescaling.of_matrix(estimate, workers) if options.blend else model.precision
+        fit = problem.fit(method, model, matrix, calibrate(problem, validation, estimate, matrix))
     with workers.stage("testing edges"):
-        tests = tester.of_edges(fit.residual_precision)
-        pair_tests = None if paired is None else tester.of_variables(paired, fit.residual_precision)
-
-    stability = None
-    if options.stability:
-        stability = selection_frequencies(problem, model.residual, partial(_links, factors.k, select))
+        listed = partial(tester.listed, fit.residual_precision, problem.standardisation)
+        tests, pair_tests = listed(), None if paired is None else listed(paired)
+    links, lambdas = (
+        partial(_links, factors.weights, select, default, options.fdr),
+        search.selection.lambdas,
+    )
+    degrees_of_freedom = problem.noise.degrees_of_freedom(problem.sample.n, np.array(factors.k))
     details |= {
-        "edges_converged": search.is_settled,
+        "edges_converged": search.has_converged,
+        "edges_changed": search.changed,
         "factors_converged": search.factors_converged,
-        "too_few_rows": bool(
-            is_too_few(problem.noise.freedom(problem.sample.n, np.array(factors.k)), problem.sample.p)
-        ),
-        "rival_k": list(factors.beliefs)[1:],
+        "too_few_rows": bool(is_too_few(degrees_of_freedom, problem.sample.p)),
+        "rival_k": factors.rivals,
     }
-    selection = confirmed.selection
-    assert selection is not None
     return replace(
         fit,
-        lambdas=None if selection.lambdas is None else problem.restored(selection.lambdas),
-        certificate=selection.certificate,
-        blend_weight=weight,
-        prospects=prospects,
-        stability=stability,
+        lambdas=None if lambdas is None else problem.restored(lambdas),
+        certificate=search.selection.certificate,
+        blend_weight=validation.weight if options.blend else None,
+        stability=selection_frequencies(problem, model.residual, links) if options.stability else None,
         tests=tests,
         pair_tests=pair_tests,
         details=fit.details | details,
     )
 
 
-def _matrix(
-    problem: Problem,
-    rehearsals: list[Rehearsal],
-    model: Model,
-    averaged: Precision | None,
-    calibration: Calibration,
-) -> tuple[Precision | None, float | None, Prospects]:
-    """The calibrated blend of the `averaged` models with shrinkage, and their share; or neither."""
-    if averaged is None:
-        reported = model.precision.scaled(calibration.units)
-        return None, None, foresee(problem, rehearsals, None, model.precision, reported)
-    weight = blend_weight(np.sum([each.blends for each in rehearsals], axis=0))
-    if weight == 1:
-        blend = averaged
-        shrinkage = Shrinkage.of_leading(problem.sample, averaged, COMPONENTS, problem.workers)
-    else:
-        shrinkage = Shrinkage.of(problem.sample, averaged, problem.workers)
-        blend = Precision.mixed([averaged, shrinkage.precision], [weight, 1 - weight])
-        shrinkage = shrinkage.leading(COMPONENTS)
-    matrix = calibration.applied(blend, shrinkage, problem.workers)
-    return matrix, weight, foresee(problem, rehearsals, weight, blend, matrix)
+def search_under(k: int, problem: Problem, factors: FactorChoice, select: Selector) -> Search:
+    made = factors.searches.get(k) if select is problem.nodewise else None
+    return made or Search.converged(problem.sample, k, select, problem.workers)
 
 
-def _tester(problem: Problem, search: Search, select: Selector) -> Tester:
-    """Tests need each variable's true neighbours, so they rest on the default's graph whatever is listed."""
-    default, workers = problem.nodewise, problem.workers
-    if select is not default:
-        search = Search.settled(search.sample, search.covariance.k, default, workers)
-        search = search.reselected(default, True, workers)
-    return Tester.of(problem, search)
+def _certified_searches(problem: Problem, factors: FactorChoice, select: Selector) -> list[Search]:
+    """Under the chosen K and then under its rivals. Only the first's edges are listed, and certified."""
+    search, *rivals = problem.workers.map(search_under, list(factors.weights), problem, factors, select)
+    return [search.certified(select, problem.workers), *rivals]
 
 
-def _on_graph(search: Search, graph: csr_array, workers: Workers) -> Search:
-    assert search.selection is not None
-    return replace(search, selection=replace(search.selection, graph=graph)).with_new_factors(workers)
+def _refitted(
+    search: Search, tester: Tester, rate: float | None, workers: Workers
+) -> tuple[Search, Model, Details]:
+    """On the search's own graph, or on the discoveries whose sign the refit bears out."""
+    if rate is None:
+        return search, *search.likeliest_model(workers)
+    graph = tester.discoveries(rate)
+    while True:
+        search = search.on_graph(graph, workers)
+        model, details = search.likeliest_model(workers)
+        if not (opposed := tester.opposed_by(model.residual)).nnz:
+            return search, model, details
+        graph = graph - graph * opposed
 
 
-def _averaged(
-    model: Model, search: Search, factors: Factors, select: Selector, workers: Workers
+def _blended(
+    problem: Problem, models: list[Model], factors: FactorChoice, validation: Validation
 ) -> Precision:
-    """Over the readings that the rows can't rule out, so that no close call moves the matrix much."""
-    models = [_with_doubtful_edges(model, search, select, workers)]
-    for k in list(factors.beliefs)[1:]:
-        rival = Search.settled(search.sample, k, select, workers)
-        models.append(_with_doubtful_edges(rival.definite_model(workers), rival, select, workers))
-    return Precision.mixed([each.precision for each in models], factors.beliefs.values())
+    """The average of the models under each K, and its mean with the shrinkage estimate."""
+    averaged = Precision.mixed([model.precision for model in models], factors.weights.values())
+    if (weight := validation.weight) == 1:
+        return averaged
+    components = Components.of(problem.sample, averaged, problem.workers, validation.variances)
+    return Precision.mixed([averaged, components.precision(validation.variances)], [weight, 1 - weight])
 
 
-def _with_doubtful_edges(model: Model, search: Search, select: Selector, workers: Workers) -> Model:
-    """Average with a refit on a larger graph, so that edges too doubtful to list still count a little."""
-    if select.lenient() is None:
-        return model
-    graph = search.doubtful_graph(select, workers)
-    residual = Refit(graph, search.sample.n).by_likelihood(search.covariance, 0, workers)[0]
-    return Model(model.loadings, (1 - _DOUBTFUL_SHARE) * model.residual + _DOUBTFUL_SHARE * residual)
-
-
-def _links(k: int, select: Selector, sample: Sample, workers: Workers) -> csr_array:
-    return Search.settled(sample, k, select, workers).graph
+def _links(
+    weights: Mapping[int, float],
+    select: Selector,
+    default: Nodewise,
+    rate: float | None,
+    sample: Sample,
+    workers: Workers,
+) -> csr_array:
+    """The edges that a subsample would list, given the weights of K and its rivals."""
+    if rate is None:
+        return Search.converged(sample, next(iter(weights)), select, workers).graph
+    searches = [Search.converged(sample, k, default, workers) for k in weights]
+    return Tester.of(searches, weights.values(), default, workers).discoveries(rate)
 
 
 def completed(observations: Observations, workers: Workers) -> Floats:
@@ -182,7 +151,7 @@ def count_factors(observations: Observations, options: Options, workers: Workers
     """K by every criterion."""
     with Problem.of(observations, options, workers) as problem:
         with workers.stage("choosing the number of factors"):
-            criteria = {"fit": Factors(Validation(problem).choose_k()).k}
+            criteria = {"fit": choose_k(problem.sample, problem.most_factors, problem.nodewise, workers).k}
         with workers.stage("applying the other criteria"):
             criteria |= {name: rule() for name, rule in problem.rules().items()}
         k = criteria[options.criterion or "fit"]

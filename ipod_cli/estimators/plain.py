@@ -23,8 +23,6 @@ from ipod_cli.runtime.workers import Workers
 Inverter: TypeAlias = Callable[[Covariance, int, Workers], csr_array | None]
 """Estimates Ωε from the residual covariance of n rows, or gives None if it can't."""
 
-_FOLDS = 5
-
 
 def fit_plain(method: str, problem: Problem, model: Model, invert: Inverter) -> Fit:
     precision = model.precision
@@ -53,7 +51,7 @@ def held_out_loss(
         sample, held = problem.sample.of_some(split[0], workers), rows[split[1]]
         return sample.without_components(k), sample.n, sample.deviations(held), held.divisor
 
-    folds = workers.map(prepare, rows.folds(_FOLDS))
+    folds = workers.map(prepare, rows.folds())
 
     def of_fold(fold: tuple[Covariance, int, Floats, int], invert: Inverter) -> float | None:
         covariance, n, deviations, count = fold

@@ -13,21 +13,21 @@ from ipod_cli.arrays import Floats, Indices
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.completion import Completion
 from ipod_cli.estimators.edges.nodewise import Nodewise
-from ipod_cli.estimators.edges.penalty import Noise
+from ipod_cli.estimators.edges.noise import Noise
 from ipod_cli.estimators.factors.criteria import most_factors, rules
 from ipod_cli.estimators.factors.loadings import oriented
-from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Details, Fit, Observations
+from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Calibration, Details, Fit, Observations
 from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows, is_tall
 from ipod_cli.estimators.sample.source import Source, Standardisation, rows_of_covariance
 from ipod_cli.estimators.search import Model
-from ipod_cli.estimators.values.calibration import Calibration
 from ipod_cli.linalg.covariance import WIDEST_HELD
+from ipod_cli.linalg.dense import row_blocks
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.machine import require_memory
-from ipod_cli.runtime.workers import Workers, blocks
+from ipod_cli.runtime.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -98,32 +98,17 @@ class Problem:
         """The default selector."""
         return Nodewise(self.noise)
 
-    def calibration(self, precision: Precision) -> Calibration:
-        """For an estimate from the weighted rows."""
-        weighting = self.source and self.source.weighting
-        return Calibration.of(precision, self.sample, self.raw, weighting.inflation if weighting else 1.0)
+    @property
+    def inflation(self) -> float:
+        """The factor by which a covariance of the raw rows is noisier than one of the weighted rows."""
+        return self.source.weighting.inflation if self.source and self.source.weighting else 1.0
 
-    def budget(self, precision: Precision, scale: Floats) -> Floats:
-        """The b for which Ωb is the portfolio of least total variance, of standard variables over `scale`."""
-        given, covariates = self.observations.budget, self.observations.covariates
-        order = self.standardisation.order
-        units = self.standardisation.unit * scale
-        budget = (1 if given is None else given[order]) / units
-        if covariates is None:
-            return budget
-        loadings = covariates.loadings[order] / units[:, None]
-        hedges = precision @ loadings
-        capacitance = covariates.share * np.eye(hedges.shape[1]) + loadings.T @ hedges
-        return budget - loadings @ np.linalg.solve(capacitance, budget @ hedges)
-
-    def observed_rows(self, which: Indices) -> tuple[Floats, Indices]:
-        """Some rows in the raw sample's terms, with the gaps filled, and their counts of observed cells."""
+    def observed_rows(self, positions: Indices) -> tuple[Floats, Indices]:
+        """Some standardised rows with their gaps filled, and their counts of observed cells."""
         assert self.source is not None
-        rows = Rows.of(self.standardisation.apply(self.source.values[which]))
-        cells = np.isfinite(rows.values).sum(axis=1)
-        if self.filler:
-            rows = Rows.of(replace(self.filler, mean=self.raw.mean).means(rows))
-        return self.raw.deviations(rows), cells
+        rows = self.source.read(positions, False, False)[0]
+        values = replace(self.filler, mean=self.raw.mean).means(rows) if self.filler else rows.values
+        return values, np.isfinite(rows.values).sum(axis=1)
 
     @property
     def most_factors(self) -> int:
@@ -175,8 +160,7 @@ class Problem:
             rows = Rows.of(self.standardisation.apply(values[run]))
             return task(filler, replace(rows, clusters=np.r_[run]))
 
-        runs = blocks(len(values), max(256, (1 << 18) // values.shape[1]))
-        return np.vstack(self.workers.map(of_run, runs))
+        return np.vstack(self.workers.map(of_run, row_blocks(*values.shape)))
 
     @cached_property
     def _mean(self) -> Floats:
@@ -185,10 +169,12 @@ class Problem:
             return self.raw.mean
         return self.standardisation.apply(np.nanmean(self.observations.values, axis=0, keepdims=True))[0]
 
-    def fit(self, method: str, model: Model, precision: Precision) -> Fit:
-        """Report a model and a precision matrix of the raw sample's variables."""
+    def fit(
+        self, method: str, model: Model, precision: Precision, calibration: Calibration | None = None
+    ) -> Fit:
+        """Report a model and a precision matrix for the raw rows, which are given in the sample's units."""
         unit = self.standardisation.unit
-        scale = self.restored(unit * self.raw.scale)
+        scale = self.restored(unit * self.sample.scale)
         mean = self.restored(self.standardisation.centre + unit * self._mean)
         shared = precision.sparse is model.residual  # As when nothing is blended.
         loadings = oriented(self.restored(model.loadings) * np.sign(scale)[:, None]) * abs(scale)[:, None]
@@ -208,6 +194,7 @@ class Problem:
             positive_definite=True,
             scores=None if self.source is None else self._scores(model, mean),
             covariates=self.observations.covariates,
+            calibration=calibration,
             eigenvalues=self.eigenvalues,
             details=self.details(),
         )
@@ -216,6 +203,7 @@ class Problem:
         details: Details = {"effective_rows": self.sample.n}
         if self.source and (weighting := self.source.weighting):
             details |= {
+                "ordered_rows": self.source.is_ordered,
                 "row_autocorrelation": weighting.autocorrelation,
                 "row_volatility": weighting.reliability,
             }

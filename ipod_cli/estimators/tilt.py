@@ -6,8 +6,9 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.edges.pairwise import Tilted, null_threshold
+from ipod_cli.estimators.factors.choice import FactorChoice
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.estimators.pipeline import Factors, choose_factors, fit_default
+from ipod_cli.estimators.pipeline import choose_factors, fit_default
 from ipod_cli.estimators.plain import fit_plain, held_out_loss
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.search import Model
@@ -26,7 +27,9 @@ def fit_tilt(
         return solve_tilt(*choose_factors(problem), options, paired)
 
 
-def solve_tilt(problem: Problem, factors: Factors, options: TiltOptions, paired: Mask | None = None) -> Fit:
+def solve_tilt(
+    problem: Problem, factors: FactorChoice, options: TiltOptions, paired: Mask | None = None
+) -> Fit:
     """Once K is known."""
     k, n, workers = factors.k, problem.sample.n, problem.workers
     threshold = None if isinstance(options.threshold, str) else options.threshold

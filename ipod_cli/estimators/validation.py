@@ -1,102 +1,126 @@
-"""Hold out rows: one set of folds chooses K and the blend's weight, and shows how new rows will fare.
+"""Cross-validation: the shrinkage estimate's variances, the model's weight beside it, and the calibration.
 
-The score is the pseudo-likelihood, Σⱼ (Ωx)ⱼ²/Ωⱼⱼ − ln Ωⱼⱼ: how well each cell is predicted from the rest of
-its row. It chooses as well as the likelihood, and needs no determinant.
+The weight is scored by Besag's (1975) pseudo-likelihood, Σⱼ (Ωx)ⱼ²/Ωⱼⱼ − ln Ωⱼⱼ, which says how well each
+cell is predicted from the rest of its row. It chooses as well as the likelihood, and needs no determinant.
 """
 
-from collections.abc import Mapping
-from functools import partial
+from dataclasses import dataclass, replace
 from math import ceil
-from operator import call
+from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.edges.selection import Selector
-from ipod_cli.estimators.factors.choice import Profile, Trial, choose_k
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.sample.folds import Split
-from ipod_cli.estimators.search import Model, Search
-from ipod_cli.estimators.values.blend import Predictions
-from ipod_cli.estimators.values.rehearsal import Rehearsal
-from ipod_cli.estimators.values.shrinkage import Shrinkage
+from ipod_cli.estimators.sample.folds import FOLDS, Split
+from ipod_cli.estimators.sample.rows import Rows
+from ipod_cli.estimators.search import Search
+from ipod_cli.estimators.values.shrinkage import Components
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.runtime.workers import blocks
 
-_FOLDS = 3
-_PLENTY_ROWS, _PLENTY_VARIABLES, _PLENTY_CELLS = 300, 500, 1_000_000
-"""With all of these, one fold and half the rounds settle K and the weight."""
-_PLENTY_ROUNDS = 4
-_REHEARSED_ROWS = 400
-_SCORED_CELLS = 1 << 19
+_ENOUGH_ROWS, _ENOUGH_CELLS = 100, 200_000
+"""Once this much has been held out, more folds would move the weight by only about 0.01."""
+_WEIGHTS = np.linspace(0, 1, 101)
+_NEGLIGIBLE = 0.015
+"""A smaller share for shrinkage would hardly move the matrix, but give it up to p more terms."""
 
 
+@dataclass(frozen=True)
 class Validation:
-    """Each fold is prepared once, and each of its models fitted once, when they are first needed."""
+    weight: float
+    """The model's share of the blend."""
+    variances: Floats
+    """Of the held-out rows, along the training rows' components."""
+    level: float
+    """The held-out rows' mean x′Ωx/p under the blend."""
+    optimism: float
+    """The mean of their (Ωx)ⱼ²/Ωⱼⱼ: a prediction's squared error, over the variance that Ω gives it."""
+    positions: Indices
+    distances: Floats
+    """Of some held-out rows as they were observed: where they stand, and their x′Ωx."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._folds: list[_Fold] = []
+    @classmethod
+    def of(cls, problem: Problem, k: int, select: Selector) -> Self:
+        sample, workers = problem.sample, problem.workers
+        enough = max(_ENOUGH_ROWS, _ENOUGH_CELLS // sample.p)
+        splits = sample.rows.folds()[: ceil(FOLDS * enough / sample.n)]
+        folds = workers.map(_Fold.of, splits, problem, k, select)
+        count = sum(fold.held_out.divisor for fold in folds)
+        variances = np.sum([fold.squares for fold in folds], axis=0) / count
 
-    def _prepared(self) -> list["_Fold"]:
-        problem = self._problem
-        n, p, folds, rounds = problem.sample.n, problem.sample.p, problem.sample.rows.folds(_FOLDS), None
-        if n >= _PLENTY_ROWS and p >= _PLENTY_VARIABLES and n * p >= _PLENTY_CELLS:
-            folds, rounds = folds[:1], _PLENTY_ROUNDS
-        # The whole sample's eigenvalues take one core, and are wanted next.
-        jobs = [
-            lambda: problem.sample.eigenvalues,
-            *(partial(_Fold, problem, each, rounds) for each in folds),
-        ]
-        return problem.workers.map(call, jobs)[1:]
+        def cross_fitted(fold: _Fold) -> Floats:
+            """Shrinkage would be flattered by variances from the very rows that score it."""
+            others = count - fold.held_out.divisor
+            return fold.scores((count * variances - fold.squares) / others if others else variances)
 
-    def choose_k(self) -> dict[int, float]:
-        problem, self._folds = self._problem, self._prepared()
-
-        def run(fold: int, counts: list[int]) -> list[Trial]:
-            return problem.workers.map(self._folds[fold].trial, counts)
-
-        return choose_k(problem.sample, problem.most_factors, len(self._folds), run)
-
-    def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> list[Rehearsal]:
-        """This lets go of the folds. Another call prepares them again."""
-        folds, self._folds = self._folds or self._prepared(), []
-        return self._problem.workers.map(_Fold.rehearse, folds, beliefs, select)
+        scores = np.sum(workers.map(cross_fitted, folds), axis=0) / (count * sample.p)
+        weight = _weight(scores, count * sample.p) if problem.options.blend else 1.0
+        optimism, _, level = (float(np.interp(weight, _WEIGHTS, each)) for each in scores)
+        observed = workers.map(_Fold.observed_distances, folds, problem, weight, variances, enough)
+        return cls(weight, variances, level, optimism, *map(np.concatenate, zip(*observed, strict=True)))
 
 
+def _weight(scores: Floats, cells: int) -> float:
+    """A posterior mean, which moves less between windows than the best weight would.
+
+    Each blend is scored at its best size, or shrinkage would win weight merely by being smaller.
+    """
+    squares, log_diagonals, _ = scores
+    losses = cells * (np.log(squares + 1e-100) - log_diagonals)
+    weight = float(np.average(_WEIGHTS, weights=np.exp((losses.min() - losses) / 2)))
+    return 1.0 if weight > 1 - _NEGLIGIBLE else weight
+
+
+@dataclass(frozen=True)
 class _Fold:
-    def __init__(self, problem: Problem, split: Split, rounds: int | None) -> None:
-        self._problem, self._held_out, self._rounds = problem, split[1], rounds
-        self._rows, self._sample = problem.sample.rows, problem.sample.of_some(split[0], problem.workers)
-        self._clusters = self._rows.numbered_clusters(self._held_out)
-        self._models: dict[tuple[int, int], Model] = {}
+    mean: Floats
+    scale: Floats
+    """Of the training rows."""
+    held_out: Rows
+    """Centred and scaled by these."""
+    model: Precision
+    components: Components | None
+    """None without a blend."""
+    squares: Floats
 
-    def trial(self, k: int) -> Trial:
-        model = self._model(k, self._problem.nodewise)
-        precision, parts = model.precision, blocks(len(self._held_out), _SCORED_CELLS // self._sample.p + 1)
+    @classmethod
+    def of(cls, split: Split, problem: Problem, k: int, select: Selector) -> Self:
+        workers, held_out = problem.workers, problem.sample.rows[split[1]]
+        training = problem.sample.of_some(split[0], workers)
+        held_out = replace(held_out, values=training.deviations(held_out))
+        model = Search.converged(training, k, select, workers).definite_model(workers).precision
+        components = Components.of(training, model, workers) if problem.options.blend else None
+        squares = components.squares(held_out.values, workers) if components else np.zeros(training.p)
+        return cls(training.mean, training.scale, held_out, model, components, squares)
 
-        def losses(part: slice) -> Floats:
-            rows = self._rows[self._held_out[part]]
-            return Predictions.of(precision, self._sample.deviations(rows)).losses(rows.counts)
+    def parts(self, variances: Floats) -> list[Precision]:
+        return [self.model, self.components.precision(variances) if self.components else self.model]
 
-        by_cluster = np.bincount(self._clusters, np.concatenate(self._problem.workers.map(losses, parts)))
-        return Trial(by_cluster.astype(float), Profile.of(model.loadings, self._sample))
+    def scores(self, variances: Floats) -> Floats:
+        """Three rows with a value for each weight: the sums of (Ωx)ⱼ²/Ωⱼⱼ, of ln Ωⱼⱼ and of x′Ωx."""
+        x, parts = self.held_out.values.T, self.parts(variances)
+        (a, b), diagonals = (part @ x for part in parts), np.array([part.diagonal() for part in parts])
+        aa, ab, bb, ax, bx = (
+            np.einsum("ij,ij->i", *pair) for pair in ((a, a), (a, b), (b, b), (a, x), (b, x))
+        )
 
-    def rehearse(self, beliefs: Mapping[int, float], select: Selector) -> Rehearsal:
-        problem, sample, divisor = self._problem, self._sample, self._rows.divisor
-        parts = [Precision.mixed([self._model(k, select).precision for k in beliefs], beliefs.values())]
-        if problem.options.blend:
-            parts.append(Shrinkage.of(sample, parts[0], problem.workers).precision)
-        # Each row costs a product with all the components, so of very many only some clusters are used.
-        most = max(_REHEARSED_ROWS, _PLENTY_CELLS // sample.p)
-        held = self._held_out[self._clusters % ceil(len(self._held_out) / most) == 0]
-        rows, share = self._rows[held], sample.rows.counts.sum() / divisor
-        budget = problem.budget(parts[0], sample.scale * problem.sample.scale * np.sqrt(divisor))
-        return Rehearsal.of(parts, sample.deviations(rows), budget, held, rows.divisor, share)
+        def score(w: float) -> tuple[float, float, float]:
+            squares, diagonal = w * w * aa + 2 * w * (1 - w) * ab + (1 - w) ** 2 * bb, [w, 1 - w] @ diagonals
+            log_diagonals = self.held_out.divisor * np.log(diagonal).sum()
+            return np.sum(squares / diagonal), log_diagonals, np.sum(w * ax + (1 - w) * bx)
 
-    def _model(self, k: int, select: Selector) -> Model:
-        if (key := (k, id(select))) not in self._models:
-            workers = self._problem.workers
-            search = Search.settled(self._sample, k, select, workers, self._rounds)
-            self._models[key] = search.quick_model(workers)
-        return self._models[key]
+        return np.transpose([*map(score, _WEIGHTS)])
+
+    def observed_distances(
+        self, problem: Problem, weight: float, variances: Floats, most: int
+    ) -> tuple[Indices, Floats]:
+        if problem.source is None:
+            return np.empty(0, np.int64), np.empty(0)
+        positions = np.flatnonzero(np.isin(problem.source.blocks, self.held_out.clusters))
+        positions = positions[:: ceil(len(positions) / most)]
+        rows = (problem.observed_rows(positions)[0] - problem.sample.mean) / problem.sample.scale
+        rows = (rows / np.sqrt(problem.sample.rows.divisor) - self.mean) / self.scale
+        return positions, np.array([weight, 1 - weight]) @ [
+            part.mahalanobis(rows) for part in self.parts(variances)
+        ]

@@ -31,7 +31,7 @@ def renewal_interval(splits: Sequence[Split], options: CompareOptions) -> int | 
 
 def optimism_of(fit: Fit) -> float:
     """A method is held to the risk that it would quote."""
-    return fit.prospects.optimism if fit.prospects else 1.0
+    return fit.calibration.optimism if fit.calibration else 1.0
 
 
 @dataclass(frozen=True)

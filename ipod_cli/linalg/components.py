@@ -8,27 +8,21 @@ _STEPS, _SPARE = 4, 4
 _RIDGE = 1e-3
 
 
-def leading_axes(rows: Floats, count: int) -> Floats:
-    """Orthonormal, strongest first, and roughly right. Large rows are tamed, so that none makes an axis.
+def leading_axes(rows: Floats, count: int) -> tuple[Floats, Floats]:
+    """Orthonormal axes, strongest first, and their singular values, both roughly, by subspace iteration.
 
-    Each variable's weights come from the rows that have it, so that a short series is not taken for calm.
+    Large rows are scaled down, so that none makes an axis. Each variable's weights come from the rows that
+    have it, so that a short series is not taken for calm.
     """
     seen = ~np.isnan(rows)
-    tamed = np.where(seen, rows, 0)
-    sizes = np.einsum("ij,ij->i", tamed, tamed) / seen.sum(axis=1).clip(1)
-    tamed /= np.sqrt(sizes + np.median(sizes) + 1e-100)[:, None]
-    scores = leading_subspace(tamed, min(count + _SPARE, *rows.shape), _STEPS)[1]
+    scaled = np.where(seen, rows, 0)
+    sizes = np.einsum("ij,ij->i", scaled, scaled) / seen.sum(axis=1).clip(1)
+    scaled /= np.sqrt(sizes + np.median(sizes) + 1e-100)[:, None]
+    scores = np.random.default_rng(0).standard_normal((len(rows), min(count + _SPARE, *rows.shape)))
+    for _ in range(_STEPS):
+        scores = scaled @ np.linalg.qr(scaled.T @ scores)[0]
     scores = np.linalg.svd(scores, full_matrices=False)[0][:, :count]
-    return np.linalg.svd(_regress(tamed.T, seen.T, scores), full_matrices=False)[0]
-
-
-def leading_subspace(rows: Floats, size: int, steps: int) -> tuple[Floats, Floats]:
-    """An orthonormal basis from power iteration, and the rows' scores on it."""
-    scores = np.random.default_rng(0).standard_normal((len(rows), size))
-    for _ in range(steps):
-        axes = np.linalg.qr(rows.T @ scores)[0]
-        scores = rows @ axes
-    return axes, scores
+    return np.linalg.svd(_regress(scaled.T, seen.T, scores), full_matrices=False)[:2]
 
 
 def project(rows: Floats, axes: Floats) -> tuple[Floats, Floats]:

@@ -39,8 +39,6 @@ class Covariance:
     variances: Floats
     """The diagonal of S − BB′."""
     scale: Floats
-    rough_products: Singles | None = None
-    """S in single precision, for screening alone."""
     _formed: list[Floats] = field(default_factory=list)
     """S, once any of the covariances that share W has needed it."""
 
@@ -65,17 +63,6 @@ class Covariance:
     def diagonal(self) -> Floats:
         return self.variances * self.scale**2
 
-    @property
-    def held(self) -> Floats | Singles | None:
-        """S in either precision."""
-        return self.rough_products if self.products is None else self.products
-
-    def for_screening(self, workers: Workers) -> Self:
-        """With a rough S, where that takes at most twice W's memory. One triangle then serves all screens."""
-        if self.products is not None or self.p > 4 * self.root.shape[1]:
-            return self
-        return replace(self, rough_products=gram(self.root.T.astype(np.float32), workers))
-
     def for_reading(self, sets: Sets, workers: Workers) -> Self:
         """With S, if these sets are so large that a few rounds of their dot products would cost more."""
         if self.p > WIDEST_HELD * self.root.shape[1] or 4 * (sets.sizes**2).sum() < self.p**2:
@@ -87,7 +74,7 @@ class Covariance:
             return self
         if not self._formed:
             self._formed[:] = [gram(self.root.T, workers)]
-        return replace(self, products=self._formed[0], rough_products=None)
+        return replace(self, products=self._formed[0])
 
     def without_factors(self, directions: Floats, loadings: Floats) -> Self:
         """S − BB′, where the loadings B equal W · directions."""
@@ -121,12 +108,16 @@ class Covariance:
         pairs = np.column_stack([rows, columns]).astype(np.int64).ravel()
         return self.submatrices_of(np.arange(0, len(pairs) + 1, 2), pairs)[1::4]
 
+    def columns(self, which: Indices | slice) -> Floats:
+        """Some columns, dense."""
+        dense = self.root @ self.root[which].T if self.products is None else self.products[:, which].copy()
+        dense -= self.loadings @ self.loadings[which].T
+        dense[np.arange(self.p)[which], np.arange(dense.shape[1])] = self.variances[which]
+        dense *= np.outer(self.scale, self.scale[which])
+        return dense
+
     def to_dense(self) -> Floats:
-        dense = (
-            self.root @ self.root.T if self.products is None else self.products
-        ) - self.loadings @ self.loadings.T
-        np.fill_diagonal(dense, self.variances)
-        return dense * np.outer(self.scale, self.scale)
+        return self.columns(slice(None))
 
     def trace(self, matrix: csr_array) -> float:
         """tr(CA), for a sparse symmetric A."""
@@ -136,12 +127,12 @@ class Covariance:
     def probes(self, sets: Sets, vectors: Sequence[Floats]) -> tuple[Singles, Floats]:
         """For `rough_block`: a row for each vector b on each set, divided by a norm; and these norms."""
         weights = np.array(vectors) * self.scale[sets.members]
-        if self.held is None:
+        if self.products is None:
             rows = sets.combine(weights, self.root)
             rows -= (rows @ self.directions) @ self.directions.T
             norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
         else:
-            rows = sets.combine(weights, self.held)
+            rows = sets.combine(weights, self.products)
             rows -= sets.combine(weights, self.loadings) @ self.loadings.T
             norms = sets.combine(abs(weights), np.sqrt(self.total_variances)[:, None])[:, 0]
         norms = norms.clip(1e-30)
@@ -149,13 +140,15 @@ class Covariance:
 
     def unit_probes(self, variables: slice) -> Singles:
         """The same for single variables, undivided."""
-        whole, factors = (self.root, self.directions) if self.held is None else (self.held, self.loadings)
+        whole, factors = (
+            (self.root, self.directions) if self.products is None else (self.products, self.loadings)
+        )
         common = self.loadings[variables] @ factors.T
         return np.subtract(whole[variables], common, out=np.empty(common.shape, np.float32))
 
     def rough_block(self, probes: Singles, variables: slice) -> Singles:
         """((S − BB′)Db)ᵢ for each probe's b, and for these i, where they lie outside its set."""
-        if self.held is None:
+        if self.products is None:
             return probes @ self.root[variables].astype(np.float32).T
         return np.ascontiguousarray(probes[:, variables])
 

@@ -11,6 +11,7 @@ from ipod_cli.arrays import Floats, Singles
 from ipod_cli.runtime.workers import Workers, blocks
 
 _ROWS_PER_TASK, _TILE = 1024, 512
+_CACHED_CELLS = 1 << 17
 
 Matrix = TypeVar("Matrix", Floats, Singles)
 
@@ -18,7 +19,7 @@ Matrix = TypeVar("Matrix", Floats, Singles)
 def product(left: Floats, right: Floats, workers: Workers) -> Floats:
     """left @ right, for a tall `left`."""
     result = np.empty((len(left), right.shape[1]))
-    rows = _row_blocks(left, 64, _TILE if right.size > _TILE**2 else _ROWS_PER_TASK)
+    rows = _row_tasks(left, 64, _TILE if right.size > _TILE**2 else _ROWS_PER_TASK)
     workers.map(lambda rows: np.matmul(left[rows], right, out=result[rows]), rows)
     return result
 
@@ -27,7 +28,7 @@ def gram(tall: Matrix, workers: Workers) -> Matrix:
     """tall′ tall. The pieces don't depend on the number of workers, so neither does the rounding."""
     if tall.shape[1] > 2 * _TILE:
         return symmetric_product(tall, tall, workers)
-    return reduce(np.add, workers.map(lambda rows: tall[rows].T @ tall[rows], _row_blocks(tall, 8)))
+    return reduce(np.add, workers.map(lambda rows: tall[rows].T @ tall[rows], _row_tasks(tall, 8)))
 
 
 def symmetric_product(left: Matrix, right: Matrix, workers: Workers) -> Matrix:
@@ -70,8 +71,13 @@ def nonzero_part(increasing: np.ndarray, vectors: np.ndarray) -> tuple[Floats, F
 
 def column_blocks(matrix: Floats) -> list[slice]:
     """Runs of columns that stay in the cache through several steps of work."""
-    return blocks(matrix.shape[1], max(64, (1 << 17) // max(len(matrix), 1)))
+    return row_blocks(*matrix.T.shape)
 
 
-def _row_blocks(tall: Floats | Singles, most: int, least: int = _ROWS_PER_TASK) -> list[slice]:
+def row_blocks(count: int, width: int, least: int = 64) -> list[slice]:
+    """The same for rows of this width."""
+    return blocks(count, max(least, _CACHED_CELLS // max(width, 1)))
+
+
+def _row_tasks(tall: Floats | Singles, most: int, least: int = _ROWS_PER_TASK) -> list[slice]:
     return blocks(len(tall), max(least, -(-len(tall) // most)))

@@ -11,6 +11,7 @@ from ipod_cli.runtime.kernels import kernel
 
 COLLINEAR = 1e-10
 """A regressor with less variance than this, given the earlier ones, is left out."""
+PAIRS_PER_TASK = 2048
 _LANES = 32
 """Regressions are factorised side by side, since each is too small for SIMD on its own."""
 

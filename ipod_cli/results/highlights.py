@@ -8,7 +8,7 @@ import numpy as np
 from ipod_cli.arrays import Floats, Indices
 
 CRITERIA = {
-    "fit": "held-out fit of the whole model",
+    "fit": "marginal likelihood of the whole model",
     "ratio": "ratio of adjacent eigenvalues",
     "growth": "growth ratio (Ahn and Horenstein)",
     "ic1": "Bai and Ng's IC1",
@@ -38,7 +38,7 @@ def describe_rows(details: Mapping[str, Any], n: int) -> Iterator[str]:
     if abs(a := details.get("row_autocorrelation", 0)) >= _NOTABLE:
         yield f"read as a time series, and prewhitened for an autocorrelation of {a:.2f}"
     if details.get("row_volatility", 0) >= _NOTABLE:
-        yield "weighted, so that the most volatile count for less"
+        yield "weighted as under a multivariate t, so that the most volatile count for less"
     if (effective := details.get("effective_rows", n)) <= (1 - _NOTABLE) * n:
         yield f"counted as {effective:,} independent ones, allowing for covariates, copies and neighbours"
 

@@ -15,11 +15,28 @@ _WORKS = {
     "sparse precision matrix estimation. Journal of the American Statistical Association 106, 594–607.",
     "Genovese, Roeder and Wasserman 2006": "Genovese, C. R., Roeder, K. and Wasserman, L. (2006). False "
     "discovery control with p-value weighting. Biometrika 93, 509–524.",
-    "Huang and Fryzlewicz": "Huang and Fryzlewicz. Large precision matrix estimation via pairwise tilting.",
-    "Tang, Fan and Kong 2020": "Tang, Fan and Kong (2020). Precision Matrix Estimation by Inverse Principal "
-    "Orthogonal Decomposition.",
+    "Huang and Fryzlewicz": "Huang and Fryzlewicz. Large precision matrix estimation via pairwise tilting. "
+    "Poster.",
+    "Tang, Fan and Kong 2020": "Tang, C. Y., Fan, Y. and Kong, Y. (2020). Precision matrix estimation by "
+    "inverse principal orthogonal decomposition. Communications in Mathematical Research 36(1), 68–92.",
 }
 _WEIGHTED_RULE = "(Benjamini and Hochberg 1995; Genovese, Roeder and Wasserman 2006)"
+_CLIME = "CLIME (Cai, Liu and Luo 2011)"
+_STEPWISE = (
+    f"stepwise regression of each variable on candidates from its {_CLIME} path, after the factors were "
+    "removed as in IPOD (Tang, Fan and Kong 2020)"
+)
+_LEFT_OUT = {
+    "unselected_columns": "that we did not select",
+    "text_columns": "of text",
+    "empty_columns": "with no values",
+    "constant_columns": "of constant value",
+    "rare_columns": "that seldom differed from their commonest value",
+    "incomplete_columns": "with missing values",
+    "mostly_empty_columns": "that were mostly missing",
+    "unshared_columns": "that some group could not use",
+}
+"""By the kind of the note that lists these variables."""
 _FORECAST = (
     "The observations were first divided by their forecast volatilities, and the matrix is a forecast for "
     "the observation after the last."
@@ -47,10 +64,10 @@ def describe_differences(summary: Summary) -> dict[str, Any]:
         *_preparation(summary),
         _factors(summary),
         "Each group had its own means, scales and loadings. Each variable's neighbours were found in the "
-        "pooled groups by IPOD (Tang, Fan and Kong 2020).",
+        f"pooled groups by {_STEPWISE}.",
         "Each pair was tested given the factors and its ends' neighbours, with a variance taken from the "
-        f"observations' influences. Q-values count all {_all_pairs(summary)}, weighted by their pooled "
-        f"evidence {_WEIGHTED_RULE}, and {summary['discoveries']:,} had q ≤ "
+        f"observations' influences. Q-values count all {_all_pairs(summary)}, with weights estimated from "
+        f"the pooled data {_WEIGHTED_RULE}, and {summary['discoveries']:,} had q ≤ "
         f"{summary['false_discovery_rate']:g}.",
         "Pairs beside a likely difference were tested again in each group's own regressions, and kept the "
         "larger p-value.",
@@ -76,10 +93,17 @@ def _preparation(summary: Summary) -> Iterator[str]:
     items = {note["kind"]: note["items"] for note in summary["notes"]}
     if options["covariance"]:
         yield "The input was a covariance matrix, whose observations were taken as independent and normal."
+    if left_out := [
+        f"{counted(len(items[kind]), 'variable')} {why}" for kind, why in _LEFT_OUT.items() if kind in items
+    ]:
+        yield f"We left out {', and '.join(left_out)}."
+    if "incomplete_rows" in items:
+        yield f"We left out {counted(len(items['incomplete_rows']), 'observation')} with missing values."
     if transforms := [name for name in options["transform"] if name != "none"]:
         yield f"The data were transformed by {', then '.join(transforms)}."
     if "top_columns" in items:
-        yield f"The {options['top']:,} variables of largest variance were kept."
+        others = counted(len(items["top_columns"]), "other")
+        yield f"We kept the {options['top']:,} variables of largest variance, and left out {others}."
     if "covariates" in items:
         yield f"We regressed out {', '.join(items['covariates'])}."
     if "gaps_converged" in details:
@@ -92,30 +116,74 @@ def _factors(summary: Summary) -> str:
     options = summary["options"]
     criterion = options["criterion"] or ("ratio" if options.get("plain") else "fit")
     reason = f"chosen by {CRITERIA[criterion]}" if options["k"] is None else "fixed before this fit"
-    return f"The model had {counted(summary['k'], 'hidden factor')}, a number {reason}."
+    sentence = f"The model had {counted(summary['k'], 'hidden factor')}, a number {reason}."
+    if rivals := " or ".join(map(str, sorted(summary["details"].get("rival_k", [])))):
+        sentence += (
+            f" The evidence for {rivals} was close, so the q-values allow for that too."
+        )
+    return sentence
+
+
+def _selection(summary: Summary) -> str:
+    """How the edges were chosen, where no false discovery rate chose them."""
+    options, details = summary["options"], summary["details"]
+    if summary["method"].startswith("tilt"):
+        tests = "" if options["plain"] else ", with the Benjamini–Hochberg rule at 5%"
+        return (
+            f"{options['type']} pairwise tilting (Huang and Fryzlewicz) of the factors' residuals, with "
+            f"controls whose correlation exceeded {details['threshold']:.3g}{tests}"
+        )
+    if options["lam"] or options["plain"] or options["tune"] in ("bic", "cv"):
+        tuning = "five-fold cross-validation" if options["tune"] == "cv" else "BIC"
+        lam = f"λ = {options['lam']:g}" if options["lam"] else f"one λ chosen by {tuning}"
+        return f"IPOD (Tang, Fan and Kong 2020), which is {_CLIME} on the factors' residuals, with {lam}"
+    if options["gamma"] is not None:
+        return f"{_STEPWISE}, with the extended BIC's penalty at γ = {options['gamma']:g}"
+    return f"{_STEPWISE}, with a penalty estimated by empirical Bayes"
+
+
+def _is_as_published(summary: Summary) -> bool:
+    """The paper has complete, unstandardised rows, and takes K from the eigenvalue ratio."""
+    options = summary["options"]
+    return (
+        summary["method"] == "ipod-plain"
+        and not options["standardize"]
+        and options["k"] is None
+        and options["criterion"] in (None, "ratio")
+        and "gaps_converged" not in summary["details"]
+    )
 
 
 def _edges(summary: Summary) -> Iterator[str]:
     options, edges = summary["options"], counted(summary["edges"], "edge")
-    if summary["method"].startswith("tilt") and not options["fdr"]:
-        method = f"{options['type']} pairwise tilting (Huang and Fryzlewicz)"
-    else:
-        method = "IPOD (Tang, Fan and Kong 2020), with CLIME (Cai, Liu and Luo 2011) on the residuals"
     if options["plain"]:
-        yield f"The network of {edges} is that of {method}, as published."
-        return
-    if options["fdr"]:
-        yield f"Each variable's neighbours were found by {method}."
-        yield f"We kept the {edges} with q ≤ {options['fdr']:g}."
+        published = ", as published" * _is_as_published(summary)
+        yield f"The network of {edges} is that of {_selection(summary)}{published}."
+        if options["standardize"]:
+            yield "The variables and their residuals were standardised first."
     else:
-        yield f"We selected {edges} by {method}."
+        yield from _refitted_edges(summary, edges)
+    if options["stability"]:
+        subsamples = counted(options["stability"], "subsample")
+        yield f"Selection frequencies come from that same choice on {subsamples} of two thirds of the data."
+
+
+def _refitted_edges(summary: Summary, edges: str) -> Iterator[str]:
+    if rate := summary["options"]["fdr"]:
+        yield f"Each variable's neighbours were found by {_STEPWISE}."
+        yield f"We kept the {edges} with q ≤ {rate:g}."
+    else:
+        yield f"We selected {edges} by {_selection(summary)}."
     refit = "maximum likelihood" if summary["details"]["refit"] == "likelihood" else "regressions"
     yield f"The partial correlations were refitted on that graph by {refit}."
     yield (
         "P-values and 95% intervals are for each pair's partial correlation given the factors and its "
         "ends' neighbours, and are not adjusted for selection. Q-values count all "
-        f"{_all_pairs(summary)}, weighted by their place in the graph "
-        f"{_WEIGHTED_RULE}."
+        f"{_all_pairs(summary)}, with weights that were estimated from the same data, by each pair's "
+        f"place in the graph {_WEIGHTED_RULE}."
     )
-    if options["stability"]:
-        yield f"Selection frequencies come from {counted(options['stability'], 'subsample')}."
+    if (weight := summary["blend_weight"]) is not None and weight < 1:
+        yield (
+            f"The precision matrix gives that model a cross-validated weight of {weight:.2f}, and the rest "
+            "to a nonlinear shrinkage estimate."
+        )

@@ -84,10 +84,10 @@ class NamedFit(Fit):
     @property
     def min_variance_risk(self) -> float | None:
         """The standard deviation that those weights should realise in a new row."""
-        if self.prospects is None:
+        if self.calibration is None:
             return None
         known = np.sum((self.min_variance_weights @ self.covariates.loadings) ** 2) if self.covariates else 0
-        return float(np.sqrt(known + self.prospects.optimism * (1 / self._row_sums.sum() - known)))
+        return float(np.sqrt(known + self.calibration.optimism * (1 / self._row_sums.sum() - known)))
 
     @cached_property
     def _row_sums(self) -> Floats:

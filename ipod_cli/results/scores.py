@@ -35,12 +35,12 @@ def scores_sheet(
     for rows, marginal in marginals(result.precision, gaps):
         if cells[rows[0]]:
             columns = np.nan_to_num(deviations[rows]).T
-            pulls = marginal @ columns
-            distances[rows], log_dets[rows] = np.einsum("ij,ij->j", columns, pulls), marginal.log_det
-            pulls /= np.sqrt(np.where(gaps[rows[0]], 1, marginal.diagonal))[:, None]
-            worst = np.where(gaps[rows[0], :, None], -1, abs(pulls)).argmax(axis=0)
-            unusual[rows], surprises[rows] = names[worst], pulls[worst, np.arange(len(rows))]
-    if result.prospects is None:
+            products = marginal @ columns
+            distances[rows], log_dets[rows] = np.einsum("ij,ij->j", columns, products), marginal.log_det
+            products /= np.sqrt(np.where(gaps[rows[0]], 1, marginal.diagonal))[:, None]
+            worst = np.where(gaps[rows[0], :, None], -1, abs(products)).argmax(axis=0)
+            unusual[rows], surprises[rows] = names[worst], products[worst, np.arange(len(rows))]
+    if result.calibration is None:
         table = table.noted(warn("no_p_values", "p_value is empty, since a --plain fit holds no rows out"))
     labels = table.row_labels
     sheet = Sheet.stacked(
@@ -56,9 +56,9 @@ def scores_sheet(
 
 
 def _p_values(result: NamedFit, distances: Floats, cells: Floats) -> Floats:
-    if (prospects := result.prospects) is None:
+    if (calibration := result.calibration) is None:
         return np.full(len(distances), np.nan)
-    return fdtrc(cells, prospects.freedom, distances / (cells * prospects.level))
+    return fdtrc(cells, calibration.degrees_of_freedom, distances / (cells * calibration.level))
 
 
 def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], workers: Workers) -> Table:

@@ -206,3 +206,20 @@ def test_the_methods_paragraph_describes_this_run(run, frame):
     assert len(summary["references"]) == 4
     plain = json.loads(run("tilt data.csv --plain --print summary").stdout)
     assert "P-values" not in plain["methods"] and [work[:5] for work in plain["references"]] == ["Huang"]
+
+
+@pytest.mark.parametrize(
+    ("options", "said", "unsaid"),
+    [
+        ("", ["stepwise regression", "empirical Bayes", "estimated from the same data"], ["as published"]),
+        ("--exclude a,b --top 5", ["2 variables that we did not select", "left out 1 other."], []),
+        ("--tune cv", ["one λ chosen by five-fold"], ["stepwise", "as published"]),
+        ("--plain", ["one λ chosen by BIC", "standardised first"], ["as published"]),
+        ("--plain --no-standardize --k 1", [], ["as published"]),
+        ("--plain --no-standardize", ["as published"], ["standardised"]),
+    ],
+)
+def test_the_methods_paragraph_says_what_ran(run, frame, options, said, unsaid):
+    summary = json.loads(run(f"ipod data.csv {options} --print summary").stdout)
+    assert [fact for fact in said + unsaid if fact in summary["methods"]] == said
+    assert any("Research 36(1), 68–92" in work for work in summary["references"])

@@ -103,6 +103,6 @@ def test_the_summary_names_hubs_and_tells_what_happened(capsys):
     summary = capsys.readouterr().err
     assert "+0.40  c – e" in summary.splitlines()[4]
     assert "Hubs     c (4 edges)\n" in summary
-    for words in "autocorrelation of 0.40", "as 50 independent", "0 (1 would fit", "before settling: edges":
+    for words in "autocorrelation of 0.40", "as 50 independent", "0 (1 would fit", "they converged: edges":
         assert words in summary
     assert "weighted" not in summary

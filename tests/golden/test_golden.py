@@ -1,14 +1,18 @@
-"""Pin the estimators' numbers. After a change that is meant to move them, run this file to record them."""
+"""Pin the estimators' numbers. After a change that is meant to move them, record them again:
+
+python -m tests.golden.test_golden
+"""
 
 import json
+import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import ipod_cli
+from benchmarks.groups import with_signs_changed
 
 RECORD = Path(__file__).with_name("golden.json")
 
@@ -35,35 +39,70 @@ RUNS = {
     "tilt --plain --max-controls 8": ("tilt", {"plain": True, "max_controls": 8}),
     "tilt --threshold cv": ("tilt", {"threshold": "cv"}),
 }
+OTHERS = {
+    "ipod --fdr 0.05, ordinary": lambda: ipod_cli.ipod(INPUTS["ordinary"](), fdr=0.05, stability=3),
+    "ipod --fdr 0.05, gaps": lambda: ipod_cli.ipod(INPUTS["gaps"](), fdr=0.05),
+    "ipod --forecast, turbulent": lambda: ipod_cli.ipod(turbulent(), forecast=True),
+    "ipod, very wide": lambda: ipod_cli.ipod(ipod_cli.simulate("random", n=80, p=4200, k=3, seed=6).values),
+    "diff, negated": lambda: ipod_cli.diff(*with_signs_changed("grid", (150, 120), 36, 1, seed=7).values),
+}
 
 
-def figures(run, data):
-    """A few numbers that any change in the matrix, the graph or the factors would move."""
-    command, options = RUNS[run]
+def turbulent():
+    """Volatility that swells and fades."""
+    values = ipod_cli.simulate("chain", n=600, p=15, k=1, seed=8).values
+    return values * np.exp(np.sin(np.arange(600) / 40))[:, None]
+
+
+def figures(case):
+    """A few numbers that any change in the matrix, the graph, the factors or the tests would move."""
+    run, data = case.split(", ")
     with warnings.catch_warnings(action="ignore", category=ipod_cli.DataWarning):
-        result = getattr(ipod_cli, command)(INPUTS[data](), **options)
+        result = (
+            OTHERS[case]()
+            if case in OTHERS
+            else getattr(ipod_cli, RUNS[run][0])(INPUTS[data](), **RUNS[run][1])
+        )
+    tests = result.tests
+    of_tests = {} if tests is None else {"log_p": np.log(tests.p_value).sum(), "q": tests.q_value.sum()}
+    if run == "diff":
+        return of_tests | {
+            "overall": np.log(result.p_value),
+            "values": np.abs(tests.partial_correlations).sum(),
+        }
     left, right = np.random.default_rng(0).standard_normal((2, len(result.names)))
-    return {
+    return of_tests | {
         "k": result.k,
         "edges": len(result.edges),
         "blend_weight": result.blend_weight or 0,
-        "trace": np.trace(result.to_dense()),
+        "trace": result.precision.diagonal().sum(),
         "precision": left @ (result @ right),
         "residual_precision": left @ result.residual_precision @ right,
         "loadings": np.abs(left @ result.loadings).sum(),
         "scores": np.abs(result.scores[0]).sum(),
         "stability": float(np.sum(result.edges.get("stability", 0))),
+        "min_variance_risk": result.min_variance_risk or 0,
     }
 
 
-@pytest.mark.parametrize("data", INPUTS)
-@pytest.mark.parametrize("run", RUNS)
-def test_the_figures_are_those_recorded(run, data):
-    recorded = json.loads(RECORD.read_text())[f"{run}, {data}"]
-    for name, value in figures(run, data).items():
-        assert_allclose(value, recorded[name], rtol=1e-6, atol=1e-8, err_msg=name)
+CASES = [*(f"{run}, {data}" for run in RUNS for data in INPUTS), *OTHERS]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_figures_are_those_recorded(case):
+    recorded = json.loads(RECORD.read_text())[case]
+    # A forecast's weights come from a numerical optimiser, which stops at its own tolerance.
+    assert figures(case) == pytest.approx(recorded, rel=1e-3 if "forecast" in case else 1e-6, abs=1e-8)
 
 
 if __name__ == "__main__":
-    lines = [f'  "{run}, {data}": {json.dumps(figures(run, data))}' for run in RUNS for data in INPUTS]
-    RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    if (
+        json.loads(RECORD.read_text()).get("version") == ipod_cli.__version__
+        and "--unreleased" not in sys.argv
+    ):
+        sys.exit("A version names one method: raise it, or give --unreleased if this one has not gone out.")
+    lines = [
+        f'"version": "{ipod_cli.__version__}"',
+        *(f'"{case}": {json.dumps(figures(case))}' for case in CASES),
+    ]
+    RECORD.write_text("{\n  " + ",\n  ".join(lines) + "\n}\n")

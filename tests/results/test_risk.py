@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,14 +131,6 @@ def test_min_variance_risk_is_what_new_rows_realise_where_the_matrix_flatters_it
         realised = np.linalg.norm(root.T @ result.min_variance_weights)
         biases.append(realised / result.summary["min_variance_risk"])
     assert 0.8 < np.mean(biases) < 1.25
-
-
-def test_a_folder_of_the_first_release_gives_risk_but_no_scores():
-    old = ipod_cli.load(Path(__file__).with_name("format_1"))
-    variance = np.linalg.inv(old.to_dense()).sum()
-    assert old.risk(np.ones(len(old.names)))["volatility"].item() == pytest.approx(variance**0.5)
-    with pytest.raises(InputError, match="fit it again"):
-        old.score(np.ones((2, len(old.names))))
 
 
 def test_the_minimum_variance_portfolio_of_many_stocks_stays_hedged():

@@ -113,7 +113,9 @@ def _forecast(result: Result) -> Iterator[str]:
 
 def _loops(result: Result) -> Iterator[str]:
     if loops := unconverged(result.details):
-        yield f"stopped at their limits, before settling: {', '.join(loops)}"
+        yield f"stopped before they converged: {', '.join(loops)}"
+    if "edges" in loops and (changed := result.details.get("edges_changed")):
+        yield f"the last round changed {changed:.0%} of the edges; those of small q are the steadiest"
 
 
 def _files(folder: Path | None, files: Sequence[str]) -> Iterator[str]:

@@ -13,14 +13,14 @@ from ipod_cli.estimators.differences.influence import influences
 from ipod_cli.estimators.differences.pooling import Pool
 from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
 from ipod_cli.estimators.edges.selection import ridge, strongest_neighbours
+from ipod_cli.estimators.edges.tests import conditioning_graph
 from ipod_cli.estimators.search import PARTNERS
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.dense import principal_root
+from ipod_cli.linalg.dense import principal_root, row_blocks
 from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.linalg.sets import Sets
-from ipod_cli.runtime.workers import Workers, blocks
+from ipod_cli.runtime.workers import Workers
 
-_CELLS_PER_TASK = 2**19
 _UNUSUAL_PARTNERS = 5
 
 Pairs = tuple[Indices, Indices]
@@ -46,17 +46,11 @@ class GroupSample:
     def n(self) -> int:
         return self.columns.shape[1]
 
-    def pulls(self, roles: csr_array) -> Floats:
-        """The rows' influences, with unit variance."""
-        pulls = influences(Partials.of(self.correlation, roles, with_coefficients=True), self.columns)
-        pulls /= np.sqrt(_squares(pulls) / (self.n - 1))[:, None]
-        return pulls
-
     def fisher_z(self, pairs: Pairs) -> tuple[Floats, Floats]:
         """Each pair's estimate, and the inverse of its variance."""
         partials = Partials.of(self.correlation, self.controls.roles(*pairs), with_coefficients=True)
         tangent, variance = partials.tangent(self.n), _squares(influences(partials, self.columns)) / self.n
-        return np.arcsinh(tangent), partials.freedom(self.n)[2] * (1 + tangent**2) / variance
+        return np.arcsinh(tangent), partials.degrees_of_freedom(self.n)[2] * (1 + tangent**2) / variance
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,7 @@ class Groups:
         search, n = pool.search, pool.search.sample.n
         parts = [each / np.sqrt(np.mean(each**2, axis=0) + 1e-100) for each in pool.residuals]
         rows = np.vstack(parts)
-        graph = search.graph.maximum(search.doubtful_graph(pool.problem.nodewise, workers))
+        graph = conditioning_graph(search, pool.problem.nodewise, workers)
         return cls(
             own=[GroupSample.of(part, ConditioningSets.of(graph, len(part)), workers) for part in parts],
             pooled=GroupSample.of(rows, ConditioningSets.of(graph, min(n, len(rows))), workers),
@@ -88,8 +82,23 @@ class Groups:
         return np.array([group.n for group in self.own])
 
     def tasks(self, first: Indices, second: Indices) -> list[Pairs]:
-        size = max(_CELLS_PER_TASK // self.pooled.n, 1)
-        return [(first[task], second[task]) for task in blocks(len(first), size)]
+        return [(first[task], second[task]) for task in row_blocks(len(first), self.pooled.n, least=1)]
+
+    def influences(self, roles: csr_array) -> Floats:
+        """The rows' influences, with unit variance unless the pair is nearly collinear with its controls.
+
+        Each group of m rows was standardised apart, with errors δ of variance about 1/2m. A residual Σcⱼxⱼ
+        of unit variance so gains Σcⱼ²δⱼ² in that group, which no row's influence shows. The statistic's
+        variance is raised by the square of that.
+        """
+        partials = Partials.of(self.pooled.correlation, roles, with_coefficients=True)
+        values = influences(partials, self.pooled.columns)
+        variances = (
+            _squares(values)
+            / (self.pooled.n - 1)
+            * (1 + (partials.variance_inflation - 1) ** 2 / (2 * self.sizes.min()))
+        )
+        return values / np.sqrt(variances)[:, None]
 
     def partners(self, workers: Workers) -> Sets:
         """Of each group's strongest correlations, those least like the pool's, where signs can cancel."""
@@ -97,8 +106,8 @@ class Groups:
         def unusual(group: GroupSample) -> Sets:
             strong = strongest_partners(group.correlation, PARTNERS, workers)
             pairs = strong.owners, strong.members
-            gaps = group.correlation.entries(*pairs) - self.pooled.correlation.entries(*pairs)
-            evidence = gaps**2 / (1 / group.n - 1 / self.pooled.n)
+            differences = group.correlation.entries(*pairs) - self.pooled.correlation.entries(*pairs)
+            evidence = differences**2 / (1 / group.n - 1 / self.pooled.n)
             # A discovery needs a χ² of some 2 ln p or more, so one below half of that is not worth a test.
             promising = csr_array((evidence * (evidence > np.log(strong.p)), pairs), shape=self.graph.shape)
             promising.eliminate_zeros()
@@ -125,5 +134,5 @@ class Groups:
         return to_correlation(own - bias).T
 
 
-def _squares(pulls: Floats) -> Floats:
-    return np.einsum("ij,ij->i", pulls, pulls) + 1e-100
+def _squares(values: Floats) -> Floats:
+    return np.einsum("ij,ij->i", values, values) + 1e-100

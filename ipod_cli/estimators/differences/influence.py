@@ -1,4 +1,4 @@
-"""Each row's pull on a pair's partial correlation: the influence function of the estimate of τ."""
+"""Each row's influence on a pair's partial correlation: the influence function of the estimate of τ."""
 
 import numpy as np
 
@@ -11,17 +11,17 @@ def influences(partials: Partials, columns: Floats) -> Floats:
     """Pairs × rows, with mean 0. `columns` is p × rows, and `partials` come from its correlations."""
     roles, rows = partials.roles, columns.shape[1]
     assert partials.coefficients.shape[-1] == roles.nnz
-    pulls = np.zeros((roles.shape[0], rows))
+    values = np.zeros((roles.shape[0], rows))
     lists = roles.indptr.astype(np.int64), roles.indices.astype(np.int64)
     regressions = partials.coefficients, partials.correlations, partials.weights
-    _add_pulls(*lists, *regressions, columns, np.empty((3, 2, rows)), pulls)
-    pulls -= pulls.mean(axis=1, keepdims=True)
-    pulls /= partials.efficiency[:, None]
-    return pulls
+    _add_influences(*lists, *regressions, columns, np.empty((3, 2, rows)), values)
+    values -= values.mean(axis=1, keepdims=True)
+    values /= partials.efficiency[:, None]
+    return values
 
 
 @kernel
-def _add_pulls(
+def _add_influences(
     bounds: Indices,
     members: Indices,
     coefficients: Floats,
@@ -29,7 +29,7 @@ def _add_pulls(
     weights: Floats,
     columns: Floats,
     residuals: Floats,
-    pulls: Floats,
+    values: Floats,
 ) -> None:
     """A regression of y on x, with error e, has the influence e·x/√v + τ(u² − e²)/2.
 
@@ -50,9 +50,9 @@ def _add_pulls(
         for fit in range(3):
             regressor = 0 if fit == 1 else 1
             y, x, u = residuals[fit, 1 - regressor], residuals[fit, regressor], residuals[2, regressor]
-            r, weight, pull = correlations[fit, pair], weights[fit, pair], pulls[pair]
+            r, weight, value = correlations[fit, pair], weights[fit, pair], values[pair]
             unit, slope = (1 - r * r) ** -0.5, weight / np.sqrt(abs(weight))
             half_tangent = r * unit / 2
             for t in range(rows):
                 error = (y[t] - r * x[t]) * unit
-                pull[t] += slope * (error * x[t] + half_tangent * (u[t] * u[t] - error * error))
+                value[t] += slope * (error * x[t] + half_tangent * (u[t] * u[t] - error * error))

@@ -1,39 +1,41 @@
-"""How seldom dealing the rows to the groups at random would part their influences so far."""
+"""Permutation tests of whether the groups' mean influences differ."""
 
 import numpy as np
 from scipy.linalg import block_diag, toeplitz
 from scipy.special import chdtrc
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.estimators.sample.dependence import LAGS
 
 _TILTS = (1.0, 0.7, 0.4)
-_DEALS = 1999
+_PERMUTATIONS = 1999
 _MOST_BLOCKS = 500
-_NEAR_ROWS = 12
 
 
-def p_values(pulls: Floats, sizes: Indices, independence: float) -> Floats:
+def p_values(influences: Floats, sizes: Indices, independence: float) -> Floats:
     """For each pair, from influences of mean 0 and variance 1.
 
     The χ² of the groups' sums has the right tail only if the groups are of one size. A small group can draw
     a few large rows, so the statistic is held to Chernoff's exponent, which allows for that.
     """
-    sums, shares = np.add.reduceat(pulls, sizes.cumsum() - sizes, axis=1), sizes / sizes.sum()
+    sums, shares = np.add.reduceat(influences, sizes.cumsum() - sizes, axis=1), sizes / sizes.sum()
     evidence = (sums**2 / sizes).sum(axis=1)
     large = evidence > len(sizes)
-    slopes, pulls = (sums[large] / sizes).T[:, :, None], pulls[large]
+    slopes, influences = (sums[large] / sizes).T[:, :, None], influences[large]
     exponents = []
     for tilt in _TILTS:
         generating = sum(
-            share * np.exp(tilt * slope * pulls) for share, slope in zip(shares, slopes, strict=True)
+            share * np.exp(tilt * slope * influences) for share, slope in zip(shares, slopes, strict=True)
         )
         exponents.append(2 * (tilt * evidence[large] - np.log(generating).sum(axis=1)))
     evidence[large] = np.clip(np.max(exponents, axis=0), 0, evidence[large])
     return chdtrc(len(sizes) - 1, independence * evidence)
 
 
-def overall_p_value(pulls: Floats, sizes: Indices, independence: float, share_not_copied: float) -> float:
-    """Of the sum of many pairs' χ², by dealing. Long groups are dealt in blocks of consecutive rows.
+def overall_p_value(
+    influences: Floats, sizes: Indices, independence: float, share_not_copied: float
+) -> float:
+    """Of the sum of many pairs' χ², by permutation. Long groups are permuted in blocks of consecutive rows.
 
     The sum is one of products between a group's blocks. A block's product with itself is left out, so that a
     group that is only noisier does not count. So are those with the next rows, which may depend on it. An
@@ -46,14 +48,16 @@ def overall_p_value(pulls: Floats, sizes: Indices, independence: float, share_no
         first + np.arange(count) * size // count
         for first, size, count in zip(firsts, sizes, counts, strict=True)
     ]
-    blocks = np.add.reduceat(pulls, np.concatenate(starts), axis=1)
+    blocks = np.add.reduceat(influences, np.concatenate(starts), axis=1)
     products = blocks.T @ blocks
     from_copies = (1 / share_not_copied - 1) * (len(sizes) - 1) * products.diagonal().mean()
     near = _near_blocks(counts, length)
     products = np.where(near, 0, products - products[~near].mean())
     labels = np.arange(len(sizes)).repeat(counts)
-    deals = np.random.default_rng(0).permuted(np.tile(labels, (_DEALS, 1)), axis=1)
-    members = [(np.vstack([labels, deals]) == group) / np.sqrt(count) for group, count in enumerate(counts)]
+    permutations = np.random.default_rng(0).permuted(np.tile(labels, (_PERMUTATIONS, 1)), axis=1)
+    members = [
+        (np.vstack([labels, permutations]) == group) / np.sqrt(count) for group, count in enumerate(counts)
+    ]
     totals = np.sum([((each @ products) * each).sum(axis=1) for each in members], axis=0)
     totals[0] = independence * (totals[0] - from_copies)
     return float(np.mean(totals >= totals[0]))
@@ -61,5 +65,5 @@ def overall_p_value(pulls: Floats, sizes: Indices, independence: float, share_no
 
 def _near_blocks(counts: Indices, length: int) -> Mask:
     """Blocks × blocks: those of one group that lie within some rows, and a quarter of it, of each other."""
-    reaches = np.minimum(-(-_NEAR_ROWS // length), counts // 4)
+    reaches = np.minimum(-(-LAGS // length), counts // 4)
     return block_diag(*(toeplitz(np.arange(n) <= reach) for n, reach in zip(counts, reaches, strict=True)))

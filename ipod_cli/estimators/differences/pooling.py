@@ -1,4 +1,4 @@
-"""Fit all groups as one, and leave rows that could be dealt to any group if the networks were alike.
+"""Fit all groups as one, and leave rows that could be assigned to any group if the networks were alike.
 
 Weights, filled cells, factor scores and neighbours all come from the pooled rows. They know nothing of the
 labels, so none of them can make a difference where there is none.
@@ -13,8 +13,9 @@ import numpy as np
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Observations
-from ipod_cli.estimators.pipeline import choose_factors
+from ipod_cli.estimators.pipeline import choose_factors, search_under
 from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.sample.source import arranged
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.design import Design
 from ipod_cli.options.estimation import Options
@@ -36,7 +37,7 @@ class Pool:
 
     @classmethod
     def of(cls, groups: Sequence[Observations], options: Options, workers: Workers) -> Self:
-        rows = [each.values if each.design is None else each.design.contrasts(each.values) for each in groups]
+        rows = [values[order] for values, order, _ in (arranged(group, workers) for group in groups)]
         rows = [values - np.nanmean(values, axis=0) for values in rows]
         if (options.k or 0) > (most := _most_factors(rows)):
             raise InputError(f"--k {options.k} is too many for the smallest group, which allows {most}")
@@ -62,8 +63,7 @@ class Pool:
         with Problem.of(Observations(stacked), options, workers) as problem:
             problem, factors = choose_factors(problem)
             with workers.stage("choosing edges"):
-                k = min(factors.k, _most_factors(rows))
-                search = Search.settled(problem.sample, k, problem.nodewise, workers)
+                search = search_under(min(factors.k, _most_factors(rows)), problem, factors, problem.nodewise)
                 return cls(problem, search, _residuals(problem, search, np.array([*map(len, rows)])), order)
 
     @property
@@ -104,7 +104,9 @@ def _scales(rows: list[Floats]) -> Floats:
 
 def _residuals(problem: Problem, search: Search, sizes: Indices) -> list[Floats]:
     assert problem.source is not None
-    rows, volatilities = problem.source.read(slice(0, sizes.sum()), True, problem.filler is not None)
+    rows, volatilities = problem.source.read(
+        np.argsort(problem.source.order), True, problem.filler is not None
+    )
     values = np.add(*problem.filler.expected(rows, volatilities)) if problem.filler else rows.values
     drivers = rows.intercept[:, None]
     if search.covariance.k:

@@ -8,40 +8,39 @@ from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.differences.groups import Groups, Pairs
 from ipod_cli.estimators.differences.permutation import overall_p_value, p_values
 from ipod_cli.estimators.differences.pooling import Pool
-from ipod_cli.estimators.edges.discovery import BUDGET, Ranking
+from ipod_cli.estimators.edges.discovery import BUDGET, LEVEL, Ranking
+from ipod_cli.estimators.edges.nodewise import LENIENCY
 from ipod_cli.estimators.edges.partial import Partials
 from ipod_cli.estimators.edges.penalty import Penalty
-from ipod_cli.estimators.edges.selection import Neighbourhood, joined_by_or
+from ipod_cli.estimators.edges.selection import joined_by_or
 from ipod_cli.estimators.edges.tests import pairs_involving
 from ipod_cli.estimators.fit import Differences
 from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.workers import Workers
 
-_EVEN_BUDGET = 0.2
+_EVEN_SHARE = 0.2
 """This part of the error budget is spread over all pairs. The rest goes to the likely edges."""
-_LENIENCY = 4.0
-"""An edge that only one group has is weak in the pool, so it is asked for this much less evidence."""
-_MOST_SUMMED = 1000
+_MOST_SUMMED, _LEAST_UNINFLATED = 1000, 0.75
 _LISTED_BELOW = 0.5
 _SUSPECT_BELOW = 0.1
 """A q-value. With a looser one, chance differences would crowd the real neighbours out of the controls."""
-_CHECKED_BELOW = 0.05
 
 
 def find_differences(pool: Pool, paired: Mask | None, workers: Workers) -> Differences:
     """`paired` are the variables all of whose pairs are wanted, in the observations' order."""
     search, order, p = pool.search, pool.problem.standardisation.order, pool.search.sample.p
-    assert search.partners is not None and pool.problem.source is not None
-    neighbourhood, groups = Neighbourhood.of(search.partners, search.graph), Groups.of(pool, workers)
+    assert pool.problem.source is not None
+    neighbourhood, groups = search.neighbourhood, Groups.of(pool, workers)
     chosen = np.zeros(p, bool) if paired is None else paired[order]
     pooled, screened = neighbourhood.working, neighbourhood.working | groups.partners(workers)
     first, second = (screened | Sets.of(p, np.arange(p), *pairs_involving(chosen).nonzero())).pairs()
     evidence, p_value = np.hstack(workers.distribute(_compare, groups.tasks(first, second), groups))
 
     # Under the null the pooled evidence is independent of the difference, so it may share out the budget.
+    # An edge that only one group has is weak in the pool, so it is asked for less evidence.
     thresholds = Penalty.learn(neighbourhood, search.sample.n, None).thresholds(first, second)
-    chances = expit((evidence - thresholds + _LENIENCY) / 2) * pooled.has_pair(first, second)
-    shares = BUDGET * ((1 - _EVEN_BUDGET) * chances / chances.sum() + _EVEN_BUDGET / (p * (p - 1) / 2))
+    chances = expit((evidence - thresholds + LENIENCY) / 2) * pooled.has_pair(first, second)
+    shares = BUDGET * ((1 - _EVEN_SHARE) * chances / chances.sum() + _EVEN_SHARE / (p * (p - 1) / 2))
     ranked = screened.has_pair(first, second)
     suspect = ranked & (
         Ranking.of(p_value[ranked], shares[ranked]).q_values(p_value, shares) < _SUSPECT_BELOW
@@ -52,8 +51,12 @@ def find_differences(pool: Pool, paired: Mask | None, workers: Workers) -> Diffe
 
     linked = np.flatnonzero(chances > 0.5)
     summed = linked[np.argsort(-evidence[linked], kind="stable")[:_MOST_SUMMED]]
-    pulls = groups.pooled.pulls(groups.pooled.controls.roles(first[summed], second[summed]))
-    of_sum = overall_p_value(pulls, groups.sizes, groups.independence, pool.problem.source.share_not_copied)
+    influences = groups.influences(groups.pooled.controls.roles(first[summed], second[summed]))
+    # Permutations know nothing of the allowance for collinearity, so pairs that need much of it are left out.
+    influences = influences[influences.var(axis=1) > _LEAST_UNINFLATED]
+    of_sum = overall_p_value(
+        influences, groups.sizes, groups.independence, pool.problem.source.share_not_copied
+    )
     # Many small differences show in the sum, and a single large one in the least q-value.
     overall = 2 * min(of_sum, ranking.rates[0], 0.5)
 
@@ -71,9 +74,11 @@ def _compare(pairs: Pairs, groups: Groups) -> Floats:
     roles, n = groups.pooled.controls.roles(*pairs), groups.pooled.n
     pooled = Partials.of(groups.unbiased, roles)
     evidence = (
-        groups.independence * pooled.freedom(n)[2] * np.log1p(pooled.tangent(n) ** 2 * pooled.efficiency)
+        groups.independence
+        * pooled.degrees_of_freedom(n)[2]
+        * np.log1p(pooled.tangent(n) ** 2 * pooled.efficiency)
     )
-    return np.array([evidence, p_values(groups.pooled.pulls(roles), groups.sizes, groups.independence)])
+    return np.array([evidence, p_values(groups.influences(roles), groups.sizes, groups.independence)])
 
 
 def _checked(
@@ -87,7 +92,7 @@ def _checked(
     ends = first[suspect], second[suspect]
     evidence = -2 * np.log(p_value[suspect].clip(1e-200))
     groups = groups.with_own_edges(joined_by_or(csr_array((evidence, ends), shape=groups.graph.shape)))
-    beside = (np.isin(first, ends) | np.isin(second, ends)) & (p_value < _CHECKED_BELOW)
+    beside = (np.isin(first, ends) | np.isin(second, ends)) & (p_value < LEVEL)
     own = np.zeros(len(p_value))
     tasks = groups.tasks(first[beside], second[beside])
     own[beside] = np.hstack([[], *workers.distribute(_compare_own, tasks, groups)])

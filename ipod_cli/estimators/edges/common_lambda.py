@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, diags_array
 
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.edges.selection import Neighbourhood, Selection
+from ipod_cli.estimators.search import PARTNERS
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.precision import Precision, scale_symmetric
@@ -20,10 +21,7 @@ _FIRST, _SMALL, _LEAST = 0.9, 0.01, 1e-5
 """Below a small λ the estimate is all but the inverse, and changes little."""
 _FEW_VARIABLES = 128
 """Up to this many, a whole path on all the variables is cheap."""
-_FIRST_PARTNERS = 12
 _PATIENCE = 2
-_CLEAR_SETBACK = 0.05
-"""As a share of all that the walk has gained."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +74,6 @@ class CommonLambda:
             )
         )
 
-    def lenient(self) -> None:
-        return None
-
     def _scaled(self, covariance: Covariance) -> Covariance:
         return covariance.correlation() if self.standardize else covariance
 
@@ -99,15 +94,13 @@ def best_lambda(loss: Callable[[float], float | None], p: int, refitted: bool) -
 
     With many variables the walk also ends once the loss stays above its best: small λ overfit, and their
     paths are by far the longest. With few it goes on in longer steps, for the loss can have two valleys.
-    That of `refitted` graphs is smooth, with a flat floor: one clear setback is enough, and a coarser search.
+    That of `refitted` graphs is smooth, with a flat floor, so a coarser search is enough.
     """
     losses: dict[float, float] = {}
     step, patience = (0.5, np.inf) if p <= _FEW_VARIABLES else (0.8, _PATIENCE)
     lam, worse = _FIRST, 0
     while lam > _LEAST and worse < patience and (value := loss(lam)) is not None:
-        least = min(losses.values(), default=np.inf)
-        is_clear = refitted and value - least > _CLEAR_SETBACK * (losses.get(_FIRST, value) - least) > 0
-        worse = worse + 1 + is_clear if value > least + 1e-9 else 0
+        worse = worse + 1 if value > min(losses.values(), default=np.inf) + 1e-9 else 0
         losses[lam], lam = value, lam * (step if lam > _SMALL else 0.1)
     if not losses:
         raise InputError(
@@ -123,7 +116,7 @@ def best_lambda(loss: Callable[[float], float | None], p: int, refitted: bool) -
 
 def _first_working_sets(covariance: Covariance, workers: Workers) -> Sets:
     return strongest_partners(
-        covariance, covariance.p if covariance.p <= _FEW_VARIABLES else _FIRST_PARTNERS, workers
+        covariance, covariance.p if covariance.p <= _FEW_VARIABLES else PARTNERS, workers
     )
 
 

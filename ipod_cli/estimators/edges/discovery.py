@@ -7,6 +7,8 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 
+LEVEL = 0.05
+"""Of the intervals, and of every test whose level is not the user's to set."""
 BUDGET = 0.8
 """What chance may use of a rate. The rest is for real effects that are found at a neighbour of their pair."""
 

@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.sample.rows import Rows
-
-_MOST_ROWS = 4096
-"""Shares are counted on this many, so that a pair's cost does not grow with n."""
+from ipod_cli.estimators.sample.rows import AMPLE_ROWS, Rows
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Filling:
     @classmethod
     def of(cls, known: Mask, graph: csr_array) -> Self:
         """With a probe for every row that has gaps."""
-        some = known[np.random.default_rng(0).permutation(len(known))[:_MOST_ROWS]]
+        some = known[np.random.default_rng(0).permutation(len(known))[:AMPLE_ROWS]]
         return cls(np.packbits(some.T, axis=1), len(some), int(np.sum(~known.all(axis=1))), 1.0, graph)
 
     def after(self, completed: Rows, graph: csr_array) -> Self:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.edges.penalty import Noise, Penalty
+from ipod_cli.estimators.edges.noise import Noise
+from ipod_cli.estimators.edges.penalty import Penalty
 from ipod_cli.estimators.edges.selection import Neighbourhood, Selection, joined_by_or, ridge
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.screening import tasks
@@ -17,9 +18,8 @@ from ipod_cli.solvers.clime.path import trace_paths
 
 _LOOK_AHEAD = 5
 """A path is followed until its support exceeds the variable's neighbours so far by this many."""
-_FIRST_SUPPORT = 7
 _LEAST_LAMBDA = 1e-3
-_LENIENCY = 5.0
+LENIENCY = 5.0
 """Taken off the threshold, this admits edges whose odds are down to about one to twelve."""
 
 _Choice = tuple[Sets, Floats]
@@ -28,33 +28,34 @@ _Choice = tuple[Sets, Floats]
 
 @dataclass(frozen=True)
 class Nodewise:
-    """Of a path's nonzeros and tight rows, those stay that pay their penalty in a regression."""
+    """Stepwise regression on the variables that a column's path has among its nonzeros or its tight rows."""
 
     noise: Noise
     gamma: float | None = None
     leniency: float = 0.0
 
     def lenient(self) -> "Nodewise":
-        return replace(self, leniency=_LENIENCY)
+        return replace(self, leniency=LENIENCY)
 
     def __call__(
         self, covariance: Covariance, n: int, neighbourhood: Neighbourhood, final: bool, workers: Workers
     ) -> Selection:
         correlation, working = covariance.correlation(ridge(n)), neighbourhood.working
         degrees = neighbourhood.neighbours.sizes - 1
-        support = (
-            np.full_like(degrees, _FIRST_SUPPORT) if neighbourhood.graph is None else degrees + _LOOK_AHEAD
+        degrees_of_freedom = self.noise.degrees_of_freedom(n, covariance.k + np.maximum(degrees - 1, 0))
+        noise = replace(self.noise, inflation_factors=neighbourhood.inflation_factors)
+        scorer = _Scorer(
+            Penalty.learn(neighbourhood, n, self.gamma), self.leniency, noise, degrees_of_freedom
         )
-        freedom = self.noise.freedom(n, covariance.k + np.maximum(degrees - 1, 0))
-        scorer = _Scorer(Penalty.learn(neighbourhood, n, self.gamma), self.leniency, self.noise, freedom)
-        support = support.clip(1, max(2, (n - covariance.k) // 3))
+        support = (degrees + _LOOK_AHEAD).clip(1, max(2, (n - covariance.k) // 3))
         followed = workers.distribute(_follow, tasks(working), correlation, support, scorer)
         choices, visited, stops = zip(*followed, strict=True)
         lambdas = np.concatenate(stops)
         certificate = None
         if final:
             columns = solve_columns(correlation, working, lambdas, workers, support, visited=join(visited))
-            choices = tuple(workers.distribute(_prune, tasks(columns.support), correlation, scorer))
+            candidates = columns.support | join(visited)
+            choices = tuple(workers.distribute(_prune, tasks(candidates), correlation, scorer))
             lambdas, certificate = columns.lambdas, columns.certificate
         chosen, evidence = zip(*choices, strict=True)
         return Selection(joined_by_or(join(chosen).to_sparse(np.concatenate(evidence))), lambdas, certificate)
@@ -65,17 +66,30 @@ class _Scorer:
     penalty: Penalty
     leniency: float
     noise: Noise
-    freedom: Floats
+    degrees_of_freedom: Floats
 
     def evidence(self, sets: Sets, submatrices: Floats, candidates: Mask) -> Floats:
-        """For each entry that stays, its evidence on the penalty's scale; 0 for the others."""
+        """For each entry that stays, its evidence on the penalty's scale; 0 for the others.
+
+        An edge i–j makes all of j's neighbours near to i. A near copy of j could then take its place at the
+        lower threshold, be far in the next round, and give the place back. So the variables that pass the far
+        threshold are found first, and compete with the near ones on equal terms.
+        """
         candidates = candidates & ~sets.is_owner
         i, j = sets.owners[candidates], sets.members[candidates]
-        thresholds = (self.penalty.thresholds(i, j) - self.leniency).clip(1.5)
-        least_gains, evidence = np.full(len(candidates), np.inf), np.zeros(len(candidates))
-        least_gains[candidates] = self.noise.least_gain(thresholds, i, j, self.freedom[i])
-        evidence[candidates] = (
-            thresholds * (stepwise(sets, submatrices, least_gains) / least_gains)[candidates]
+
+        def selected(thresholds: Floats) -> Floats:
+            thresholds = (thresholds - self.leniency).clip(1.5)
+            critical_values = np.full(len(candidates), np.inf)
+            critical_values[candidates] = self.noise.critical_value(
+                thresholds, i, j, self.degrees_of_freedom[i]
+            )
+            return thresholds * (stepwise(sets, submatrices, critical_values) / critical_values)[candidates]
+
+        thresholds, evidence = self.penalty.thresholds(i, j), np.zeros(len(candidates))
+        passed = selected(self.penalty.far_thresholds(i, j)) > 0
+        evidence[candidates] = selected(
+            np.where(passed, thresholds.clip(max=self.penalty.near_threshold), thresholds)
         )
         return evidence
 

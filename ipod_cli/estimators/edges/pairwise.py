@@ -1,6 +1,6 @@
 """Pairwise tilting at one threshold: the raw estimate of Ωε, and the edges that pass a test."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -8,21 +8,19 @@ from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.estimators.edges.discovery import Ranking
-from ipod_cli.estimators.edges.penalty import Noise
+from ipod_cli.estimators.edges.discovery import LEVEL, Ranking
+from ipod_cli.estimators.edges.noise import Noise
 from ipod_cli.estimators.edges.selection import Neighbourhood, Selection, joined_by_or, ridge
 from ipod_cli.estimators.search import PARTNERS
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.precision import scale_symmetric
+from ipod_cli.linalg.regression import PAIRS_PER_TASK
 from ipod_cli.linalg.screening import strongest_partners
 from ipod_cli.options.estimation import Tilting
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers, blocks
 from ipod_cli.solvers.tilting import Controls, tilted_residuals
-
-_MOST_CONTROLS = 20
-_PAIRS_PER_TASK = 4096
 
 
 def null_threshold(n: int, p: int) -> float:
@@ -37,10 +35,6 @@ class Tilted:
     """π. None takes it from the null distribution."""
     most_controls: int | None
     noise: Noise
-    false_discovery_rate: float = 0.05
-
-    def lenient(self) -> "Tilted":
-        return replace(self, false_discovery_rate=0.4)
 
     def raw(self, covariance: Covariance, n: int, workers: Workers) -> csr_array:
         """An off-diagonal entry comes from its pair's block. A diagonal one is its blocks' mean."""
@@ -53,7 +47,7 @@ class Tilted:
         controls = Controls.of(p, owners, members, abs(dense[owners, members]))
         # Removing K components leaves rank p − K, which a pair and its controls must not exceed.
         most = max(0, min(self._most(n), p - covariance.k - 2))
-        tasks = blocks(p - 1, max(1, 4 * _PAIRS_PER_TASK // p))
+        tasks = blocks(p - 1, max(1, 8 * PAIRS_PER_TASK // p))
         pieces = workers.distribute(_invert_blocks, tasks, dense, controls, self.kind, most)
         estimate, upper = np.zeros((p, p)), np.tri(p, k=-1, dtype=bool).T
         estimate[upper] = np.concatenate([entries for entries, _ in pieces])
@@ -65,6 +59,7 @@ class Tilted:
         """Ωε on the edges that pass, from one round."""
         partners = strongest_partners(covariance.correlation(), PARTNERS, workers)
         graph = self(covariance, n, Neighbourhood.of(partners, None), False, workers).graph
+        assert graph is not None
         return Refit(graph, n).by_regressions(covariance, workers)
 
     def __call__(
@@ -89,7 +84,7 @@ class Tilted:
         pieces = workers.distribute(self._evidence, _pair_tasks(first, second), correlation, controls, n)
         evidence = np.concatenate([np.empty(0), *pieces])
         p_values, shares = chdtrc(1, evidence), np.full(len(evidence), 2 / (p * (p - 1)))
-        evidence *= Ranking.of(p_values, shares).q_values(p_values, shares) <= self.false_discovery_rate
+        evidence *= Ranking.of(p_values, shares).q_values(p_values, shares) <= LEVEL
         return Selection(joined_by_or(csr_array((evidence, (first, second)), shape=(p, p))))
 
     def _evidence(self, pairs: Indices, correlation: Covariance, controls: Controls, n: int) -> Floats:
@@ -97,18 +92,16 @@ class Tilted:
         first, second = pairs
         _, partial, counts = tilted_residuals(correlation, controls, first, second, self.kind, self._most(n))
         decisive = np.full(len(first), 4 + 2 * np.log(correlation.p))
-        least = self.noise.least_gain(decisive, first, second, self.noise.freedom(n, correlation.k + counts))
+        least = self.noise.critical_value(
+            decisive, first, second, self.noise.degrees_of_freedom(n, correlation.k + counts)
+        )
         return -np.log1p(-(partial**2)) * decisive / least
 
     def _threshold(self, n: int, p: int) -> float:
         return null_threshold(n, p) if self.threshold is None else self.threshold
 
     def _most(self, n: int) -> int:
-        return (
-            min(_MOST_CONTROLS, (n - 1) // 2)
-            if self.most_controls is None
-            else min(self.most_controls, n - 3)
-        )
+        return min(PARTNERS, (n - 1) // 2) if self.most_controls is None else min(self.most_controls, n - 3)
 
 
 def _invert_blocks(
@@ -125,7 +118,7 @@ def _invert_blocks(
 
 
 def _pair_tasks(first: Indices, second: Indices) -> list[Indices]:
-    return [np.array([first[task], second[task]]) for task in blocks(len(first), _PAIRS_PER_TASK)]
+    return [np.array([first[task], second[task]]) for task in blocks(len(first), PAIRS_PER_TASK)]
 
 
 def _strengths(pairs: Indices, correlation: Covariance) -> Floats:

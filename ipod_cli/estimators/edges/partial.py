@@ -21,7 +21,6 @@ from ipod_cli.linalg.regression import Submatrices
 _MOST_NEIGHBOURS = 32
 _BESIDE_FIRST, _BESIDE_SECOND, _FIRST, _SECOND = 1, 2, 4, 8
 """A variable's roles in a pair's regressions, as bits."""
-_CONTROLS = (_BESIDE_FIRST, _BESIDE_SECOND, _BESIDE_FIRST | _BESIDE_SECOND)
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,11 @@ class ConditioningSets:
             _BESIDE_SECOND * beside + _SECOND * itself,
             np.diff(graph.indptr) > most,
         )
+
+    def cells(self, first: Indices, second: Indices) -> int:
+        """About the number of entries of S that these pairs' regressions read."""
+        sizes = np.diff(self.as_first.indptr).astype(np.int64)
+        return int(np.sum((sizes[first] + sizes[second]) ** 2))
 
     def roles(self, first: Indices, second: Indices) -> csr_array:
         """A row for each pair. A crowded end borrows the other's neighbours."""
@@ -70,7 +74,10 @@ class Partials:
     def of(cls, correlation: Covariance, roles: csr_array, with_coefficients: bool = False) -> Self:
         submatrices = Submatrices.of(correlation, roles.indptr, roles.indices)
         ends = np.array([np.flatnonzero(roles.data & end) for end in (_FIRST, _SECOND)])
-        is_control = [(roles.data & each > 0) & (roles.data < _FIRST) for each in _CONTROLS]
+        in_a, in_b = (
+            (roles.data & role > 0) & (roles.data < _FIRST) for role in (_BESIDE_FIRST, _BESIDE_SECOND)
+        )
+        is_control = [in_a, in_b, in_a | in_b]
         fitted = [submatrices.regress(ends, each, with_coefficients) for each in is_control]
         covariances, coefficients = map(np.array, zip(*fitted, strict=True))
         variances = covariances[:, [0, 1], [0, 1]]
@@ -97,13 +104,20 @@ class Partials:
         """Of τ, by each regression."""
         return self.correlations / np.sqrt((1 - self.correlations**2) * abs(self.weights))
 
-    def freedom(self, n: float) -> Floats:
+    @property
+    def variance_inflation(self) -> Floats:
+        """The larger Σc² of the two ends' residuals Σcⱼxⱼ of unit variance, given A ∪ B and the other end."""
+        ends, bounds, r = self.coefficients[2], self.roles.indptr, self.correlations[2]
+        errors = ends - r.repeat(np.diff(bounds)) * ends[::-1]
+        return np.add.reduceat(errors**2, bounds[:-1], axis=1).max(axis=0) / (1 - r * r)
+
+    def degrees_of_freedom(self, n: float) -> Floats:
         return np.maximum(n - 2 - self.counts, 1)
 
     def tangent(self, n: float) -> Floats:
         """τ, from n rows."""
-        freedom = self.freedom(n)
-        return (self.weights * self.estimates * np.sqrt(freedom / freedom[2])).sum(axis=0) / self.efficiency
+        df = self.degrees_of_freedom(n)
+        return (self.weights * self.estimates * np.sqrt(df / df[2])).sum(axis=0) / self.efficiency
 
 
 def to_correlation(tangent: Floats) -> Floats:

@@ -45,16 +45,17 @@ class Neighbourhood:
     neighbours: Sets
     near: Sets
     """The variables that share a neighbour with each, through the strongest edges."""
+    inflation_factors: Floats | None
+    """Of each variable's likelihood ratios with unrelated ones. None in the first round."""
 
     @classmethod
-    def of(cls, partners: Sets, graph: csr_array | None, earlier: csr_array | None = None) -> Self:
-        """With the graph of the round before too, two sides of a triangle can't take turns for ever."""
+    def of(cls, partners: Sets, graph: csr_array | None, inflation_factors: Floats | None = None) -> Self:
         p = partners.p
         edges = csr_array((p, p)) if graph is None else graph
-        branches = strongest_neighbours(edges if earlier is None else edges.maximum(earlier), _BRANCHES)
+        branches = strongest_neighbours(edges, _BRANCHES)
         step = branches.to_sparse(np.where(branches.is_owner, 0.0, 1.0))
         near = Sets.of(p, np.arange(p), *(step @ step).nonzero())
-        return cls(partners, graph, strongest_neighbours(edges, _MOST_NEIGHBOURS), near)
+        return cls(partners, graph, strongest_neighbours(edges, _MOST_NEIGHBOURS), near, inflation_factors)
 
     @cached_property
     def working(self) -> Sets:
@@ -68,8 +69,8 @@ def ridge(n: int) -> float:
 
 @dataclass(frozen=True)
 class Selection:
-    graph: csr_array
-    """Symmetric, with an empty diagonal. A larger value is a surer edge."""
+    graph: csr_array | None = None
+    """Symmetric, with an empty diagonal. A larger value is a surer edge. None before the first round."""
     lambdas: Floats | None = None
     certificate: Certificate | None = None
 
@@ -79,9 +80,6 @@ class Selector(Protocol):
         self, covariance: Covariance, n: int, neighbourhood: Neighbourhood, final: bool, workers: Workers
     ) -> Selection:
         """Choose edges from the residual covariance of n rows. The `final` choice is the one reported."""
-
-    def lenient(self) -> "Selector | None":
-        """A selector that also takes the doubtful edges, if this one weighs evidence."""
 
 
 def joined_by_or(evidence: csr_array) -> csr_array:

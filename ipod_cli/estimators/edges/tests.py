@@ -1,34 +1,31 @@
 """Intervals, p-values and q-values for the partial correlations of Ωε. docs/inference.md has the method."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, triu
-from scipy.special import erfc
+from scipy.special import chdtri, erfc
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.edges.discovery import BUDGET, Ranking
+from ipod_cli.estimators.edges.discovery import BUDGET, LEVEL, Ranking
 from ipod_cli.estimators.edges.filling import Filling
+from ipod_cli.estimators.edges.nodewise import Nodewise
+from ipod_cli.estimators.edges.noise import Noise
 from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
-from ipod_cli.estimators.edges.penalty import Noise, Penalty
-from ipod_cli.estimators.edges.selection import Neighbourhood, joined_by_or, ridge
+from ipod_cli.estimators.edges.penalty import Penalty
+from ipod_cli.estimators.edges.selection import joined_by_or, ridge
 from ipod_cli.estimators.fit import PairTests
-from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.source import Standardisation
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.regression import PAIRS_PER_TASK
+from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.workers import Workers, blocks
 
-_CRITICAL = 3.841458820694124
-"""A χ²₁ exceeds this one time in twenty."""
-_PAIRS_PER_TASK = 2048
-_CELLS_PER_PAIR = 25
-"""About the entries of S that a pair's test reads. Where these outnumber all of S, it is formed once."""
 _LEAST_SHARE = 0.02
-_CHECKED_BELOW = 0.01
-_TINY = 1e-200
 
 
 @dataclass(frozen=True)
@@ -36,55 +33,62 @@ class Tester:
     """Tests any pairs of a problem's variables, given the graph of a finished search."""
 
     measure: "_Measure"
-    check: "_Measure"
-    """The same without the doubtful controls."""
+    checks: list["_Measure"]
+    """The same without the doubtful controls, and under each rival K."""
+    weights: Floats
+    """Of each K."""
     penalty: Penalty
-    standardisation: Standardisation
+    searched: Sets
     workers: Workers
 
     @classmethod
-    def of(cls, problem: Problem, search: Search) -> Self:
-        assert search.partners is not None
-        n, neighbourhood = search.sample.n, Neighbourhood.of(search.partners, search.graph)
-        # A missed neighbour biases a test, while a false one costs only a degree of freedom.
-        doubtful = search.doubtful_graph(problem.nodewise, problem.workers)
-        measure = _Measure(
-            search.covariance.correlation(ridge(n)),
-            ConditioningSets.of(search.graph.maximum(doubtful), n - search.covariance.k),
-            n,
-            replace(problem.noise, filling=None),
-            search.graph,
-            1 - _leverages(search, problem.workers),
-            problem.noise.filling,
-        )
-        check = replace(measure, controls=ConditioningSets.of(search.graph, n - search.covariance.k))
+    def of(
+        cls, searches: Sequence[Search], weights: Collection[float], select: Nodewise, workers: Workers
+    ) -> Self:
+        """`select` made the searches: under the chosen K, and then under any rivals."""
+        search = searches[0]
+        n, neighbourhood = search.sample.n, search.neighbourhood
+        checks = [_Measure.of(each, select.noise, workers) for each in searches]
+        controls = ConditioningSets.of(conditioning_graph(search, select, workers), n - search.covariance.k)
+        penalty = Penalty.learn(neighbourhood, n, None)
         return cls(
-            measure, check, Penalty.learn(neighbourhood, n, None), problem.standardisation, problem.workers
+            replace(checks[0], controls=controls),
+            checks,
+            np.array([*weights]),
+            penalty,
+            neighbourhood.working,
+            workers,
         )
-
-    def of_edges(self, residual: csr_array) -> PairTests:
-        """`residual` is the fitted Ωε. It and the answer are in the observations' terms."""
-        return self._tested(residual, residual)
-
-    def of_variables(self, chosen: Mask, residual: csr_array) -> PairTests:
-        """Likewise, of every pair that involves one of these."""
-        return self._tested(pairs_involving(chosen), residual)
 
     def discoveries(self, rate: float) -> csr_array:
-        """The graph that holds this false discovery rate, with its evidence, in the problem's order."""
+        """The graph that holds this false discovery rate, with its evidence."""
         first, second, (*_, p_value, shares) = self._candidates
         found = self._ranking.q_values(p_value, shares) <= rate
-        evidence = found * (1 - 2 * np.log(p_value.clip(_TINY)))
+        evidence = found * (1 - 2 * np.log(p_value))
         return joined_by_or(csr_array((evidence, (first, second)), shape=self.measure.graph.shape))
 
-    def _tested(self, pairs: csr_array, residual: csr_array) -> PairTests:
-        """An edge keeps its refitted value, and its interval stretches to hold that."""
+    def opposed_by(self, residual: csr_array) -> csr_array:
+        """True at the edges of a fitted Ωε whose sign is not that of their test's estimate."""
+        edges = triu(residual, 1, format="coo")
+        is_opposed = self._looked_up(*np.array(edges.coords, np.int64))[0] * edges.data > 0
+        return joined_by_or(csr_array((is_opposed, edges.coords), shape=edges.shape))
+
+    def listed(
+        self, residual: csr_array, standardisation: Standardisation, chosen: Mask | None = None
+    ) -> PairTests:
+        """Of the edges of the fitted Ωε, or of all pairs that involve a `chosen` variable.
+
+        These and the answer are in the observations' terms. An edge keeps its refitted value, and its
+        interval stretches to hold that. Where its test found the opposite sign, its p-value is 1.
+        """
+        pairs = residual if chosen is None else pairs_involving(chosen)
         source, target = np.array(csr_array(triu(pairs, 1)).sorted_indices().nonzero(), np.int64)
-        first, second = np.sort(np.argsort(self.standardisation.order)[[source, target]], axis=0)
-        measured, signs = self._looked_up(first, second), np.sign(self.standardisation.unit)
+        first, second = np.sort(np.argsort(standardisation.order)[[source, target]], axis=0)
+        measured, signs = self._looked_up(first, second), np.sign(standardisation.unit)
         values, (p_value, shares) = measured[:3] * signs[first] * signs[second], measured[3:]
         if len(source):
             entries, roots = residual[source, target], np.sqrt(residual.diagonal())
+            p_value[(entries * values[1:] > 0).all(axis=0)] = 1
             values[0] = np.where(entries, -entries / (roots[source] * roots[target]), values[0])
         q_value = self._ranking.q_values(p_value, shares)
         return PairTests(source, target, values[0], values.min(axis=0), values.max(axis=0), p_value, q_value)
@@ -102,7 +106,7 @@ class Tester:
     @cached_property
     def _candidates(self) -> tuple[Indices, Indices, Floats]:
         """The pairs that the search looked at, and their measurements."""
-        first, second = self.penalty.neighbourhood.working.pairs()
+        first, second = self.searched.pairs()
         return first, second, self._with_shares(first, second)
 
     @cached_property
@@ -117,20 +121,29 @@ class Tester:
         """The rows of `_measure`, and the pairs' shares of the error budget, from the prior odds.
 
         With few rows, chance controls can prop a pair up. So a small p-value is ranked as the mean of itself
-        and the one that the sure neighbours alone give.
+        and the one that the sure neighbours alone give. That is averaged over K and its rivals.
         """
         measure = self.measure
-        if _CELLS_PER_PAIR * len(first) > measure.correlation.p**2:
+        if measure.controls.cells(first, second) > measure.correlation.p**2:
             measure = replace(measure, correlation=measure.correlation.with_products(self.workers))
         *_, p_value = measured = self._measured(measure, first, second)
-        shares, small = BUDGET * self.penalty.odds(first, second) / self._total_odds, p_value < _CHECKED_BELOW
-        checked = self._measured(self.check, first[small], second[small])[-1]
-        shares[small] *= 2 / (1 + checked.clip(_TINY) / p_value[small].clip(_TINY))
+        shares, small = BUDGET * self.penalty.odds(first, second) / self._total_odds, p_value < LEVEL
+        checked = [self._measured(each, first[small], second[small])[-1] for each in self.checks]
+        averaged = self.weights @ [(p_value[small] + checked[0]) / 2, *checked[1:]]
+        shares[small] *= p_value[small] / averaged
         return np.vstack([measured, shares])
 
     def _measured(self, measure: "_Measure", first: Indices, second: Indices) -> Floats:
-        tasks = [(first[task], second[task]) for task in blocks(len(first), _PAIRS_PER_TASK)]
+        tasks = [(first[task], second[task]) for task in blocks(len(first), PAIRS_PER_TASK)]
         return np.hstack([np.empty((4, 0)), *self.workers.distribute(_measure, tasks, measure)])
+
+
+def conditioning_graph(search: Search, select: Nodewise, workers: Workers) -> csr_array:
+    """The edges, with those that a lower penalty would add.
+
+    A missed neighbour biases a test, while a false one costs only a degree of freedom.
+    """
+    return search.graph.maximum(search.reselected(select.lenient(), workers).graph)
 
 
 def pairs_involving(chosen: Mask) -> csr_array:
@@ -149,6 +162,19 @@ class _Measure:
     unabsorbed: Floats
     """The share of each variable's own noise that the factors leave."""
     filling: Filling | None
+
+    @classmethod
+    def of(cls, search: Search, noise: Noise, workers: Workers) -> Self:
+        n = search.sample.n
+        return cls(
+            search.covariance.correlation(ridge(n)),
+            ConditioningSets.of(search.graph, n - search.covariance.k),
+            n,
+            replace(noise, filling=None, inflation_factors=search.inflation_factors),
+            search.graph,
+            1 - _leverages(search, workers),
+            noise.filling,
+        )
 
     def losses(self, first: Indices, second: Indices, partials: Partials) -> tuple[Floats, Floats]:
         """The share of a pair's information that factors and gaps leave, and the shrinkage of its estimate.
@@ -182,13 +208,14 @@ def _measure(pairs: tuple[Indices, Indices], measure: _Measure) -> Floats:
     partials = Partials.of(measure.correlation, measure.controls.roles(*pairs))
     information, shrinkage = measure.losses(*pairs, partials)
     n = measure.n - measure.correlation.k
-    tangent, freedom = partials.tangent(n) / shrinkage, partials.freedom(n)[2] - 0.5
+    tangent, df = partials.tangent(n) / shrinkage, partials.degrees_of_freedom(n)[2] - 0.5
     gain = np.log1p(tangent**2 * partials.efficiency * information)
-    least_gain = measure.noise.least_gain(np.full(len(gain), _CRITICAL), *pairs, freedom)
-    evidence = np.where(np.isinf(least_gain), 0, measure.noise.evidence(gain, *pairs, freedom))
-    margin = np.arccosh(np.exp(least_gain / 2))
+    critical_value = measure.noise.critical_value(np.full(len(gain), chdtri(1, LEVEL)), *pairs, df)
+    evidence = np.where(np.isinf(critical_value), 0, measure.noise.evidence(gain, *pairs, df))
+    margin = np.arccosh(np.exp(critical_value / 2))
     ends = _interval(tangent, margin, partials.efficiency, information)
-    return np.vstack([to_correlation(np.vstack([tangent, ends])), erfc(np.sqrt(evidence / 2))])
+    p_value = erfc(np.sqrt(evidence / 2)).clip(np.finfo(float).tiny)
+    return np.vstack([to_correlation(np.vstack([tangent, ends])), p_value])
 
 
 def _interval(tangent: Floats, margin: Floats, efficiency: Floats, information: Floats) -> Floats:

@@ -1,140 +1,116 @@
-"""The number of factors: of the models that predict held-out rows about as well as any, the plainest.
+"""Choose K by the evidence for the whole model: its likelihood, with the loadings and edges integrated out.
 
 Eigenvalues can't tell a hub or a clique from a factor, and they miss weak factors. So they only propose.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
+from scipy.special import betaln
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.edges.selection import Selector
 from ipod_cli.estimators.factors.criteria import proposals, ratio
-from ipod_cli.estimators.factors.loadings import rotated_and_shrunk
+from ipod_cli.estimators.factors.loadings import (
+    MOST_STEPS,
+    loadings_penalty,
+    reestimate_factors,
+    rotated_and_shrunk,
+)
 from ipod_cli.estimators.sample.moments import Sample
+from ipod_cli.estimators.search import Search
+from ipod_cli.estimators.values.refit import Refit
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.runtime.workers import Workers
 
-_STANDARD_ERRORS = 4.0
-"""A lead that settles the matter: no factor must win by more, and a K so far behind is out."""
-_RIVALRY = 2.0
-"""A K within this many standard errors of the favourite has a share in the matrix."""
-_LEAST_LOADING, _LEAST_MOVED = 0.2, 9
-"""A factor that moves fewer variables can't be told from a clique, and is left to the edges."""
-_DOUBTFUL_STRENGTH = 8.5
-"""A factor whose signal-to-noise ratios sum to this must win by one standard error."""
-_PERVASIVE_CREDIT = 4.0
-"""A factor that moves all variables alike, as a market does, may lose by this many standard errors."""
-_CLEAR = 3
-"""Factors are beyond doubt at this multiple of the next eigenvalue, and of the least breadth."""
+_SALIENT_LOADING, _LEAST_SALIENT = 0.2, 9
+"""A factor with fewer salient loadings can't be told from a clique, and is left to the edges."""
+_LEAST_WEIGHT = 0.01
+"""A K whose weight is below this share of the best one's is no rival."""
+_DOMINANT = 3
+"""At this multiple of the next eigenvalue, and of the least breadth, factors are not contested."""
 
 
 @dataclass(frozen=True)
-class Profile:
-    """What some factors look like, one value for each."""
-
-    moved: Indices
-    """The number of variables with a notable loading."""
-    strengths: Floats
-    """The sum of the variables' signal-to-noise ratios, beyond chance's."""
-    carriers: Floats
-    """The number of variables that would give those ratios' sum and spread if they shared them equally."""
-    p: int
-
-    @classmethod
-    def of(cls, loadings: Floats, sample: Sample) -> Self:
-        squares = loadings**2 / sample.covariance.total_variances[:, None]
-        ratios = squares / (1 - squares.sum(axis=1, keepdims=True)).clip(0.05)
-        return cls(
-            (squares > _LEAST_LOADING**2).sum(axis=0),
-            (ratios.sum(axis=0) - sample.p / sample.n).clip(1),
-            ratios.sum(axis=0) ** 2 / ((ratios**2).sum(axis=0) + 1e-100),
-            sample.p,
-        )
-
-    @classmethod
-    def of_components(cls, k: int, sample: Sample) -> Self:
-        return cls.of(rotated_and_shrunk(sample.without_components(k, rough=True), sample.n), sample)
+class FactorChoice:
+    weights: Mapping[int, float]
+    """For model averaging: of the chosen K first, and then of its rivals."""
+    searches: Mapping[int, Search] = field(default_factory=dict)
+    """The default selector's, where choosing K has made them."""
 
     @property
-    def breadth(self) -> int:
-        """The narrowest factor's."""
-        return int(self.moved.min(initial=np.iinfo(np.int32).max))
+    def k(self) -> int:
+        return next(iter(self.weights))
 
     @property
-    def price(self) -> float:
-        """In standard errors. A few edges can mimic a weak factor or a hub, but not a pervasive factor."""
-        # Gaussian loadings have a third as many carriers as variables. A hub moves many, and carries alone.
-        spread = np.minimum(3 * self.carriers / self.moved.clip(1), 1).clip(1e-3)
-        weakness = (_DOUBTFUL_STRENGTH / (self.strengths * spread**2)) ** 4
-        prices = weakness - _PERVASIVE_CREDIT * (self.carriers / self.p) ** 2
-        return float(np.minimum(prices, _STANDARD_ERRORS).sum())
+    def rivals(self) -> list[int]:
+        return list(self.weights)[1:]
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One K in one fold."""
+def choose_k(sample: Sample, most: int, select: Selector, workers: Workers) -> FactorChoice:
+    """Try the eigenvalue criteria's proposals, then bisect on either side of the best."""
+    least, searches, criteria = _uncontested(sample, most), {}, dict[int, float]()
 
-    losses: Floats
-    """Of each cluster of held-out rows."""
-    profile: Profile
+    def is_narrow(k: int, covariance: Covariance) -> bool:
+        return k > least and _breadths(covariance, sample.n)[0].min() < _LEAST_SALIENT
 
+    def criterion(k: int) -> float:
+        if is_narrow(k, sample.without_components(k, rough=True)):
+            return np.inf
+        search = searches[k] = Search.converged(sample, k, select, workers)
+        return np.inf if is_narrow(k, search.covariance) else _evidence(search, workers)
 
-def choose_k(
-    sample: Sample, most: int, folds: int, run: Callable[[int, list[int]], list[Trial]]
-) -> dict[int, float]:
-    """The favourite K and then its close rivals, with shares of belief that sum to 1.
-
-    `run` tries some K in one fold. A K that plainly loses is not tried in the next fold. Then the gaps beside
-    the favourite are halved, and the newcomers take their turn.
-    """
-    least = _beyond_doubt(sample, most)
-    trials: dict[int, list[Trial]] = {}
-    scores: dict[int, float] = {}
-    proposed = sorted({max(k, least) for k in (0, min(1, most), *proposals(sample, most))})
+    proposed = sorted({max(k, least) for k in (0, *proposals(sample, most))})
     while proposed:
-        trials |= {k: [] for k in proposed}
-        running = [k for k in proposed if Profile.of_components(k, sample).breadth >= _LEAST_MOVED]
-        finalists = list(scores)
-        for fold in range(folds):
-            for k, trial in zip(running, run(fold, running), strict=True):
-                trials[k].append(trial)
-            scores = _scores({k: trials[k][: fold + 1] for k in (*finalists, *running)})
-            running = [k for k in running if k in scores]
-        proposed = _midpoints(trials, next(iter(scores)))
-    beliefs = {k: min(scores.values()) + _RIVALRY - score for k, score in scores.items()}
-    beliefs = {k: belief for k, belief in beliefs.items() if belief > 0}
-    return {k: belief / sum(beliefs.values()) for k, belief in beliefs.items()}
+        criteria |= dict(zip(proposed, workers.map(criterion, proposed), strict=True))
+        ranked = sorted(criteria, key=criteria.__getitem__)
+        proposed = _midpoints(criteria, ranked[0], most)
+    # A marginal factor's gain is a χ² on p degrees of freedom with a noncentrality near 2p. Its variance is
+    # 10p, so a weight falls by a factor of e for each standard error that its K is behind.
+    weights = {k: np.exp((criteria[ranked[0]] - criteria[k]) / np.sqrt(10 * sample.p)) for k in ranked}
+    weights = {k: weight for k, weight in weights.items() if weight >= _LEAST_WEIGHT}
+    total = sum(weights.values())
+    return FactorChoice({k: weights[k] / total for k in weights}, {k: searches[k] for k in weights})
 
 
-def _beyond_doubt(sample: Sample, most: int) -> int:
+def _evidence(search: Search, workers: Workers) -> float:
+    """−2 ln p(data | K), by Laplace's approximation and up to a constant. Less is better."""
+    n, p, k = search.sample.n, search.sample.p, search.covariance.k
+    refit, edges = Refit(search.graph, n), search.graph.nnz / 2
+    residual, _ = refit.by_likelihood(search.covariance, MOST_STEPS, workers)
+    covariance = reestimate_factors(search.covariance, residual, workers)
+    # At the likeliest loadings tr(SΩ) = tr(CΩε). The variances' common scale has n − K degrees of freedom.
+    deviance = n * (p * np.log(covariance.trace(residual) / (n - k)) - refit.log_det(residual))
+    deviance += n * np.linalg.slogdet(np.eye(k) + covariance.loadings.T @ (residual @ covariance.loadings))[1]
+    # The number of edges has a uniform prior (Scott and Berger 2010), and each one's value costs 1 + ln χ².
+    graph_penalty = -2 * betaln(edges + 1, p * (p - 1) / 2 - edges + 1)
+    graph_penalty += edges + np.log(search.graph.data.clip(1)).sum() / 2
+    # A factor that one variable carries is a hub, and also pays for the edges that it stands for.
+    salient, spread = _breadths(covariance, n)
+    graph_penalty += 2 * np.log(p) * salient[spread < 2].sum()
+    return deviance + graph_penalty + loadings_penalty(covariance, residual, n)
+
+
+def _breadths(covariance: Covariance, n: int) -> Floats:
+    """For each factor: its count of salient loadings, and Σ/max of its signal-to-noise ratios."""
+    squares = rotated_and_shrunk(covariance, n) ** 2
+    salient = (squares > _SALIENT_LOADING**2 * covariance.total_variances[:, None]).sum(axis=0)
+    ratios = squares / covariance.variances[:, None]
+    return np.array([salient, ratios.sum(axis=0) / (ratios.max(axis=0) + 1e-100)])
+
+
+def _uncontested(sample: Sample, most: int) -> int:
     """The factors that no graph could replace. Fits without them would be the slowest of all, and lose."""
     k = ratio(sample.spectrum, most)
-    if not k or sample.spectrum[k - 1] < _CLEAR * sample.spectrum[k]:
+    if not k or sample.spectrum[k - 1] < _DOMINANT * sample.spectrum[k]:
         return 0
-    profile = Profile.of_components(k, sample)
-    return k if min(profile.breadth, profile.carriers.min()) >= _CLEAR * _LEAST_MOVED else 0
+    breadth = _breadths(sample.without_components(k, rough=True), sample.n).min()
+    return k if breadth >= _DOMINANT * _LEAST_SALIENT else 0
 
 
-def _scores(trials: Mapping[int, Sequence[Trial]]) -> dict[int, float]:
-    """Excess loss plus price, least first, of each K that is neither narrow nor plainly beaten."""
-    broad = [k for k, each in trials.items() if np.mean([t.profile.breadth for t in each]) >= _LEAST_MOVED]
-    broad = broad or list(trials)  # A factor at the limit can outrun its rivals, and then turn out narrow.
-    losses = {k: np.concatenate([trial.losses for trial in trials[k]]) for k in broad}
-    best = min(losses.values(), key=np.sum)
-    scores = {
-        k: _in_standard_errors(losses[k] - best) + float(np.median([t.profile.price for t in trials[k]]))
-        for k in broad
-    }
-    ranked = sorted(scores, key=scores.__getitem__)
-    return {k: scores[k] for k in ranked if scores[k] <= scores[ranked[0]] + _STANDARD_ERRORS}
-
-
-def _in_standard_errors(differences: Floats) -> float:
-    return float(differences.mean() / (differences.std() + 1e-100) * np.sqrt(len(differences) - 1))
-
-
-def _midpoints(tried: Iterable[int], favourite: int) -> list[int]:
-    """Of the gaps beside the favourite. Among large K a step matters less, so wider gaps are let be."""
-    gaps = [gap for gap in pairwise(sorted(tried)) if favourite in gap]
-    return [(low + high) // 2 for low, high in gaps if high - low > max(1, low // 5)]
+def _midpoints(tried: Collection[int], best: int, most: int) -> list[int]:
+    """Of the untried values on either side of the best. Above all that were tried, go on by one."""
+    ends = sorted({*tried, min(max(tried) + 2, most + 1)})
+    return [(low + high) // 2 for low, high in pairwise(ends) if best in (low, high) and high - low > 1]

@@ -6,13 +6,11 @@ from functools import partial
 import numpy as np
 
 from ipod_cli.arrays import Floats
+from ipod_cli.estimators.edges.discovery import LEVEL
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.linalg.dense import gram
 from ipod_cli.runtime.workers import Workers
-
-_SHUFFLES = 19
-"""The largest of 19 is an exact test at 5%."""
 
 
 def most_factors(eigenvalues: Floats, asked: int | None = None) -> int:
@@ -54,7 +52,7 @@ def onatski(eigenvalues: Floats, most: int) -> int:
 
 def parallel_analysis(sample: Sample, most: int, seed: int, workers: Workers) -> int:
     """The leading eigenvalues that exceed their 95th percentile in data with each column shuffled."""
-    seeds = np.random.SeedSequence(seed).spawn(_SHUFFLES)
+    seeds = np.random.SeedSequence(seed).spawn(round(1 / LEVEL) - 1)  # Their largest gives an exact test.
     sizes = np.sqrt(sample.covariance.total_variances)
     chance = np.max(workers.map(_shuffled_eigenvalues, seeds, sample.rows, sizes), axis=0)
     return int(np.append(sample.spectrum[:most] > chance[:most], False).argmin())

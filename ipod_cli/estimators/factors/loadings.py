@@ -9,7 +9,9 @@ from ipod_cli.linalg.dense import product
 from ipod_cli.runtime.workers import Workers
 
 _PRIOR_STEPS = 20
-_MOST_TURNS, _TOLERANCE = 200, 1e-8
+_TOLERANCE = 1e-8
+MOST_STEPS = 1000
+"""A guard on loops that stop by their own tolerance."""
 
 
 def reestimate_factors(covariance: Covariance, residual: csr_array, workers: Workers) -> Covariance:
@@ -36,7 +38,7 @@ def quartimax(loadings: Floats) -> Floats:
     It gives each variable few large loadings. Unlike varimax it leaves a market whole, beside its sectors.
     """
     rotation, reached = np.eye(loadings.shape[1]), 0.0
-    for _ in range(_MOST_TURNS if len(rotation) > 1 else 0):
+    for _ in range(MOST_STEPS if len(rotation) > 1 else 0):
         rotated = loadings @ rotation
         left, sizes, right = np.linalg.svd(loadings.T @ (rotated * rotated * rotated))
         rotation, gain, reached = left @ right, sizes.sum() - reached, sizes.sum()
@@ -55,13 +57,41 @@ def rotated_and_shrunk(covariance: Covariance, n: int) -> Floats:
 
     A factor that drives one module would otherwise carry noise on every other variable.
     """
-    sizes = np.sqrt(covariance.total_variances)[:, None]
-    loadings = covariance.loadings @ quartimax(covariance.loadings / sizes)
-    squares = loadings**2 * n / covariance.variances[:, None]
-    share, slab = np.full(covariance.k, 0.5), np.maximum(2 * squares.mean(axis=0), 2)
-    for _ in range(_PRIOR_STEPS):
-        odds_against = (1 - share) / share * np.sqrt(slab) * np.exp(-squares / 2 * (1 - 1 / slab))
-        in_slab = 1 / (1 + odds_against)
-        total = in_slab.sum(axis=0) + 1e-12
-        share, slab = (total / covariance.p).clip(0, 1), ((in_slab * squares).sum(axis=0) / total).clip(1)
+    loadings = _rotated(covariance)
+    in_slab, _, slab = _spike_and_slab(loadings**2 * n / covariance.variances[:, None])
     return loadings * in_slab * (1 - 1 / slab)
+
+
+def loadings_penalty(covariance: Covariance, residual: csr_array, n: int) -> float:
+    """What integrating the loadings over that prior adds to the deviance: Σ −2 ln(density of z · √2π) − 1.
+
+    A loading's z-score allows for the reliability θ/(1 + θ) of its factor's scores, where θ = b′Ωεb.
+    """
+    loadings = _rotated(covariance)
+    strengths = np.einsum("ik,ik->k", loadings, residual @ loadings)
+    squares = loadings**2 * n / covariance.variances[:, None] * strengths / (1 + strengths)
+    _, share, slab = _spike_and_slab(squares)
+    densities = np.logaddexp(
+        np.log1p(-share) - squares / 2, np.log(share / np.sqrt(slab)) - squares / (2 * slab)
+    )
+    return float(np.sum(-2 * densities - 1))
+
+
+def _rotated(covariance: Covariance) -> Floats:
+    return covariance.loadings @ quartimax(covariance.loadings / np.sqrt(covariance.total_variances)[:, None])
+
+
+def _spike_and_slab(squares: Floats) -> tuple[Floats, Floats, Floats]:
+    """Fit z ~ (1 − π)N(0, 1) + πN(0, s) to each column of z², by EM (Johnstone and Silverman 2004).
+
+    Returns each loading's probability of the slab, and each factor's π and s.
+    """
+    share, slab = np.full(squares.shape[1], 0.5), np.maximum(2 * squares.mean(axis=0), 2)
+    for _ in range(_PRIOR_STEPS):
+        in_slab = 1 / (1 + (1 - share) / share * np.sqrt(slab) * np.exp(-squares / 2 * (1 - 1 / slab)))
+        total = in_slab.sum(axis=0) + 1e-12
+        share, slab = (
+            (total / len(squares)).clip(max=1 - 1e-12),
+            ((in_slab * squares).sum(axis=0) / total).clip(1),
+        )
+    return in_slab, share, slab

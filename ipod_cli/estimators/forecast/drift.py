@@ -11,8 +11,9 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.estimators.forecast.memory import HORIZON, credence
-from ipod_cli.estimators.forecast.volatility import Steadied, Volatility
+from ipod_cli.estimators.forecast.ewma import HORIZON, MARKET_CAP, pretest_share
+from ipod_cli.estimators.forecast.volatility import Devolatilised, Volatility
+from ipod_cli.estimators.sample.dependence import PAIRED_ROWS
 from ipod_cli.linalg.components import project
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.mixing import Mixing
@@ -20,10 +21,7 @@ from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 _HALF_LIFE = 60
-_LEARNT_ROWS = 1000
 _MOST_SHARE = 0.8
-_CAP = 5.0
-"""In standard deviations."""
 
 
 @dataclass(frozen=True)
@@ -51,35 +49,35 @@ class Drift:
     residual_share: float
 
     @classmethod
-    def learn(cls, steadied: Steadied, volatility: Volatility) -> Self:
-        rows, gearing, axis = steadied.rows, steadied.gearing, volatility.axis
-        caps = _CAP * np.nanstd(rows, axis=0)
+    def learn(cls, devolatilised: Devolatilised, volatility: Volatility) -> Self:
+        rows, volatility_ratios, axis = devolatilised.rows, devolatilised.volatility_ratios, volatility.axis
+        caps = np.sqrt(MARKET_CAP) * np.nanstd(rows, axis=0)
         rows = rows.clip(-caps, caps)
         market = project(rows, axis)[0][:, 0]
         spread = float(np.sqrt(np.mean(market**2)))
         market /= spread
         betas = market @ np.nan_to_num(rows) / (market**2 @ ~np.isnan(rows))
-        market, half_life = market[-_LEARNT_ROWS:], min(_HALF_LIFE, len(rows) / 4)
-        residuals = np.nan_to_num(rows[-_LEARNT_ROWS:] - np.outer(market, betas), copy=False)
+        market, half_life = market[-PAIRED_ROWS:], min(_HALF_LIFE, len(rows) / 4)
+        residuals = np.nan_to_num(rows[-PAIRED_ROWS:] - np.outer(market, betas), copy=False)
         markets, rest = np.outer(market, market), residuals @ residuals.T
         blocks = markets * (markets + 2 * rest), rest**2
         shares, evidence = np.transpose([_recent_share(block, half_life) for block in blocks])
         # Where volatilities move, so do betas. Elsewhere drift must prove itself, in the better of two tries.
-        shares = (shares * (volatility.moves or credence(evidence.max() - 2))).tolist()
-        information = np.einsum("ij,ij->j", gearing, gearing) / len(gearing)
+        shares = (shares * (volatility.moves or pretest_share(evidence.max() - 2))).tolist()
+        information = np.einsum("ij,ij->j", volatility_ratios, volatility_ratios) / len(volatility_ratios)
         return cls(axis, caps, spread, betas, information, half_life, *shares)
 
-    def renewed(self, precision: Precision, steadied: Steadied) -> Renewed:
-        rows = steadied.rows[-round(4 * self.half_life) :].clip(-self.caps, self.caps)
+    def renewed(self, precision: Precision, devolatilised: Devolatilised) -> Renewed:
+        rows = devolatilised.rows[-round(4 * self.half_life) :].clip(-self.caps, self.caps)
         market = project(rows, self.axis)[0][:, 0] / self.market_spread
         weights, seen = _recent_weights(len(rows), self.half_life)[::-1], ~np.isnan(rows)
         residuals = np.where(seen, rows - np.outer(market, self.betas), 0)
 
         # It is betas that last, not correlations. So turbulent days tell most about them, and feel them most.
-        gearing, share = steadied.gearing[-len(rows) - 1 :], self.beta_share
-        drivers = market[:, None] * gearing[:-1] * seen
+        volatility_ratios, share = devolatilised.volatility_ratios[-len(rows) - 1 :], self.beta_share
+        drivers = market[:, None] * volatility_ratios[:-1] * seen
         information = (1 - share) * self.information + share * weights @ drivers**2
-        change = share * weights @ (drivers * residuals) / information * gearing[-1]
+        change = share * weights @ (drivers * residuals) / information * volatility_ratios[-1]
         variance = 1 + share * (weights @ market**2 - 1)
         moved = np.sqrt(variance) * (self.betas + change) - self.betas
         mixing = Mixing(np.ones(len(moved)), moved[:, None], self.axis / self.market_spread)
@@ -102,11 +100,11 @@ def _recent_weights(n: int, half_life: float) -> Floats:
     return weights / weights.sum()
 
 
-def _recent_share(likeness: Floats, half_life: float) -> tuple[float, float]:
+def _recent_share(inner_products: Floats, half_life: float) -> tuple[float, float]:
     """The moving average's weight and its evidence in standard errors, from the readings' inner products."""
-    n = len(likeness)
-    means = (likeness.sum(axis=1) - likeness.diagonal()) / (n - 1)
-    likeness = likeness - means - means[:, None] + means.mean()
+    n = len(inner_products)
+    means = (inner_products.sum(axis=1) - inner_products.diagonal()) / (n - 1)
+    inner_products = inner_products - means - means[:, None] + means.mean()
     lags, contrast = toeplitz(np.arange(n)), _recent_weights(n, half_life) - 1 / n
     ahead = np.add.outer(np.arange(n), np.arange(1, HORIZON + 1))
     # Few pairs of rows lie very far apart, so these share one lag.
@@ -116,9 +114,9 @@ def _recent_share(likeness: Floats, half_life: float) -> tuple[float, float]:
         return np.bincount(which.ravel(), np.broadcast_to(values, which.shape).ravel(), far + 1).astype(float)
 
     pairs = by_lag(lags, np.ones(1))
-    covariances = by_lag(lags, likeness) / pairs
+    covariances = by_lag(lags, inner_products) / pairs
     # What moving weight from the window to the average gains at first, as a sum over the lags.
-    pulls = by_lag(ahead, contrast[:, None]) / HORIZON - by_lag(lags, contrast[:, None]) / n
-    gain, cost = pulls @ covariances, contrast @ covariances[lags] @ contrast
-    error = np.sqrt(2 * np.sum((pulls / pairs)[1:] ** 2 * by_lag(lags, likeness**2)[1:]))
+    gradients = by_lag(ahead, contrast[:, None]) / HORIZON - by_lag(lags, contrast[:, None]) / n
+    gain, cost = gradients @ covariances, contrast @ covariances[lags] @ contrast
+    error = np.sqrt(2 * np.sum((gradients / pairs)[1:] ** 2 * by_lag(lags, inner_products**2)[1:]))
     return float(np.clip(gain / (cost + 1e-100), 0, _MOST_SHARE)), gain / (error + 1e-100)

@@ -1,4 +1,4 @@
-"""Steady the rows, fit them, and give the fit the next row's volatilities and betas."""
+"""Devolatilise the rows, fit them, and give the fit the next row's volatilities and betas."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import numpy as np
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.fit import Covariates, Fit, Observations
 from ipod_cli.estimators.forecast.drift import Drift
-from ipod_cli.estimators.forecast.memory import MARKET_CAP, Memory
-from ipod_cli.estimators.forecast.volatility import Steadied, Volatility
+from ipod_cli.estimators.forecast.ewma import MARKET_CAP, EwmaMixture
+from ipod_cli.estimators.forecast.volatility import Devolatilised, Volatility
 from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.rows import Rows
 from ipod_cli.estimators.search import Model
@@ -18,7 +18,7 @@ from ipod_cli.linalg.mixing import Mixing
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
-_REMEMBERED_ROWS = 2000
+_KEPT_ROWS = 2000
 """Some fifteen of the longest half-lives."""
 
 
@@ -28,7 +28,7 @@ class Forecaster:
 
     fit: Fit
     """For the row after the window."""
-    _steady: Precision
+    _base: Precision
     _volatility: Volatility
     _drift: Drift
     _window: Floats
@@ -40,41 +40,40 @@ class Forecaster:
         values = observations.values
         with workers.stage("following the volatilities"):
             volatility = Volatility.learn(values)
-            steadied = volatility.steadied(values)
-            drift, rows = Drift.learn(steadied, volatility), steadied.rows
-            budget = (steadied.mixing @ np.ones((observations.p, 1)))[:, 0]
+            devolatilised = volatility.devolatilised(values)
+            drift, rows = Drift.learn(devolatilised, volatility), devolatilised.rows
             covariates = observations.covariates and _next_covariates(observations.covariates)
-            mixed = covariates and replace(covariates, loadings=steadied.mixing @ covariates.loadings)
-        steady = estimate(replace(observations, values=rows, budget=budget, covariates=mixed))
+            mixed = covariates and replace(covariates, loadings=devolatilised.mixing @ covariates.loadings)
+        base = estimate(replace(observations, values=rows, covariates=mixed))
         with workers.stage("forecasting"):
-            precision, mixing, stretch = _next_row(steady.precision, drift, steadied)
-            model = Model(steady.loadings, steady.residual_precision).divided_by(mixing.scale)
-            model = replace(model, loadings=mixing.inverse() @ steady.loadings)
-            assert steady.prospects is not None
+            precision, mixing, stretch = _next_row(base.precision, drift, devolatilised)
+            model = Model(base.loadings, base.residual_precision).divided_by(mixing.scale)
+            model = replace(model, loadings=mixing.inverse() @ base.loadings)
+            assert base.calibration is not None
             fit = replace(
-                steady,
+                base,
                 precision=precision,
                 residual_precision=model.residual,
                 loadings=model.loadings,
                 mean=volatility.mean,
-                scale=steady.scale / np.nanstd(rows, axis=0) * volatility.unit,
+                scale=base.scale / np.nanstd(rows, axis=0) * volatility.unit,
                 scores=model.scores(_completed(values, volatility.mean, model), volatility.mean, workers),
                 covariates=covariates,
-                prospects=replace(steady.prospects, level=steady.prospects.level * stretch),
-                details=steady.details | _details(volatility, drift),
+                calibration=replace(base.calibration, level=base.calibration.level * stretch),
+                details=base.details | _details(volatility, drift),
             )
-        return cls(fit, steady.precision, volatility, drift, values[-_REMEMBERED_ROWS:])
+        return cls(fit, base.precision, volatility, drift, values[-_KEPT_ROWS:])
 
     def after(self, later: Floats) -> Precision:
         """Ω for the row that follows these further rows."""
-        rows = np.vstack([self._window, later])[-_REMEMBERED_ROWS:]
-        return _next_row(self._steady, self._drift, self._volatility.steadied(rows))[0]
+        rows = np.vstack([self._window, later])[-_KEPT_ROWS:]
+        return _next_row(self._base, self._drift, self._volatility.devolatilised(rows))[0]
 
 
-def _next_row(steady: Precision, drift: Drift, steadied: Steadied) -> tuple[Precision, Mixing, float]:
+def _next_row(base: Precision, drift: Drift, devolatilised: Devolatilised) -> tuple[Precision, Mixing, float]:
     """Its precision matrix, the map from it to a row like those that were fitted, and the drift's stretch."""
-    renewed = drift.renewed(steady, steadied)
-    mixing = renewed.mixing.inverse().after(steadied.mixing)
+    renewed = drift.renewed(base, devolatilised)
+    mixing = renewed.mixing.inverse().after(devolatilised.mixing)
     return mixing.pulled_back(renewed.precision), mixing, renewed.stretch
 
 
@@ -90,12 +89,12 @@ def _next_covariates(covariates: Covariates) -> Covariates:
         return covariates
     spreads = np.ones(covariates.loadings.shape[1])
     squares = covariates.scores**2
-    spreads[:q] = np.sqrt(Memory.learn(squares, MARKET_CAP).levels(squares)[-1])
+    spreads[:q] = np.sqrt(EwmaMixture.learn(squares, MARKET_CAP).levels(squares)[-1])
     return replace(covariates, loadings=covariates.loadings * spreads)
 
 
 def _details(volatility: Volatility, drift: Drift) -> dict[str, float]:
-    memories = {
+    mixtures = {
         "market": volatility.market,
         "factor": volatility.further,
         "common": volatility.common,
@@ -103,7 +102,7 @@ def _details(volatility: Volatility, drift: Drift) -> dict[str, float]:
     }
     shares = {
         f"{name}_volatility_share": float(each.weights.sum()) if each else 0.0
-        for name, each in memories.items()
+        for name, each in mixtures.items()
     }
     return shares | {
         "recent_beta_share": drift.beta_share,

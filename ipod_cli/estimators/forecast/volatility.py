@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ipod_cli.arrays import Floats
-from ipod_cli.estimators.forecast.memory import MARKET_CAP, Memory
+from ipod_cli.estimators.forecast.ewma import MARKET_CAP, EwmaMixture
 from ipod_cli.linalg.components import leading_axes, project
 from ipod_cli.linalg.mixing import Mixing
 
@@ -14,21 +14,21 @@ _FURTHER_FACTORS, _VARIABLES_PER_FACTOR = 4, 6
 
 
 @dataclass(frozen=True)
-class Steadied:
-    """Rows of steady volatility, each made from what was known before it."""
+class Devolatilised:
+    """Rows divided by their volatilities, each as forecast from the rows before it."""
 
     rows: Floats
     mixing: Mixing
-    """It will steady the next row."""
-    gearing: Floats
-    """σ_f/σ_e for each cell, and for those of the next row: what a beta is worth in the steady rows."""
+    """It will devolatilise the next row."""
+    volatility_ratios: Floats
+    """σ_f/σ_e for each cell, and for those of the next row: the factor on a beta in these rows."""
 
 
 @dataclass(frozen=True)
 class Volatility:
-    """A standardised row is vf + e, for the market f. Its steady twin is vf/σ_f + e/σ_e, with that day's σ.
+    """A standardised row is vf + e, for the market f. Devolatilised, it is vf/σ_f + e/σ_e, with that day's σ.
 
-    The twins' next few components are then steadied in turn. Taken out sooner, they would carry off a part of
+    The next few components are then devolatilised in turn. Taken out sooner, they would carry off a part of
     their largest variables' own volatility.
     """
 
@@ -37,40 +37,40 @@ class Volatility:
     axis: Floats
     """v, a column of unit length that points the way most variables move."""
     residual_variances: Floats
-    market: Memory
-    common: Memory
-    own: Memory
+    market: EwmaMixture
+    common: EwmaMixture
+    own: EwmaMixture
     further_axes: Floats | None = None
-    further: Memory | None = None
+    further: EwmaMixture | None = None
 
     @classmethod
     def learn(cls, values: Floats) -> Self:
         mean, unit = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
         rows = (values - mean) / unit
-        axis = leading_axes(rows, 1)
+        axis = leading_axes(rows, 1)[0]
         axis *= np.copysign(1, axis.sum())
         market, squares = project(rows, axis)
         squares **= 2
         variances, falls = np.nanmean(squares, axis=0) + 1e-12, market[:, 0] < 0
         squares /= variances
-        common = Memory.learn(sizes := _row_sizes(squares), MARKET_CAP, falls)
+        common = EwmaMixture.learn(sizes := _row_sizes(squares), MARKET_CAP, falls)
         squares /= common.levels(sizes, falls)[:-1]
-        memories = Memory.learn(market**2, MARKET_CAP, falls), common, Memory.learn(squares)
-        return cls(mean, unit, axis, variances, *memories)._with_further_factors(values)
+        mixtures = EwmaMixture.learn(market**2, MARKET_CAP, falls), common, EwmaMixture.learn(squares)
+        return cls(mean, unit, axis, variances, *mixtures)._with_further_factors(values)
 
     def _with_further_factors(self, values: Floats) -> Self:
         if not (count := min(min(values.shape) // _VARIABLES_PER_FACTOR, _FURTHER_FACTORS)):
             return self
-        residuals = project(self.steadied(values).rows, self.axis)[1]
-        axes = leading_axes(residuals, count)
-        return replace(self, further_axes=axes, further=Memory.learn(project(residuals, axes)[0] ** 2))
+        residuals = project(self.devolatilised(values).rows, self.axis)[1]
+        axes = leading_axes(residuals, count)[0]
+        return replace(self, further_axes=axes, further=EwmaMixture.learn(project(residuals, axes)[0] ** 2))
 
     @property
     def moves(self) -> bool:
         """Whether the market's volatility moves, and the variables' too."""
         return bool(self.market.weights.any() and (self.common.weights.any() or self.own.weights.any()))
 
-    def steadied(self, values: Floats) -> Steadied:
+    def devolatilised(self, values: Floats) -> Devolatilised:
         market, rows = project((values - self.mean) / self.unit, self.axis)
         squares, falls = rows**2 / self.residual_variances, market[:, 0] < 0
         common = self.common.levels(_row_sizes(squares), falls)
@@ -87,7 +87,7 @@ class Volatility:
             rows += scores * changes[:-1] @ axes.T
             mixing = Mixing(np.ones(len(axes)), axes * changes[-1], axes).after(mixing)
         damping /= market_damping
-        return Steadied(rows, mixing, damping)
+        return Devolatilised(rows, mixing, damping)
 
 
 def _row_sizes(squares: Floats) -> Floats:

@@ -11,7 +11,9 @@ from scipy.sparse.csgraph import connected_components
 from ipod_cli.arrays import Floats, Indices
 
 LAGS = 12
-_PROBE_ROWS = 256
+"""Rows that are further apart are taken to be independent, unless they are copies."""
+PAIRED_ROWS = 1000
+"""Work on all pairs of rows is done on this many."""
 
 
 def lagged_cosines(directions: Floats, lag: int) -> Floats:
@@ -55,7 +57,7 @@ def copies(directions: Floats, shuffled: Floats, positions: Indices) -> tuple[In
     columns were permuted apart. So rows that agree by chance, as the answers to a short survey do, are not.
     """
     rows, shuffled_rows = directions.astype(np.float32), shuffled.astype(np.float32)
-    chance = np.triu(shuffled_rows[:_PROBE_ROWS] @ shuffled_rows.T, 1).max()
+    chance = np.triu(shuffled_rows @ shuffled_rows.T, 1).max()
     cosines = rows @ rows.T
     first, second = np.nonzero(cosines > (1 + chance) / 2 + 1e-3)
     far, n = abs(positions[first] - positions[second]) > LAGS, len(rows)

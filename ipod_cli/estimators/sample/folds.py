@@ -10,6 +10,9 @@ Split: TypeAlias = tuple[Indices, Indices]
 """Where the training rows and the held-out rows stand."""
 
 
+FOLDS = 5
+
+
 def deal_folds(n: int, count: int, run_length: float | None = None) -> Indices:
     """Each row's fold. Runs of rows, by default √n, go out in turn, to suit series and sorted files."""
     runs = count * max(1, round(n / (run_length or n**0.5) / count))

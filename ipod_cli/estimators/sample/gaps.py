@@ -14,15 +14,15 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.sample.rows import Rows
+from ipod_cli.linalg.dense import row_blocks
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.kernels import kernel
-from ipod_cli.runtime.workers import Workers, blocks
+from ipod_cli.runtime.workers import Workers
 
 _TOLERANCE, _MOST_SWEEPS = 1e-3, 200
 _SIGNS = 1_000_003
 """A prime, so that strides through the table of signs don't meet."""
 _LEAST_PROBES = 256
-_BLOCK_CELLS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Filler:
             )
             deviations += centres
 
-        workers.map(fill, blocks(len(means), _BLOCK_CELLS // len(self.mean) + 1))
+        workers.map(fill, row_blocks(len(means), len(self.mean), least=1))
         return means
 
     def completed(self, rows: Rows, volatilities: Floats, workers: Workers) -> Rows:
@@ -114,13 +114,13 @@ def _condition(
             for sweep in range(most_sweeps):
                 change = 0.0
                 for gap in range(bounds[t], bounds[t + 1]):
-                    j, pull = gaps[gap], 0.0
+                    j, gradient = gaps[gap], 0.0
                     for e in range(starts[j], starts[j + 1]):
-                        pull += entries[e] * row[columns[e]]
+                        gradient += entries[e] * row[columns[e]]
                     for k in range(len(weights)):
-                        pull += basis[j, k] * weights[k] * scores[t, k]
-                    step = -pull / diagonal[j]
-                    change = max(change, -pull * step)
+                        gradient += basis[j, k] * weights[k] * scores[t, k]
+                    step = -gradient / diagonal[j]
+                    change = max(change, -gradient * step)
                     if pushed:
                         place = (positions[t] * len(diagonal) + j) * _MOST_SWEEPS + most_sweeps - sweep
                         step += signs[place % _SIGNS] / np.sqrt(diagonal[j])

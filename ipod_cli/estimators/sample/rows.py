@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.estimators.sample.folds import Split, deal_folds, splits
-from ipod_cli.linalg.dense import cholesky_root, principal_root
-from ipod_cli.runtime.workers import Workers, blocks
+from ipod_cli.estimators.sample.folds import FOLDS, Split, splits
+from ipod_cli.linalg.dense import cholesky_root, principal_root, row_blocks
+from ipod_cli.runtime.workers import Workers
 
-_CELLS = 15
-"""Reduced rows come in this many cells, which make three folds or five."""
-_BATCH_ROWS = 1000
+BLOCKS = 15
+"""Rows are dealt into this many blocks, of which every fold and every subsample is made."""
+AMPLE_ROWS = 5000
+"""A share or a weight that is learnt from this many rows has an error of about 1%, and needs no more."""
+_STRONGLY_DEPENDENT = 0.45
 
 
 def is_tall(n: int, p: int) -> bool:
@@ -34,8 +35,6 @@ class Rows:
     """Rows with the same label are never separated."""
     independence: float = 1.0
     """What each observation is worth, as a share of an independent one."""
-    memory: float = 1.0
-    """The factor by which serial dependence lengthens the runs of rows that make up a fold."""
     is_reduced: bool = False
 
     @classmethod
@@ -43,52 +42,47 @@ class Rows:
         return cls(values, np.ones(len(values)), np.ones(len(values)), np.arange(len(values)))
 
     @classmethod
-    def reduced(cls, read: Callable[[slice], "Rows"], places: Indices, p: int, workers: Workers) -> Self:
-        """In one pass. `read` gives a run of rows, centred roughly. `places` is their order of dealing."""
-        cells = deal_folds(len(places), _CELLS)[places]
-        cuts = [0, *(np.flatnonzero(np.diff(cells)) + 1), len(cells)]
-        runs = [slice(*ends) for ends in pairwise(cuts)]
-        reduced = np.zeros((_CELLS, p + 1, p))
+    def reduced(
+        cls, read: Callable[[Indices], "Rows"], members: list[Indices], p: int, workers: Workers
+    ) -> Self:
+        """Each block becomes p + 1 rows with the same products. `read` gives roughly centred rows."""
+        reduced = np.zeros((len(members), p + 1, p))
 
-        def reduce(cell: int) -> Floats:
+        def reduce(block: int) -> Floats:
             gram = total = mass = np.zeros(())
-            own = [run for run in runs if cells[run.start] == cell]
-            # Adding up the products of short runs would cost more than forming them.
-            for batch in blocks(len(own), -(-_BATCH_ROWS * len(runs) // len(cells))):
-                pieces = [*map(read, own[batch])]
-                values = np.vstack([rows.values for rows in pieces])
-                intercept = np.concatenate([rows.intercept for rows in pieces])
-                gram, total = gram + values.T @ values, total + intercept @ values
-                mass = mass + intercept @ intercept
+            for batch in row_blocks(len(members[block]), p, least=2 * p):
+                rows = read(members[block][batch])
+                gram, total = gram + rows.values.T @ rows.values, total + rows.intercept @ rows.values
+                mass = mass + rows.intercept @ rows.intercept
             first = total / np.sqrt(mass)
             root = cholesky_root(gram - np.outer(first, first)).T
-            reduced[cell, 0], reduced[cell, 1 : len(root) + 1] = first, root
+            reduced[block, 0], reduced[block, 1 : len(root) + 1] = first, root
             return np.sqrt(mass)
 
-        leads = np.array(workers.map(reduce, range(_CELLS)))
-        return cls._from_cells(reduced, leads, np.bincount(cells).astype(float))
+        leads = np.array(workers.map(reduce, range(len(members))))
+        return cls._from_blocks(reduced, leads, np.array([*map(len, members)], float))
 
     @classmethod
     def gaussian(cls, n: int, p: int, rng: np.random.Generator) -> Self:
         """n standard normal rows. Tall ones are drawn already reduced, by Bartlett's decomposition."""
         if not is_tall(n, p):
             return cls.of(rng.standard_normal((n, p)))
-        counts = np.full(_CELLS, n / _CELLS)
-        values = np.triu(rng.standard_normal((_CELLS, p + 1, p)))
+        counts = np.full(BLOCKS, n / BLOCKS)
+        values = np.triu(rng.standard_normal((BLOCKS, p + 1, p)))
         columns = np.arange(p)
         values[:, columns + 1, columns] = np.sqrt(rng.chisquare(counts[:, None] - 1 - columns))
-        return cls._from_cells(values, np.sqrt(counts), counts)
+        return cls._from_blocks(values, np.sqrt(counts), counts)
 
     @classmethod
-    def _from_cells(cls, values: Floats, leads: Floats, counts: Floats) -> Self:
-        """The first row of each cell carries its mean and its count."""
+    def _from_blocks(cls, values: Floats, leads: Floats, counts: Floats) -> Self:
+        """The first row of each block carries its mean and its count."""
         first = np.eye(1, values.shape[1])[0]
-        cells = np.arange(_CELLS).repeat(len(first))
+        clusters = np.arange(len(values)).repeat(len(first))
         return cls(
-            values.reshape(len(cells), -1),
+            values.reshape(len(clusters), -1),
             np.kron(leads, first),
             np.kron(counts, first),
-            cells,
+            clusters,
             is_reduced=True,
         )
 
@@ -118,16 +112,22 @@ class Rows:
         whitening = (axes / spreads**1.5) @ axes.T
         return replace(self, values=noise @ whitening @ root.T * np.sqrt(self.divisor))
 
-    def numbered_clusters(self, which: Indices | slice = slice(None)) -> Indices:
-        """The cluster of each of these rows, numbered from 0 without a break."""
-        return np.unique(self.clusters[which], return_inverse=True)[1]
+    def numbered_clusters(self) -> Indices:
+        """The cluster of each row, numbered from 0 without a break."""
+        return np.unique(self.clusters, return_inverse=True)[1]
 
-    def folds(self, count: int, run_length: float | None = None) -> list[Split]:
-        """The training and held-out rows of three or five folds: runs of ∛n, as in a block bootstrap."""
+    def folds(self) -> list[Split]:
+        """The training and held-out rows of each fold, which holds consecutive clusters.
+
+        Where rows depend strongly on their neighbours, only the middle block of a fold is held out, and the
+        other two separate it from the training rows (Burman, Chow and Nolan 1994).
+        """
         clusters = self.numbered_clusters()
-        n = clusters.max() + 1
-        folds = deal_folds(n, count, 1 if self.is_reduced else self.memory * (run_length or n ** (1 / 3)))
-        return splits(folds[clusters])
+        places = (clusters + 0.5) * FOLDS / (clusters.max() + 1)
+        whole = splits(places.astype(int))
+        if self.independence > _STRONGLY_DEPENDENT or clusters.max() < BLOCKS - 1:
+            return whole
+        return [(training, held[abs(places[held] % 1 - 0.5) < 0.25]) for training, held in whole]
 
     def __getitem__(self, keep: Indices | slice) -> Self:
         return replace(

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from operator import call
 from typing import Self
 
 import numpy as np
@@ -12,17 +10,19 @@ import numpy as np
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.errors import VariableError
 from ipod_cli.estimators.fit import Observations
-from ipod_cli.estimators.sample.dependence import copies, serial_inflation
+from ipod_cli.estimators.sample.dependence import PAIRED_ROWS, copies, serial_inflation
+from ipod_cli.estimators.sample.folds import FOLDS, deal_folds
 from ipod_cli.estimators.sample.gaps import Filler
-from ipod_cli.estimators.sample.rows import Rows, is_tall
+from ipod_cli.estimators.sample.order import canonical_order, first_identical, is_informative
+from ipod_cli.estimators.sample.rows import BLOCKS, Rows, is_tall
 from ipod_cli.estimators.sample.weighting import Weighting
 from ipod_cli.linalg.dense import column_blocks
+from ipod_cli.linalg.design import Design
 from ipod_cli.runtime.workers import Workers
 
 _EXAMINED_CELLS, _EXAMINED_RUNS = 1_000_000, 10
-_COMPARED_ROWS = 1024
-_MEMORY = 3.5
-_THINNED_ROWS = 40_000
+_RUN_GROWTH = 3.5
+"""A fold's runs are as long as the serial inflation to this power: 11 rows where it is 2, and 47 at 3."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,13 @@ class Standardisation:
         order = _canonical_order(fingerprints)
         return cls(order, centre[order], np.copysign(spreads, fingerprints)[order])
 
-    def apply(self, rows: Floats, workers: Workers | None = None) -> Floats:
-        standard = np.empty((len(rows), len(self.order)))
+    def apply(self, rows: Floats, workers: Workers | None = None, which: Indices | None = None) -> Floats:
+        """To all the rows, or to those that `which` names."""
+        which = np.arange(len(rows)) if which is None else which
+        standard = np.empty((len(which), len(self.order)))
 
         def fill(columns: slice) -> None:
-            block = rows[:, self.order[columns]]
+            block = rows[np.ix_(which, self.order[columns])]
             block -= self.centre[columns]
             np.divide(block, self.unit[columns], out=standard[:, columns])
 
@@ -81,14 +83,17 @@ class Standardisation:
 
 @dataclass(frozen=True)
 class Source:
+    """A row's position is its place in the order of reading."""
+
     values: Floats
     """The observations or, given covariates, the independent contrasts that these leave."""
+    order: Indices
+    """Of reading: as they came if `is_ordered`, and otherwise canonical."""
+    is_ordered: bool
     standardisation: Standardisation
     weighting: Weighting | None
-    places: Indices
-    """Each row's place when rows are dealt into folds."""
-    leaders: Indices
-    """The first of each row's copies."""
+    blocks: Indices
+    """For each position. A row's copies share its block."""
     column_noise: Floats
     """Two rows: each variable's excess kurtosis, and its lag-1 autocorrelation."""
     serial_inflation: float = 1.0
@@ -98,33 +103,22 @@ class Source:
     @classmethod
     def of(cls, observations: Observations, plain: bool, workers: Workers) -> Self:
         """`plain` takes the rows for independent and alike."""
-        design = observations.design
-        values = observations.values if design is None else design.contrasts(observations.values)
-        examined, positions = _some_runs(values), np.arange(len(values))
-        standardisation = Standardisation.of(examined, workers)
+        values, order, is_ordered = arranged(observations, workers)
+        examined = values[order[_examined_positions(*values.shape)]]
+        standardisation, positions = Standardisation.of(examined, workers), np.arange(len(values))
         if plain:
-            return cls(values, standardisation, None, positions, positions, np.zeros((2, values.shape[1])))
-        weighting = Weighting.fit(examined := standardisation.apply(examined, workers))
-        jobs = [
-            partial(_copies, values, standardisation, weighting),
-            partial(weighting.column_noise, examined, workers),
-            lambda: serial_inflation(weighting.directions(weighting.prewhitened(examined))),
-            # Dealing starts at the largest row, so that the folds stay put while a window slides.
-            lambda: _largest_row(examined) if len(examined) == len(values) else 0,
-        ]
-        (leaders, share), noise, inflation, anchor = workers.map(call, jobs)
-        places = np.roll(positions, anchor)
-        return cls(values, standardisation, weighting, places, leaders, noise, inflation, share)
-
-    @cached_property
-    def thinned(self) -> Self | None:
-        """An eighth of a great many rows, in runs. Rough work needs no more."""
-        n, p = self.values.shape
-        if n < _THINNED_ROWS or not is_tall(n // 8, p):
-            return None
-        values = self.values[np.arange(n) // (n // 400) % 8 == 7]
-        positions = np.arange(len(values))
-        return replace(self, values=values, places=positions, leaders=positions)
+            noise = np.zeros((2, values.shape[1]))
+            return cls(values, order, is_ordered, standardisation, None, _dealt(positions, 1), noise)
+        examined = standardisation.apply(examined, workers)
+        weighting = Weighting.fit(examined, is_ordered)
+        noise, inflation = weighting.column_noise(examined, workers), 1.0
+        if is_ordered:
+            inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
+        else:
+            noise[1] = 0
+        leaders, share = _copies(values, order, standardisation, weighting, workers)
+        blocks = _dealt(leaders, inflation)
+        return cls(values, order, is_ordered, standardisation, weighting, blocks, noise, inflation, share)
 
     @property
     def is_weighted(self) -> bool:
@@ -132,7 +126,7 @@ class Source:
 
     def known(self) -> Mask:
         """The cells that are known, once a gap has spread to the next row."""
-        known = np.isfinite(self.values)
+        known = np.isfinite(self.values)[self.order]
         if self.weighting and self.weighting.autocorrelation:
             known[1:] &= known[:-1].copy()
         return known.take(self.standardisation.order, axis=1)
@@ -144,35 +138,55 @@ class Source:
     def rows(self, weighted: bool, filler: Filler | None, workers: Workers) -> Rows:
         """A `filler` is a model of the weighted rows."""
 
-        def read(run: slice) -> Rows:
-            rows, volatilities = self.read(run, weighted, filler is not None, workers)
+        def read(positions: Indices) -> Rows:
+            rows, volatilities = self.read(positions, weighted, filler is not None, workers)
             return filler.completed(rows, volatilities, workers) if filler else rows
 
         n, p = self.values.shape
         if is_tall(n, p):
-            rows = Rows.reduced(read, self.places, p, workers)
+            stored = np.argsort(self.order)  # Memory is read fastest in its own order.
+            members = [stored[self.blocks[stored] == block] for block in range(self.blocks.max() + 1)]
+            rows = Rows.reduced(read, members, p, workers)
         else:
-            rows = read(slice(0, n))
-            rows = replace(rows, clusters=self.places[self.leaders[rows.clusters]])
-        memory = 2.0 ** np.floor(_MEMORY * np.log2(self.serial_inflation))
-        return replace(rows, independence=self.share_not_copied / self.serial_inflation, memory=memory)
+            rows = read(np.arange(n))
+            rows = replace(rows, clusters=self.blocks[rows.clusters])
+        return replace(rows, independence=self.share_not_copied / self.serial_inflation)
 
     def read(
-        self, run: slice, weighted: bool, gaps: bool, workers: Workers | None = None
+        self, positions: Indices, weighted: bool, gaps: bool, workers: Workers | None = None
     ) -> tuple[Rows, Floats]:
-        """A run of rows with its gaps, and each one's size beside a weighted row's where `gaps` need that."""
-        rows = replace(Rows.of(self.standardisation.apply(self.values[run], workers)), clusters=np.r_[run])
+        """Some rows with their gaps, and each one's size beside a weighted row's where `gaps` need that."""
+        values = self.standardisation.apply(self.values, workers, self.order[positions])
+        rows = replace(Rows.of(values), clusters=positions)
         weighting, ones = self.weighting, rows.counts
         if weighting is None or not weighting.is_needed or not (weighted or gaps):
             return rows, ones
-        before = self.standardisation.apply(self.values[run.start - 1, None])[0] if run.start else None
-        innovations = weighting.prewhitened(rows.values, before)
+        innovations, intercept = values, ones
+        if a := weighting.autocorrelation:
+            # The first row has no past, and is scaled to an innovation's variance.
+            own, past = np.where(positions > 0, 1, np.sqrt(1 - a * a)), a * (positions > 0)
+            before = self.standardisation.apply(self.values, workers, self.order[(positions - 1).clip(0)])
+            innovations, intercept = own[:, None] * values - past[:, None] * before, own - past
         volatilities = weighting.volatilities(innovations)
         if not weighted:
-            return rows, volatilities / np.sqrt(1 - weighting.autocorrelation**2)
-        intercept = weighting.prewhitened(ones[:, None], ones[:1] if run.start else None)[:, 0]
+            return rows, volatilities / np.sqrt(1 - a * a)
         innovations /= volatilities[:, None]
         return replace(rows, values=innovations, intercept=intercept / volatilities), ones
+
+
+def arranged(observations: Observations, workers: Workers) -> tuple[Floats, Indices, bool]:
+    """The rows or their contrasts, the order to read them in, and whether that is their own."""
+    design, values = observations.design, observations.values
+    rows = values if design is None else design.contrasts(values)
+    examined = rows[_examined_positions(*rows.shape)]
+    if is_informative(Standardisation.of(examined, workers).apply(examined, workers)):
+        return rows, np.arange(len(rows)), True
+    order = canonical_order(values, workers)
+    if design is None:
+        return rows, order, False
+    # A contrast mixes its row with the first of the group, so the rows are put in order before that.
+    design = Design(design.groups[order], design.basis[order])
+    return design.contrasts(values[order]), np.arange(len(rows)), False
 
 
 def rows_of_covariance(covariance: Floats, n: int, seed: int) -> tuple[Standardisation, Rows]:
@@ -190,44 +204,43 @@ def rows_of_covariance(covariance: Floats, n: int, seed: int) -> tuple[Standardi
     return Standardisation(order, np.zeros(len(order)), unit[order]), rows
 
 
-def _some_runs(values: Floats) -> Floats:
+def _examined_positions(n: int, p: int) -> Indices:
     """All the rows or, of a great many, some evenly spaced runs."""
-    n, p = values.shape
     length = max(200, _EXAMINED_CELLS // p // _EXAMINED_RUNS)
     if n <= 2 * length * _EXAMINED_RUNS:
-        return values
-    starts = np.linspace(0, n - length, _EXAMINED_RUNS, dtype=int)
-    return np.vstack([values[start:][:length] for start in starts])
+        return np.arange(n)
+    return np.add.outer(np.linspace(0, n - length, _EXAMINED_RUNS, dtype=int), np.arange(length)).ravel()
 
 
-def _largest_row(rows: Floats) -> int:
-    return int(np.argmax(sum(np.nansum(rows[:, part] ** 2, axis=1) for part in column_blocks(rows))))
+def _dealt(leaders: Indices, serial_inflation: float) -> Indices:
+    """Each row's block, which is its leader's. Rows are dealt in turn, or in runs if they are dependent."""
+    distinct, labels = np.unique(leaders, return_inverse=True)
+    run_length = max(serial_inflation**_RUN_GROWTH * FOLDS / BLOCKS, 1)
+    return deal_folds(len(distinct), BLOCKS, run_length)[labels]
 
 
-def _copies(values: Floats, standardisation: Standardisation, weighting: Weighting) -> tuple[Indices, float]:
-    """Each row's first copy, and what the mean row counts for. Only the weighting's variables are read."""
-    compared = _alike_rows(values, standardisation)
+def _copies(
+    values: Floats, order: Indices, standardisation: Standardisation, weighting: Weighting, workers: Workers
+) -> tuple[Indices, float]:
+    """The position of each row's first copy, and what the mean row counts for."""
+    compared = _alike_positions(values, order, standardisation)
     standardisation, weighting = standardisation[:: weighting.stride], replace(weighting, stride=1)
-
-    def standard(rows: Indices) -> Floats:
-        return (
-            values.T[np.ix_(standardisation.order, rows)].T - standardisation.centre
-        ) / standardisation.unit
-
-    rows = standard(compared)
+    rows = standardisation.apply(values, workers, order[compared])
     if weighting.autocorrelation:
-        rows -= weighting.autocorrelation * standard(compared - 1)
+        rows -= weighting.autocorrelation * standardisation.apply(values, workers, order[compared - 1])
     leaders, shuffled = np.arange(len(values)), np.random.default_rng(0).permuted(rows, axis=0)
     leaders[compared], share = copies(weighting.directions(rows), weighting.directions(shuffled), compared)
+    if len(compared) < len(values) and (leaders[compared] != compared).mean() > 0.01:
+        leaders = leaders[first_identical(values, order, workers)]
     return leaders, share
 
 
-def _alike_rows(values: Floats, standardisation: Standardisation) -> Indices:
-    """The rows to search for copies: all or, of very many, a slab that a row's copies would lie in too."""
+def _alike_positions(values: Floats, order: Indices, standardisation: Standardisation) -> Indices:
+    """The rows to search for near copies: all or, of very many, a slab that holds its rows' copies too."""
     (n, p), few = values.shape, slice(8)
-    count = min(n, max(_COMPARED_ROWS, min(2 * p, 8 * _COMPARED_ROWS)))
+    count = min(n, max(PAIRED_ROWS, min(2 * p, 8 * PAIRED_ROWS)))
     heights = np.nansum(values[:, standardisation.order[few]] / standardisation.unit[few], axis=1)
-    return np.sort(np.argsort(heights)[(n - count) // 2 :][:count])
+    return np.sort(np.argsort(heights[order], kind="stable")[(n - count) // 2 :][:count])
 
 
 def _canonical_order(fingerprints: Floats) -> Indices:

@@ -12,14 +12,15 @@ from scipy.special import polygamma
 
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.sample.dependence import lag_one_coefficient, lagged_cosines, serial_inflation
-from ipod_cli.linalg.components import leading_subspace
+from ipod_cli.linalg.components import leading_axes
 from ipod_cli.linalg.dense import column_blocks
 from ipod_cli.runtime.workers import Workers
 
 _MOST_COLUMNS = 1000
-_MOST_FACTORS = 10
-_NEGLIGIBLE_INFLATION = 0.02
-_MARGIN = 3.0
+LEADING_COMPONENTS = 10
+"""Residuals are what this many principal components leave."""
+STANDARD_ERRORS = 3.0
+"""A departure counts only as far as it exceeds this many."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,19 @@ class Weighting:
     """The factor by which a covariance would be noisier without these remedies."""
 
     @classmethod
-    def fit(cls, rows: Floats) -> Self:
-        """Learn from some consecutive, standardised rows."""
+    def none(cls, rows: Floats) -> Self:
+        """It only finds the residuals of such standardised rows."""
         stride = -(-rows.shape[1] // _MOST_COLUMNS)
         some = np.ascontiguousarray(rows[:, ::stride])
-        tamed = _zeroed(some)
-        tamed /= np.sqrt(_norms(tamed) + np.median(_norms(tamed)))[:, None]
-        weighting = cls(1, *_leading_axes(tamed))._with_autocorrelation(some)._with_volatility(some)
-        return replace(weighting, stride=stride)
+        axes, spreads = leading_axes(some, min(LEADING_COMPONENTS, some.shape[1] // 3, len(some) // 10) + 1)
+        spreads = spreads.clip(1e-3 * spreads[0] + 1e-100)
+        return cls(stride, axes, 1 - spreads[-1] / spreads)
+
+    @classmethod
+    def fit(cls, rows: Floats, is_ordered: bool) -> Self:
+        """Learn from some consecutive, standardised rows."""
+        weighting = cls.none(rows)
+        return (weighting._with_autocorrelation(rows) if is_ordered else weighting)._with_volatility(rows)
 
     def _with_autocorrelation(self, rows: Floats) -> Self:
         """Rows are a time series to the extent that prewhitening cures their dependence. Blocks resist it."""
@@ -58,7 +64,7 @@ class Weighting:
             return self
         a = lag_one_coefficient(directions)
         after = serial_inflation(self.directions(replace(self, autocorrelation=a).prewhitened(rows)))
-        cured = (before - after) / (before - 1 + _NEGLIGIBLE_INFLATION)
+        cured = (before - after) / (before - 1)
         return replace(self, autocorrelation=a * float(np.interp(cured, (0.5, 0.8), (0, 1))))
 
     def _with_volatility(self, rows: Floats) -> Self:
@@ -69,12 +75,12 @@ class Weighting:
         lags = range(n // 2, 0, -n // 8 or -1)
         dimension = 1 / (np.mean([(lagged_cosines(directions, lag) ** 2).mean() for lag in lags]) + 1e-12)
         observed = np.mean(np.isfinite(rows))
-        expected = polygamma(1, dimension * observed / 2) * (1 + _MARGIN * np.sqrt(3 / n))
+        expected = polygamma(1, dimension * observed / 2) * (1 + STANDARD_ERRORS * np.sqrt(3 / n))
         median = float(np.median(norms))
         reliability = 1 - expected / (np.log(norms + 1e-3 * median).var() + 1e-12)
         weighting = replace(self, reliability=max(float(reliability), 0.0), median_norm=median)
         # The median variable's, so that a few splits don't count.
-        some, a = _zeroed(rows), self.autocorrelation
+        some, a = zeroed(rows[:, :: self.stride]), self.autocorrelation
         tails = np.median(
             (_kurtosis(some) - 1) / (_kurtosis(some / weighting.volatilities(rows)[:, None]) - 1 + 1e-9)
         )
@@ -84,12 +90,11 @@ class Weighting:
     def is_needed(self) -> bool:
         return bool(self.autocorrelation or self.reliability)
 
-    def prewhitened(self, rows: Floats, before: Floats | None = None) -> Floats:
-        """Without a row `before` them, the first has no past, and is scaled to an innovation's variance."""
+    def prewhitened(self, rows: Floats) -> Floats:
+        """The first row has no past, and is scaled to an innovation's variance."""
         if not (a := self.autocorrelation):
             return rows
-        first = rows[0] * np.sqrt(1 - a * a) if before is None else rows[0] - a * before
-        return np.vstack([first, rows[1:] - a * rows[:-1]])
+        return np.vstack([rows[0] * np.sqrt(1 - a * a), rows[1:] - a * rows[:-1]])
 
     def volatilities(self, prewhitened: Floats) -> Floats:
         if not self.reliability:
@@ -109,15 +114,17 @@ class Weighting:
         intercept = 1 / self.volatilities(rows)
 
         def centred(columns: slice) -> Floats:
-            block = _zeroed(rows[:, columns]) * intercept[:, None]
+            block = zeroed(rows[:, columns]) * intercept[:, None]
             return block - np.outer(intercept, intercept @ block / (intercept @ intercept))
 
-        axes, damping = _leading_axes(some := centred(slice(0, None, self.stride)))
-        factors = some @ axes
+        factors, sizes, _ = np.linalg.svd(
+            centred(slice(0, None, self.stride)) @ self.axes, full_matrices=False
+        )
+        damping = 1 - sizes[-1] / (sizes + 1e-100)
 
         def noise(columns: slice) -> Floats:
             block, observed = centred(columns), ~np.isnan(rows[:, columns])
-            block -= (factors * damping / _norms(factors.T)) @ (factors.T @ block)
+            block -= factors * damping @ (factors.T @ block)
             block *= observed
             kurtosis = _kurtosis(block) * observed.mean(axis=0) - 3
             return np.array(
@@ -139,16 +146,7 @@ class Weighting:
         return _norms(self._residuals(rows)) / np.isfinite(rows[:, :: self.stride]).sum(axis=1).clip(1)
 
 
-def _leading_axes(rows: Floats) -> tuple[Floats, Floats]:
-    """The leading right singular vectors, roughly, and the shares that cut each to the size of the last."""
-    n, p = rows.shape
-    axes, scores = leading_subspace(rows, min(_MOST_FACTORS, p // 3, n // 10) + 1, steps=3)
-    spreads, rotation = np.linalg.eigh(scores.T @ scores)
-    spreads = spreads.clip(1e-6 * spreads[-1] + 1e-100)
-    return axes @ rotation, 1 - np.sqrt(spreads[0] / spreads)
-
-
-def _zeroed(rows: Floats) -> Floats:
+def zeroed(rows: Floats) -> Floats:
     """A copy with 0 at the gaps. nan_to_num would also look for infinities."""
     return np.where(np.isnan(rows), 0, rows)
 

@@ -67,6 +67,12 @@ class Refit:
             details = {"refit": "likelihood", "refit_converged": converged}
         return scale_symmetric(precision, correlation.scale), details
 
+    def log_det(self, precision: csr_array) -> float:
+        """Of a definite matrix on this graph."""
+        log_det = self._log_det(precision.data)
+        assert log_det is not None
+        return log_det
+
     def _shrunk(self, local: Floats, unlinked: Floats, target: Floats) -> csr_array:
         """Move towards the estimate without edges, which is definite, until the likelihood stops rising."""
         tried: list[tuple[float, Floats]] = []

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import Covariates, PairTests, Prospects
+from ipod_cli.estimators.fit import Calibration, Covariates, PairTests
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import NamedFit
 
@@ -38,7 +38,7 @@ def write_model(fit: NamedFit, path: Path) -> None:
         arrays |= {f"{name}_{part}": getattr(getattr(fit, name), part, None) for part in _TEST_PARTS}
     if fit.covariates:
         arrays |= {"covariate_loadings": fit.covariates.loadings, "residual_share": fit.covariates.share}
-    arrays["prospects"] = fit.prospects and astuple(fit.prospects)
+    arrays["prospects"] = fit.calibration and astuple(fit.calibration)
     arrays |= fit.preparation.to_arrays() if fit.preparation else {}
     labels: dict[str, Any] = {
         "names": fit.names,
@@ -85,7 +85,7 @@ def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:
         covariates = Covariates(arrays["covariate_loadings"], float(arrays["residual_share"]))
     return {
         "covariates": covariates,
-        "prospects": Prospects(*arrays["prospects"].tolist()) if "prospects" in arrays else None,
+        "calibration": Calibration(*arrays["prospects"].tolist()) if "prospects" in arrays else None,
         "preparation": Preparation.from_arrays(arrays) if "preparation" in arrays else None,
         **{name: tests(name) for name in _TESTS if f"{name}_source" in arrays},
         **{name: arrays.get(name) for name in (*_ARRAYS, "row_labels")},

@@ -1,4 +1,4 @@
-"""How the variance of some series follows their past squares.
+"""Variances that follow a mixture of exponentially weighted moving averages (EWMA) of past squares.
 
 Relative to its mean, a variance is 1 + Σ w·(E − 1), over moving averages E of several half-lives. The weights
 are learnt, so the same bank of half-lives serves days and months, and with none the variance stands still.
@@ -11,26 +11,27 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ipod_cli.arrays import Floats, Mask
+from ipod_cli.estimators.sample.rows import AMPLE_ROWS
+from ipod_cli.estimators.sample.weighting import STANDARD_ERRORS
 from ipod_cli.runtime.kernels import kernel
 
 _HALF_LIVES = np.array([2.0, 8.0, 32.0, 128.0])
 HORIZON = 5
-"""Forecasts are fitted to this many coming rows. The next alone is a noisy teacher, and favours haste."""
-_LEARNT_CELLS, _LEARNT_ROWS = 50_000, 5000
+"""Forecasts are fitted to this many coming rows. One row alone is noisy, and favours short half-lives."""
+_LEARNT_CELLS = 50_000
 _CAP, MARKET_CAP = 9.0, 25.0
 """Three standard deviations, and five for a move of the whole market, which is never an error of record."""
 _LEAST_LEVEL = 0.02
 _PRIOR_ROWS = 20
-_STANDARD_ERRORS = (2.5, 3.5)
 
 
-def credence(standard_errors: float) -> float:
-    """How much of a dynamic to keep: none of what chance would give, and all of what it would not."""
-    return float(np.interp(standard_errors, _STANDARD_ERRORS, (0, 1)))
+def pretest_share(standard_errors: float) -> float:
+    """Pre-test shrinkage: the share of an estimate to keep, given its size in standard errors."""
+    return float(np.clip(standard_errors - STANDARD_ERRORS + 0.5, 0, 1))
 
 
 @dataclass(frozen=True)
-class Memory:
+class EwmaMixture:
     """One set of weights for all the series. Squares have a row for each time, and NaN at the gaps."""
 
     caps: Floats
@@ -46,7 +47,7 @@ class Memory:
         caps = cap * np.nanmean(squares, axis=0)
         means = np.array([np.nanmean(kind, axis=0) for kind in _kinds(squares, caps, falls)]).clip(1e-100)
         n, m = squares.shape
-        rows, some = slice(-_LEARNT_ROWS, None), slice(0, m, -(-min(n, _LEARNT_ROWS) * m // _LEARNT_CELLS))
+        rows, some = slice(-AMPLE_ROWS, None), slice(0, m, -(-min(n, AMPLE_ROWS) * m // _LEARNT_CELLS))
         squares, falls = squares[rows, some], None if falls is None else falls[rows]
         blank = cls(caps[some], means[:, some], np.zeros((len(means), len(_HALF_LIVES))))
         alone = np.eye(blank.weights.size).reshape(-1, *blank.weights.shape)
@@ -97,7 +98,7 @@ def _likeliest_weights(averages: Floats, squares: Floats) -> Floats:
     # Without dynamics each row's score has mean 0 given the past, whatever ties the series together.
     excess = np.tensordot(weights, averages, 1)
     scores = np.nansum(excess / (1 + excess).clip(_LEAST_LEVEL) * (squares - 1), axis=1)
-    return weights * credence(scores.sum() / np.sqrt(scores @ scores + 1e-100))
+    return weights * pretest_share(scores.sum() / np.sqrt(scores @ scores + 1e-100))
 
 
 @kernel
