@@ -1,7 +1,7 @@
 """Paired figures for judging a change to the default estimator: one value for each draw of each family.
 
 Every figure is a loss on a logarithmic scale, so a difference between two estimators is a relative change.
-The exception is the false share, which is a rate.
+The exceptions are the false share and the figures on genes, which are shares.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import eye_array
 from scipy.stats import sem
 
-from benchmarks import cases, datasets
+from benchmarks import cases, datasets, steadiness
 from benchmarks.markdown import print_table
 from benchmarks.sections import FAMILIES, Bench
 from ipod_cli.arrays import Floats
@@ -33,6 +33,7 @@ LOSS, EDGES, FALSE_SHARE, HELD_OUT, RISK = (
     "Held-out loss",
     "Risk",
 )
+GENES = "Genes"
 
 
 def _drawn(
@@ -69,6 +70,7 @@ SIMULATED: dict[str, Callable[[int], Case]] = {
     "n ≫ p": _drawn(("chain", "grid"), 5000, 40, 3),
     "n ⋙ p": _drawn(("chain", "grid"), 100_000, 30, 3),
     "small networks": _drawn((cases.dense, cases.cliques, "hub", "chain"), 300, 20),
+    "cliques": _drawn((cases.cliques,), 300, 20),
     "hubs": _drawn(("hub", "hub", cases.star), 200, 100),
     "few variables": _drawn(("chain", "grid", "neighbours"), 500, 30, 3),
     "weak factors": _drawn(("chain", "scale-free"), 500, 100, 3, loading_scale=0.3),
@@ -126,11 +128,27 @@ def _risk(bench: Bench, draws: int) -> Iterator[tuple[str, str, float]]:
         )
 
 
+def _genes(bench: Bench, draws: int) -> Iterator[tuple[str, str, float]]:
+    """Each draw lacks another twentieth of the rows."""
+    for name in "riboflavin", "breast_tumours":
+        whole = bench.ipod(values := steadiness.gene_table(name), blend=False)
+        for seed in range(draws):
+            part = bench.ipod(steadiness.without_a_twentieth(values, seed), blend=False)
+            yield GENES, f"sure edges lost, {name}", 1 - steadiness.still_listed(whole, part)
+    for seed in range(max(draws // 3, 2)):
+        fit = bench.ipod(steadiness.without_a_twentieth(steadiness.b_subtilis(), seed))
+        yield (
+            GENES,
+            "unknown links in B. subtilis",
+            1 - steadiness.known_links_found(fit.precision.to_dense()) / 250,
+        )
+
+
 def measure(bench: Bench) -> Figures:
     draws, figures = bench.seeds or 12, defaultdict(list)
     parts = [_simulated(bench, draws)]
     if datasets.available():
-        parts += [_held_out(bench, max(draws // 3, 2)), _risk(bench, draws)]
+        parts += [_held_out(bench, max(draws // 3, 2)), _risk(bench, draws), _genes(bench, draws)]
     for part in parts:
         for kind, family, value in part:
             figures[kind, family].append(float(value))

@@ -53,6 +53,10 @@ def dropped_rows(bench: Bench) -> None:
         print_table("After a twentieth of the rows is dropped", header, rows())
 
 
+def b_subtilis() -> Floats:
+    return datasets.read("bsubtilis.csv.gz").select_dtypes("number").to_numpy()
+
+
 def known_links_found(precision: Floats) -> int:
     """Among the 250 largest partial correlations of B. subtilis that involve a regulator."""
     genes, links = datasets.read("bsubtilis.csv.gz").columns[1:], datasets.read("bsubtilis_edges.csv")
@@ -66,7 +70,7 @@ def known_links_found(precision: Floats) -> int:
 def known_network(bench: Bench) -> None:
     if not datasets.available():
         return
-    values = datasets.read("bsubtilis.csv.gz").to_numpy()[:, 1:].astype(float)
+    values = b_subtilis()
     samples = [values, *(without_a_twentieth(values, seed) for seed in range(bench.seeds or 5))]
     estimators = {
         "`ipod`": lambda rows: bench.ipod(rows).precision.to_dense(),

@@ -118,9 +118,7 @@ def _factors(summary: Summary) -> str:
     reason = f"chosen by {CRITERIA[criterion]}" if options["k"] is None else "fixed before this fit"
     sentence = f"The model had {counted(summary['k'], 'hidden factor')}, a number {reason}."
     if rivals := " or ".join(map(str, sorted(summary["details"].get("rival_k", [])))):
-        sentence += (
-            f" The evidence for {rivals} was close, so the q-values allow for that too."
-        )
+        sentence += f" The evidence for {rivals} was close, so the q-values allow for that too."
     return sentence
 
 
