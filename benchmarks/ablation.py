@@ -60,7 +60,6 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "unbiasing": {"values.refit.Refit._unbiasing": lambda _, covariance: np.ones(covariance.p)},
     "shrinkage-units": {"values.shrinkage._MOST_INFLATION": 1},
     "rescaling": {"values.rescaling.Rescaling.of_matrix": lambda _, precision, workers: precision},
-    "rescaled-slopes": {"values.rescaling.Rescaling._slopes": lambda _, estimate: estimate.slopes},
     "variance-shrinkage": {"values.rescaling._MOST_SHRINKAGE": 0},
 }
 """What to put in place of each name under `ipod_cli.estimators`."""

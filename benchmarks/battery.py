@@ -109,11 +109,11 @@ def _held_out(bench: Bench, draws: int) -> Iterator[tuple[str, str, float]]:
             yield HELD_OUT, name, loss / training.shape[1] - 2 * np.log(training.std(axis=0)).mean()
 
 
-def _risk(bench: Bench, draws: int) -> Iterator[tuple[str, str, float]]:
-    """On yearly windows of 20 stocks, spread over three decades."""
-    for year in np.linspace(1992, 2021, draws, dtype=int):
+def _risk(bench: Bench) -> Iterator[tuple[str, str, float]]:
+    """On a year of 20 stocks, from each of 30 Aprils."""
+    for year in range(1992, 2022):
         windows = datasets.daily_windows(f"{year}-04-01", 1 + datasets.YEAR)
-        precisions = [bench.ipod(window).precision for window in windows[:3]]
+        precisions = [bench.ipod(window).precision for window in windows[:8]]
         weights = [each.min_variance_weights() for each in precisions]
         yield RISK, "turnover", np.log(abs(np.diff(weights, axis=0)).sum())
         yield RISK, "minimum variance", np.log(np.var(windows[-1] @ weights[0]))
@@ -148,7 +148,7 @@ def measure(bench: Bench) -> Figures:
     draws, figures = bench.seeds or 12, defaultdict(list)
     parts = [_simulated(bench, draws)]
     if datasets.available():
-        parts += [_held_out(bench, max(draws // 3, 2)), _risk(bench, draws), _genes(bench, draws)]
+        parts += [_held_out(bench, max(draws // 3, 2)), _risk(bench), _genes(bench, draws)]
     for part in parts:
         for kind, family, value in part:
             figures[kind, family].append(float(value))

@@ -113,8 +113,8 @@ def _with_mostly_missing_refitted(
     for j in mostly_missing:
         seen = ~np.isnan(rows.values[:, j])
         x, y = drivers[seen], rows.values[seen, j]
-        if (freedom := len(y) - len(prior)) > 2:
+        if (df := len(y) - len(prior)) > 2:
             coefficients = np.linalg.solve(x.T @ x + prior, x.T @ y)
             mean[j], loadings[j] = coefficients[0], coefficients[1:]
-            spreads[j] = np.sqrt(np.sum((y - x @ coefficients) ** 2) / freedom / variances[j] + 1e-12)
+            spreads[j] = np.sqrt(np.sum((y - x @ coefficients) ** 2) / df / variances[j] + 1e-12)
     return Filler(mean, Model(loadings, model.divided_by(1 / spreads).residual).precision)

@@ -15,7 +15,7 @@ from ipod_cli.estimators.edges.stability import selection_frequencies
 from ipod_cli.estimators.edges.tests import Tester
 from ipod_cli.estimators.factors.choice import FactorChoice, choose_k
 from ipod_cli.estimators.factors.loadings import oriented, quartimax
-from ipod_cli.estimators.fit import Details, FactorCount, Fit, Observations
+from ipod_cli.estimators.fit import Calibration, Details, FactorCount, Fit, Observations
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model, Search
@@ -56,36 +56,20 @@ def fit_default(
         tester = Tester.of(tested, factors.weights.values(), default, workers)
     with workers.stage("refitting"):
         search, model, details = _refitted(search, tester, options.fdr, workers)
-        models = [model, *(rival.likeliest_model(workers)[0] for rival in rivals)]
-        estimate = _blended(problem, models, factors, validation) if options.blend else model.precision
-        rescaling = Rescaling.of(problem.sample, problem.raw, factors.k, problem.inflation)
-        model = rescaling.of_model(model)
-        matrix = rescaling.of_matrix(estimate, workers) if options.blend else model.precision
-        fit = problem.fit(method, model, matrix, calibrate(problem, validation, estimate, matrix))
+        estimate = _blended(problem, model, rivals, factors, validation) if options.blend else model.precision
+        fit = problem.fit(method, *_rescaled(problem, model, estimate, validation))
+        del estimate
     with workers.stage("testing edges"):
         listed = partial(tester.listed, fit.residual_precision, problem.standardisation)
-        tests, pair_tests = listed(), None if paired is None else listed(paired)
-    links, lambdas = (
-        partial(_links, factors.weights, select, default, options.fdr),
-        search.selection.lambdas,
-    )
-    degrees_of_freedom = problem.noise.degrees_of_freedom(problem.sample.n, np.array(factors.k))
-    details |= {
-        "edges_converged": search.has_converged,
-        "edges_changed": search.changed,
-        "factors_converged": search.factors_converged,
-        "too_few_rows": bool(is_too_few(degrees_of_freedom, problem.sample.p)),
-        "rival_k": factors.rivals,
-    }
+        fit = replace(fit, tests=listed(), pair_tests=None if paired is None else listed(paired))
+    links = partial(_links, factors.weights, select, default, options.fdr)
     return replace(
         fit,
-        lambdas=None if lambdas is None else problem.restored(lambdas),
+        lambdas=None if search.selection.lambdas is None else problem.restored(search.selection.lambdas),
         certificate=search.selection.certificate,
         blend_weight=validation.weight if options.blend else None,
         stability=selection_frequencies(problem, model.residual, links) if options.stability else None,
-        tests=tests,
-        pair_tests=pair_tests,
-        details=fit.details | details,
+        details=fit.details | details | _details(problem, search, factors),
     )
 
 
@@ -116,14 +100,36 @@ def _refitted(
 
 
 def _blended(
-    problem: Problem, models: list[Model], factors: FactorChoice, validation: Validation
+    problem: Problem, model: Model, rivals: list[Search], factors: FactorChoice, validation: Validation
 ) -> Precision:
     """The average of the models under each K, and its mean with the shrinkage estimate."""
-    averaged = Precision.mixed([model.precision for model in models], factors.weights.values())
+    models = [model, *(rival.likeliest_model(problem.workers)[0] for rival in rivals)]
+    averaged = Precision.mixed([each.precision for each in models], factors.weights.values())
     if (weight := validation.weight) == 1:
         return averaged
     components = Components.of(problem.sample, averaged, problem.workers, validation.variances)
     return Precision.mixed([averaged, components.precision(validation.variances)], [weight, 1 - weight])
+
+
+def _rescaled(
+    problem: Problem, model: Model, estimate: Precision, validation: Validation
+) -> tuple[Model, Precision, Calibration]:
+    """The model and the matrix for the rows as they were observed, and how new rows will fare."""
+    rescaling = Rescaling.of(problem.sample, problem.raw, model.loadings.shape[1], problem.inflation)
+    model = rescaling.of_model(model)
+    matrix = rescaling.of_matrix(estimate, problem.workers) if problem.options.blend else model.precision
+    return model, matrix, calibrate(problem, validation, estimate, matrix)
+
+
+def _details(problem: Problem, search: Search, factors: FactorChoice) -> Details:
+    degrees_of_freedom = problem.noise.degrees_of_freedom(problem.sample.n, np.array(factors.k))
+    return {
+        "edges_converged": search.has_converged,
+        "edges_changed": search.changed,
+        "factors_converged": search.factors_converged,
+        "too_few_rows": bool(is_too_few(degrees_of_freedom, problem.sample.p)),
+        "rival_k": factors.rivals,
+    }
 
 
 def _links(

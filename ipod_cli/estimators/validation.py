@@ -121,6 +121,5 @@ class _Fold:
         positions = positions[:: ceil(len(positions) / most)]
         rows = (problem.observed_rows(positions)[0] - problem.sample.mean) / problem.sample.scale
         rows = (rows / np.sqrt(problem.sample.rows.divisor) - self.mean) / self.scale
-        return positions, np.array([weight, 1 - weight]) @ [
-            part.mahalanobis(rows) for part in self.parts(variances)
-        ]
+        model, shrunk = (part.mahalanobis(rows) for part in self.parts(variances))
+        return positions, weight * model + (1 - weight) * shrunk

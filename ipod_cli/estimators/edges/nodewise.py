@@ -44,9 +44,8 @@ class Nodewise:
         degrees = neighbourhood.neighbours.sizes - 1
         degrees_of_freedom = self.noise.degrees_of_freedom(n, covariance.k + np.maximum(degrees - 1, 0))
         noise = replace(self.noise, inflation_factors=neighbourhood.inflation_factors)
-        scorer = _Scorer(
-            Penalty.learn(neighbourhood, n, self.gamma), self.leniency, noise, degrees_of_freedom
-        )
+        penalty = Penalty.learn(neighbourhood, n, self.gamma)
+        scorer = _Scorer(penalty, self.leniency, noise, degrees_of_freedom)
         support = (degrees + _LOOK_AHEAD).clip(1, max(2, (n - covariance.k) // 3))
         followed = workers.distribute(_follow, tasks(working), correlation, support, scorer)
         choices, visited, stops = zip(*followed, strict=True)
@@ -88,9 +87,8 @@ class _Scorer:
 
         thresholds, evidence = self.penalty.thresholds(i, j), np.zeros(len(candidates))
         passed = selected(self.penalty.far_thresholds(i, j)) > 0
-        evidence[candidates] = selected(
-            np.where(passed, thresholds.clip(max=self.penalty.near_threshold), thresholds)
-        )
+        thresholds[passed] = thresholds[passed].clip(max=self.penalty.near_threshold)
+        evidence[candidates] = selected(thresholds)
         return evidence
 
 

@@ -22,7 +22,6 @@ from ipod_cli.estimators.sample.source import Standardisation
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.regression import PAIRS_PER_TASK
-from ipod_cli.linalg.sets import Sets
 from ipod_cli.runtime.workers import Workers, blocks
 
 _LEAST_SHARE = 0.02
@@ -38,7 +37,6 @@ class Tester:
     weights: Floats
     """Of each K."""
     penalty: Penalty
-    searched: Sets
     workers: Workers
 
     @classmethod
@@ -46,18 +44,11 @@ class Tester:
         cls, searches: Sequence[Search], weights: Collection[float], select: Nodewise, workers: Workers
     ) -> Self:
         """`select` made the searches: under the chosen K, and then under any rivals."""
-        search = searches[0]
-        n, neighbourhood = search.sample.n, search.neighbourhood
-        checks = [_Measure.of(each, select.noise, workers) for each in searches]
-        controls = ConditioningSets.of(conditioning_graph(search, select, workers), n - search.covariance.k)
-        penalty = Penalty.learn(neighbourhood, n, None)
+        search, checks = searches[0], [_Measure.of(each, select.noise, workers) for each in searches]
+        n, graph = search.sample.n, conditioning_graph(search, select, workers)
+        measure = replace(checks[0], controls=ConditioningSets.of(graph, n - search.covariance.k))
         return cls(
-            replace(checks[0], controls=controls),
-            checks,
-            np.array([*weights]),
-            penalty,
-            neighbourhood.working,
-            workers,
+            measure, checks, np.array([*weights]), Penalty.learn(search.neighbourhood, n, None), workers
         )
 
     def discoveries(self, rate: float) -> csr_array:
@@ -106,7 +97,7 @@ class Tester:
     @cached_property
     def _candidates(self) -> tuple[Indices, Indices, Floats]:
         """The pairs that the search looked at, and their measurements."""
-        first, second = self.searched.pairs()
+        first, second = self.penalty.neighbourhood.working.pairs()
         return first, second, self._with_shares(first, second)
 
     @cached_property

@@ -95,10 +95,6 @@ class Sample:
         deviations /= self.scale
         return deviations
 
-    def own_deviations(self, which: Indices) -> Floats:
-        """The same for some of those very rows."""
-        return self.rows.values[which] * np.sqrt(self.rows.divisor)
-
     def without_components(self, k: int, rough: bool = False) -> Covariance:
         """C = S − Σⱼ≤K μⱼξⱼξⱼ′. At least one component stays. `rough` ones will do to start a search."""
         root, (values, vectors) = self.covariance.root, self.components.leading(k, rough)

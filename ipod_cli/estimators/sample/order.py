@@ -1,5 +1,7 @@
 """Decide whether the rows' order carries information. Where it does not, take an order from the values."""
 
+from itertools import product
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -18,22 +20,22 @@ def is_informative(rows: Floats) -> bool:
     directions = Weighting.none(rows).directions(rows)
     rows = zeroed(rows)
     sizes = np.log(np.einsum("ij,ij->i", rows, rows) + 1e-3 * rows.shape[1])[:, None]
-    return _has_related_neighbours(directions) or any(
-        map(_has_persistent_variable, [rows, sizes - sizes.mean()])
-    )
+    is_persistent = _has_persistent_variable(rows) or _has_persistent_variable(sizes - sizes.mean())
+    return is_persistent or _has_related_neighbours(directions)
 
 
 def _has_related_neighbours(directions: Floats) -> bool:
-    """A permutation test of the mean cosine and the mean squared cosine at each lag, by its normal limit."""
-    n = len(directions)
-    shuffled, lags = np.random.default_rng(0).permutation(directions), range(1, min(LAGS, n // 2) + 1)
-    observed = [lagged_cosines(directions, lag) for lag in lags]
+    """A permutation test of the mean cosine and the mean squared cosine at each lag, by its normal limit.
+
+    It takes the larger of the two spreads, so that a few similar rows that meet by chance prove nothing.
+    """
+    n, scores = len(directions), []
+    shuffled = np.random.default_rng(0).permutation(directions)
     chance = np.concatenate([lagged_cosines(shuffled, lag) for lag in range(1, min(4 * LAGS, n))])
-    scores = [
-        abs(np.mean(each**power) - np.mean(chance**power)) * len(each) ** 0.5 / (np.std(chance**power) + 1e-9)
-        for each in observed
-        for power in (1, 2)
-    ]
+    for lag, power in product(range(1, min(LAGS, n // 2) + 1), (1, 2)):
+        observed, null = lagged_cosines(directions, lag) ** power, chance**power
+        error = max(observed.std(), null.std(), 1e-9) / np.sqrt(len(observed))
+        scores.append(abs(observed.mean() - null.mean()) / error)
     return bool(max(scores) > -ndtri(_FALSE_ALARMS / len(scores)))
 
 
@@ -51,9 +53,8 @@ def canonical_order(values: Floats, workers: Workers) -> Indices:
 
 def first_identical(values: Floats, order: Indices, workers: Workers) -> Indices:
     """For each position in this order, the first whose row has the same values."""
-    _, firsts, labels = np.unique(
-        _keys(values, workers)[:, order], axis=1, return_index=True, return_inverse=True
-    )
+    keys = _keys(values, workers)[:, order]
+    _, firsts, labels = np.unique(keys, axis=1, return_index=True, return_inverse=True)
     return firsts[labels]
 
 
@@ -64,7 +65,7 @@ def _keys(values: Floats, workers: Workers) -> Floats:
 
     def moments(part: slice) -> Floats:
         rows = values[part] - origin
-        counts, rows = np.count_nonzero(rows == rows, axis=0), zeroed(rows)
+        counts, rows = np.count_nonzero(~np.isnan(rows), axis=0), zeroed(rows)
         return np.array([counts, rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
 
     counts, sums, squares = np.sum(workers.map(moments, parts), axis=0)

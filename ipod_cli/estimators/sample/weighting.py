@@ -1,7 +1,7 @@
 """Make rows that are serially correlated or unequally volatile more like independent Gaussian ones.
 
-Either flaw floods a graph with false edges. Both are judged on residuals, since factors that are persistent
-or heavy-tailed do no such harm. Each remedy grows smoothly from nothing with the evidence for it.
+Either flaw gives a graph many false edges. Both are judged on residuals, since factors that are persistent or
+heavy-tailed do no such harm. Each remedy is applied only as far as the evidence for it goes.
 """
 
 from dataclasses import dataclass, replace

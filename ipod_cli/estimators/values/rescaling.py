@@ -1,8 +1,8 @@
 """Give an estimate from the weighted rows the second moments of the rows as they were observed.
 
 Write a row as x = Lg + r, where g holds its scores on the leading principal components and r is uncorrelated
-with g. One linear map of x keeps the estimate's correlations of r. It moves the covariance of g, the slopes L
-and the variances of r to the observed ones, as far as they differ by more than sampling error.
+with g. One linear map of x keeps the estimate's slopes L and its correlations of r. It moves the covariance
+of g and the variances of r to the observed ones, as far as they differ by more than sampling error.
 """
 
 from dataclasses import dataclass, replace
@@ -74,27 +74,24 @@ class Rescaling:
         """The graph and the zero loadings stay, so all factors share one change of scale."""
         k, weighted, observed = model.loadings.shape[1], self.weighted, self.observed
         growth = np.linalg.norm(observed.root[:k]) / (np.linalg.norm(weighted.root[:k]) + 1e-100)
-        ratios = self._ratios(observed.variances(k), weighted.variances(k))
-        return Model(growth * model.loadings, model.divided_by(ratios**-0.5).residual)
+        sizes = np.sqrt(self._variances(k) / weighted.variances(k))
+        return Model(growth * model.loadings, model.divided_by(1 / sizes).residual)
 
     def of_matrix(self, precision: Precision, workers: Workers) -> Precision:
         """A mean of precision matrices understates variances, so this matters for unweighted rows too."""
-        inverse, observed = Inverse.of(precision, self.axes, workers), self.observed
+        inverse, count = Inverse.of(precision, self.axes, workers), self.axes.shape[1]
         diagonal = self.weighted.variances(0) if inverse.diagonal is None else inverse.diagonal
         estimate = _Regression.of(self.axes, inverse.solved, diagonal)
-        ratios = self._ratios(observed.residual_variances, self.weighted.residual_variances)
-        target = _Regression(
-            self._root(estimate), self._slopes(estimate), ratios * estimate.residual_variances
-        )
-        units = np.ones(len(ratios))
+        ratios, units = self._variances(count) / self.weighted.variances(count), np.ones(len(diagonal))
+        target = _Regression(self._root(estimate), estimate.slopes, ratios * estimate.residual_variances)
         if inverse.diagonal is not None:
             # The residuals take what they can. Scaling whole variables would change their slopes on the first
             # component, and spoil every combination that cancels it.
-            ratios *= self._ratios(observed.variances(1), target.variances(1))
+            ratios *= self._variances(1) / target.variances(1)
             target = replace(target, residual_variances=ratios * estimate.residual_variances)
             # The inverse of a sample variance is too large by n/(n − 3).
-            units = self._ratios(observed.variances(0), target.variances(0)) / max(1 - 3 / self.sample.n, 0.5)
-        slopes = target.slopes @ target.root @ np.linalg.inv(estimate.root)
+            units = self._variances(0) / target.variances(0) / max(1 - 3 / self.sample.n, 0.5)
+        slopes = estimate.slopes @ target.root @ np.linalg.inv(estimate.root)
         left = np.sqrt(units)[:, None] * (slopes - np.sqrt(ratios)[:, None] * estimate.slopes)
         return Mixing(np.sqrt(units * ratios), left, self.axes).inverse().pulled_back(precision)
 
@@ -108,22 +105,15 @@ class Rescaling:
         changes[1:] *= np.maximum(1 - STANDARD_ERRORS**2 / (n * changes[1:] ** 2 + 1e-100), 0)
         return unweighted + unweighted @ changes
 
-    def _slopes(self, estimate: _Regression) -> Floats:
-        """They change as weighting changed the sample's, shrunk by James and Stein's (1961) rule."""
-        observed = self.observed
-        changes = observed.slopes - self.weighted.slopes
-        squares = np.mean(changes**2 / observed.residual_variances[:, None], axis=0)
-        chi_squares = squares * (observed.root**2).sum(axis=1) * self.sample.n / self.inflation
-        return estimate.slopes + changes * (1 - 1 / chi_squares.clip(1))
+    def _variances(self, given: int) -> Floats:
+        """The observed ones given the first scores, without the noise that weighting had removed.
 
-    def _ratios(self, observed: Floats, estimate: Floats) -> Floats:
-        """Of some variances, without the noise that weighting had removed.
-
-        The log ratios are shrunk towards their mean, within a limit (Efron and Morris 1972). Outlying ones
-        have no say in that, so a jump in one variable raises its own variance and no other.
+        Their log ratios to the weighted ones are shrunk towards the mean, within a limit (Efron and Morris
+        1972). Outlying ratios have no say in that, so a jump in one variable raises no other's variance.
         """
-        logs, noise = np.log(observed / estimate), 2 * (self.inflation - 1) / self.sample.n + 1e-100
+        observed, noise = self.observed.variances(given), 2 * (self.inflation - 1) / self.sample.n + 1e-100
+        logs = np.log(observed / self.weighted.variances(given))
         distances = abs(logs - np.median(logs))
         usual = logs[distances <= STANDARD_ERRORS * max(np.median(distances), np.sqrt(noise))]
         shrinkage = (logs - usual.mean()) * noise / max(usual.var(), noise)
-        return np.exp(logs - shrinkage.clip(-_MOST_SHRINKAGE, _MOST_SHRINKAGE))
+        return observed / np.exp(shrinkage.clip(-_MOST_SHRINKAGE, _MOST_SHRINKAGE))
