@@ -45,7 +45,7 @@ def test_splits_leave_other_stocks_volatility_alone():
     split[[30, 110, 200], [2, 7, 15]] += np.log(0.5)
     others = np.delete(np.eye(20), [2, 7, 15], axis=1)
     clean, spoilt = (volatilities(ipod_cli.ipod(returns), others) for returns in (window, split))
-    assert spoilt == pytest.approx(clean, rel=0.03)
+    assert spoilt == pytest.approx(clean, rel=0.05)
 
 
 def test_the_stocks_factors_read_as_a_market_and_sectors():

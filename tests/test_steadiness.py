@@ -113,7 +113,7 @@ def test_shuffled_copies_cost_little_whether_or_not_the_data_is_tall(n):
         copied = np.random.default_rng(seed).permutation(np.vstack([drawn.values] * 3))
         once, thrice = (ipod_cli.ipod(rows).precision for rows in (drawn.values, copied))
         ratios.append(entropy_loss(thrice, drawn.truth.precision) / entropy_loss(once, drawn.truth.precision))
-    assert np.mean(ratios) < 1.4
+    assert np.mean(ratios) < 1.3
 
 
 def test_weak_factors_that_are_left_in_bring_few_edges(monkeypatch):

@@ -169,16 +169,16 @@ def test_an_input_error_on_a_worker_names_its_column(cluster, values):
 
 
 def test_the_data_is_sent_once(cluster, values, monkeypatch):
-    roots, send = [], Cluster._send
+    sent, send = [], Cluster._send
 
     def recording(self, data):
-        if isinstance(data, np.ndarray) and data.shape in [(700, 120), (700, 700)]:
-            roots.append(data.shape)
+        if isinstance(data, np.ndarray) and len(data) == 700 and data.size >= values.size:
+            sent.append((data.shape, data.tobytes()))
         return send(self, data)
 
     monkeypatch.setattr(Cluster, "_send", recording)
     ipod_cli.ipod(values, scheduler=cluster.scheduler_address)
-    assert sorted(roots) == [(700, 120), (700, 700)]
+    assert len(set(sent)) == len(sent) and {shape for shape, _ in sent} == {(700, 120), (700, 700)}
 
 
 def test_every_worker_gets_tasks(cluster, client):

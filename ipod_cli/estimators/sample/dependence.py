@@ -50,8 +50,8 @@ def lag_one_coefficient(directions: Floats) -> float:
     return float(np.clip(min((first - second) / (1 - first + 1e-12), most), -0.99, 0.99))
 
 
-def copies(directions: Floats, shuffled: Floats, positions: Indices) -> tuple[Indices, float]:
-    """Each row's first copy or near copy, and what the mean row counts for, given its copies at far lags.
+def copies(directions: Floats, shuffled: Floats, positions: Indices, lags: int) -> tuple[Indices, float]:
+    """Each row's first copy or near copy, and what the mean row counts for, given its copies beyond `lags`.
 
     Two rows are copies when their cosine is nearer to 1 than to the greatest among the `shuffled` rows, whose
     columns were permuted apart. So rows that agree by chance, as the answers to a short survey do, are not.
@@ -60,7 +60,7 @@ def copies(directions: Floats, shuffled: Floats, positions: Indices) -> tuple[In
     chance = np.triu(shuffled_rows @ shuffled_rows.T, 1).max()
     cosines = rows @ rows.T
     first, second = np.nonzero(cosines > (1 + chance) / 2 + 1e-3)
-    far, n = abs(positions[first] - positions[second]) > LAGS, len(rows)
+    far, n = abs(positions[first] - positions[second]) > lags, len(rows)
     inflations = 1 + np.bincount(first, far * cosines[first, second] ** 2, n)
     labels = connected_components(csr_array((np.ones(len(first)), (first, second)), shape=(n, n)))[1]
     # A smooth series links all its rows in a chain, which no fold could hold.

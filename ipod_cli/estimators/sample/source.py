@@ -10,7 +10,7 @@ import numpy as np
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.errors import VariableError
 from ipod_cli.estimators.fit import Observations
-from ipod_cli.estimators.sample.dependence import PAIRED_ROWS, copies, serial_inflation
+from ipod_cli.estimators.sample.dependence import LAGS, PAIRED_ROWS, copies, serial_inflation
 from ipod_cli.estimators.sample.folds import FOLDS, deal_folds
 from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.order import canonical_order, first_identical, is_informative
@@ -116,7 +116,8 @@ class Source:
             inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
         else:
             noise[1] = 0
-        leaders, share = _copies(values, order, standardisation, weighting, workers)
+        # The serial inflation has counted the copies at near lags already.
+        leaders, share = _copies(values, order, LAGS * is_ordered, standardisation, weighting, workers)
         blocks = _dealt(leaders, inflation)
         return cls(values, order, is_ordered, standardisation, weighting, blocks, noise, inflation, share)
 
@@ -220,7 +221,12 @@ def _dealt(leaders: Indices, serial_inflation: float) -> Indices:
 
 
 def _copies(
-    values: Floats, order: Indices, standardisation: Standardisation, weighting: Weighting, workers: Workers
+    values: Floats,
+    order: Indices,
+    lags: int,
+    standardisation: Standardisation,
+    weighting: Weighting,
+    workers: Workers,
 ) -> tuple[Indices, float]:
     """The position of each row's first copy, and what the mean row counts for."""
     compared = _alike_positions(values, order, standardisation)
@@ -229,7 +235,9 @@ def _copies(
     if weighting.autocorrelation:
         rows -= weighting.autocorrelation * standardisation.apply(values, workers, order[compared - 1])
     leaders, shuffled = np.arange(len(values)), np.random.default_rng(0).permuted(rows, axis=0)
-    leaders[compared], share = copies(weighting.directions(rows), weighting.directions(shuffled), compared)
+    leaders[compared], share = copies(
+        weighting.directions(rows), weighting.directions(shuffled), compared, lags
+    )
     if len(compared) < len(values) and (leaders[compared] != compared).mean() > 0.01:
         leaders = leaders[first_identical(values, order, workers)]
     return leaders, share

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtri
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Mask
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.weighting import LEADING_COMPONENTS, STANDARD_ERRORS
 from ipod_cli.estimators.search import Model
@@ -62,6 +63,10 @@ class Rescaling:
     def of(cls, weighted: Sample, observed: Sample, k: int, inflation: float) -> Self:
         """On K components, and no fewer than those that the weights disregard."""
         axes = np.linalg.qr(weighted.without_components(max(k, LEADING_COMPONENTS), rough=True).loadings)[0]
+        # A jump in one variable, such as a stock's split, must not reach the others through the scores.
+        axes[~_is_usual(2 * np.log(observed.spread / weighted.spread), 2 * (inflation - 1) / weighted.n)] *= (
+            1e-3
+        )
 
         def within(sample: Sample) -> _Regression:
             root, units = sample.covariance.root, (sample.scale / weighted.scale)[:, None]
@@ -74,7 +79,7 @@ class Rescaling:
         """The graph and the zero loadings stay, so all factors share one change of scale."""
         k, weighted, observed = model.loadings.shape[1], self.weighted, self.observed
         growth = np.linalg.norm(observed.root[:k]) / (np.linalg.norm(weighted.root[:k]) + 1e-100)
-        sizes = np.sqrt(self._variances(k) / weighted.variances(k))
+        sizes = np.sqrt(self._ratios(weighted, k))
         return Model(growth * model.loadings, model.divided_by(1 / sizes).residual)
 
     def of_matrix(self, precision: Precision, workers: Workers) -> Precision:
@@ -82,15 +87,15 @@ class Rescaling:
         inverse, count = Inverse.of(precision, self.axes, workers), self.axes.shape[1]
         diagonal = self.weighted.variances(0) if inverse.diagonal is None else inverse.diagonal
         estimate = _Regression.of(self.axes, inverse.solved, diagonal)
-        ratios, units = self._variances(count) / self.weighted.variances(count), np.ones(len(diagonal))
+        ratios, units = self._ratios(self.weighted, count), np.ones(len(diagonal))
         target = _Regression(self._root(estimate), estimate.slopes, ratios * estimate.residual_variances)
         if inverse.diagonal is not None:
             # The residuals take what they can. Scaling whole variables would change their slopes on the first
             # component, and spoil every combination that cancels it.
-            ratios *= self._variances(1) / target.variances(1)
+            ratios *= self._ratios(target, 1)
             target = replace(target, residual_variances=ratios * estimate.residual_variances)
             # The inverse of a sample variance is too large by n/(n − 3).
-            units = self._variances(0) / target.variances(0) / max(1 - 3 / self.sample.n, 0.5)
+            units = self._ratios(target, 0) / max(1 - 3 / self.sample.n, 0.5)
         slopes = estimate.slopes @ target.root @ np.linalg.inv(estimate.root)
         left = np.sqrt(units)[:, None] * (slopes - np.sqrt(ratios)[:, None] * estimate.slopes)
         return Mixing(np.sqrt(units * ratios), left, self.axes).inverse().pulled_back(precision)
@@ -105,15 +110,19 @@ class Rescaling:
         changes[1:] *= np.maximum(1 - STANDARD_ERRORS**2 / (n * changes[1:] ** 2 + 1e-100), 0)
         return unweighted + unweighted @ changes
 
-    def _variances(self, given: int) -> Floats:
-        """The observed ones given the first scores, without the noise that weighting had removed.
+    def _ratios(self, estimate: _Regression, given: int) -> Floats:
+        """The observed variances over these, given the first scores, less the noise that weighting removed.
 
-        Their log ratios to the weighted ones are shrunk towards the mean, within a limit (Efron and Morris
-        1972). Outlying ratios have no say in that, so a jump in one variable raises no other's variance.
+        The log ratios are shrunk towards their mean, within a limit (Efron and Morris 1972).
         """
-        observed, noise = self.observed.variances(given), 2 * (self.inflation - 1) / self.sample.n + 1e-100
-        logs = np.log(observed / self.weighted.variances(given))
-        distances = abs(logs - np.median(logs))
-        usual = logs[distances <= STANDARD_ERRORS * max(np.median(distances), np.sqrt(noise))]
+        logs = np.log(self.observed.variances(given) / estimate.variances(given))
+        noise = 2 * (self.inflation - 1) / self.sample.n + 1e-100
+        usual = logs[_is_usual(logs, noise)]
         shrinkage = (logs - usual.mean()) * noise / max(usual.var(), noise)
-        return observed / np.exp(shrinkage.clip(-_MOST_SHRINKAGE, _MOST_SHRINKAGE))
+        return np.exp(logs - shrinkage.clip(-_MOST_SHRINKAGE, _MOST_SHRINKAGE))
+
+
+def _is_usual(logs: Floats, noise: float) -> Mask:
+    """Whether each lies near their median, by their own spread or by the variance `noise`."""
+    distances = abs(logs - np.median(logs))
+    return distances <= STANDARD_ERRORS * max(np.median(distances) / ndtri(0.75), np.sqrt(noise))
