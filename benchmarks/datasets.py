@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from ipod_cli.arrays import Floats
 FOLDER = Path(os.environ.get("IPOD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 YEAR = 252
 
-Split: TypeAlias = tuple[Floats, Floats]
+type Split = tuple[Floats, Floats]
 """Training rows and held-out rows."""
 
 

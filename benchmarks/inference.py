@@ -182,7 +182,7 @@ def differences(bench: Bench) -> None:
             if kind == "Gaussian" and has_r_package("DiffNetFDR"):
                 found = _run_r("pcor", [np.vstack(each.values) for each in samples])[1]
                 real = [each.differs[np.triu_indices(100, 1)] for each in samples]
-                yield "", "", "", "DiffNetFDR", *_means([*map(_rate_and_power, found, real)])
+                yield "", "", "", "DiffNetFDR", *_means([*map(_rate_and_power, found, real, strict=True)])
 
     header = ["In one group", "Rows", "K", "Method", "False discovery rate", "Power"]
     print_table("Differences at n = 200 a group and p = 100", header, rows())

@@ -13,7 +13,6 @@ from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -27,7 +26,7 @@ from ipod_cli.linalg.precision import Precision
 R_NETWORKS = ("gL0Learn", "BDgraph", "qgraph")
 R_SOLVERS = ("glassoFast", "huge", "fastclime", "flare")
 
-Peer: TypeAlias = Callable[[Floats, int], Estimate]
+type Peer = Callable[[Floats, int], Estimate]
 """Takes standardised rows and the number of factors."""
 
 

@@ -53,8 +53,8 @@ def test_the_papers_graphs_are_recovered(n, most_loss, least_f1):
     ]
     fits = [ipod(simulation.values) for simulation in simulations]
     assert {fit.k for fit in fits} == {3}
-    assert np.mean(list(map(loss, fits, simulations))) <= most_loss
-    assert np.mean(list(map(f1, fits, simulations))) >= least_f1
+    assert np.mean(list(map(loss, fits, simulations, strict=True))) <= most_loss
+    assert np.mean(list(map(f1, fits, simulations, strict=True))) >= least_f1
     assert min(fit.blend_weight for fit in fits) >= 0.7
     assert max(max(fit.certificate.violation, fit.certificate.duality_gap) for fit in fits) <= 1e-7
 

@@ -2,9 +2,10 @@
 
 import inspect
 import os
+from annotationlib import Format
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ipod_cli.api import analyses
 from ipod_cli.api.runner import Analysis, Outcome, Runner
@@ -24,16 +25,14 @@ from ipod_cli.results.simulated import SimulatedData
 if TYPE_CHECKING:
     from ipod_cli.results.comparison import Comparison
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def accepts(
+def accepts[Function: Callable[..., Any]](
     *sets: type[OptionSet], also: Collection[str] = (), without: Collection[str] = ()
 ) -> Callable[[Function], Function]:
     """Spell out a function's `**options` in its signature, and refuse any other keyword."""
 
     def decorate(function: Function) -> Function:
-        written = inspect.signature(function)
+        written = inspect.signature(function, annotation_format=Format.FORWARDREF)
         *named, _ = written.parameters.values()
         keywords = map(keyword, offered(*sets, also=also, without=without).values())
         signature = written.replace(parameters=[*named, *keywords])
@@ -72,7 +71,7 @@ def estimate_k(data: Source, **options: Any) -> FactorResult:
 
 
 @accepts(IpodOptions, InputOptions, RunOptions, without=NOT_FOR_DIFF)
-def diff(*data: "Source | Mapping[Any, Source]", group_by: str | None = None, **options: Any) -> DiffResult:
+def diff(*data: Source | Mapping[Any, Source], group_by: str | None = None, **options: Any) -> DiffResult:
     """Test how the networks of two or more groups differ.
 
     `data` is one input with `group_by`, one input for each group, or a mapping from names to inputs.
@@ -97,7 +96,7 @@ def compare(
     truth: Reference | None = None,
     estimates: Reference | Sequence[Reference] = (),
     **options: Any,
-) -> "Comparison":
+) -> Comparison:
     """Score estimators on held-out rows of `data`, and against a `truth` where one is known.
 
     `truth` and each of `estimates` is a result, a result folder, or a file that holds a precision matrix.
@@ -118,9 +117,9 @@ def simulate(graph: str, **options: Any) -> SimulatedData:
         return analyses.simulate(graph, SimulateOptions.of(options), runner.workers)
 
 
-def _run(
-    analyse: Analysis[Outcome], settings: OptionSet, data: Source, keywords: Mapping[str, Any]
-) -> Outcome:
+def _run[Kind: Outcome](
+    analyse: Analysis[Kind], settings: OptionSet, data: Source, keywords: Mapping[str, Any]
+) -> Kind:
     with Runner(InputOptions.of(keywords), RunOptions.of(keywords)) as runner:
         outcome = runner.run(analyse, settings, data)
     raise_warnings(outcome.notes, stacklevel=5)

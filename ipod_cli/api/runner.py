@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation import learning
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 GRAPHML = "network.graphml"
 REPORT = "report.html"
 
-Outcome = TypeVar("Outcome", bound="Result | FactorResult | Comparison")
-Analysis: TypeAlias = Callable[[Prepared, InputOptions, Any, Workers], Outcome]
+type Outcome = Result | FactorResult | Comparison
+type Analysis[Kind: Outcome] = Callable[[Prepared, InputOptions, Any, Workers], Kind]
 """Its third argument is the analysis's own options."""
 
 
@@ -89,7 +89,7 @@ class Runner:
     def __exit__(self, *error: object) -> None:
         self.workers.__exit__(*error)
 
-    def run(self, analyse: Analysis[Outcome], options: object, source: Source) -> Outcome:
+    def run[Kind: Outcome](self, analyse: Analysis[Kind], options: object, source: Source) -> Kind:
         """All the steps, for one input."""
         relearn = isinstance(options, CompareOptions)
         with self.open_folder() as folder:

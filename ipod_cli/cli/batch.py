@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Generic
+from typing import Any
 
 import click
 
@@ -27,10 +27,8 @@ def is_batch(runner: Runner, sources: Sequence[str]) -> bool:
     return runner.output.batch or runner.reading.group_by is not None or len(sources) > 1
 
 
-class Batch(Generic[Outcome]):
-    def __init__(
-        self, runner: Runner, terminal: Terminal, analyse: Analysis[Outcome], options: object
-    ) -> None:
+class Batch[Kind: Outcome]:
+    def __init__(self, runner: Runner, terminal: Terminal, analyse: Analysis[Kind], options: object) -> None:
         self._runner = runner
         self._terminal = terminal
         self._task = partial(_attempt, analyse, runner.reading, options)
@@ -38,7 +36,7 @@ class Batch(Generic[Outcome]):
         self.summaries: dict[str, Mapping[str, Any]] = {}
         """Each member's summary, or its `error`, under its subfolder's name."""
 
-    def run(self, sources: Sequence[str]) -> Iterator[tuple[str, Outcome]]:
+    def run(self, sources: Sequence[str]) -> Iterator[tuple[str, Kind]]:
         """Yields each member's name and outcome, once that is written."""
         runner, named = self._runner, named_after_files(sources)
         wave: dict[str, Prepared] = {}
@@ -90,7 +88,7 @@ class Batch(Generic[Outcome]):
         held = sum(prepared.observations.values.nbytes for prepared in wave.values())
         return self._runner.running.scheduler is None or len(wave) >= _WAVE_INPUTS or held >= _WAVE_BYTES
 
-    def _analyse(self, wave: Mapping[str, Prepared]) -> Iterator[tuple[str, Outcome]]:
+    def _analyse(self, wave: Mapping[str, Prepared]) -> Iterator[tuple[str, Kind]]:
         workers = self._runner.workers
         if len(wave) > 1:
             with workers.stage("running the batch"):

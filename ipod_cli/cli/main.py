@@ -28,7 +28,7 @@ class Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort):
+        except click.ClickException, click.exceptions.Exit, click.Abort:
             raise
         except BrokenPipeError:
             ctx.exit(0)  # The reader, such as `head`, has all it wants.

@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection
 from dataclasses import Field
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
 from ipod_cli.options.declaration import Declaration, OptionSet, declaration_of, flags_of, kinds_of, offered
 from ipod_cli.results.store.folder import named_folder
 
-Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 DATA = click.Path(allow_dash=True, readable=False)
 """A data file or `-`. It is checked when it is read, so that one bad input doesn't stop a batch."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from ipod_cli.data.formats import columnar
 from ipod_cli.data.formats.content import ZIP, Content, digest_of, open_content, unpacked
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import ArrayLike
 
-Source: TypeAlias = "str | Path | pd.DataFrame | ArrayLike"
+type Source = "str | Path | pd.DataFrame | ArrayLike"
 """A path, "-" for standard input, a DataFrame or an array."""
 
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"

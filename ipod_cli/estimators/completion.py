@@ -68,7 +68,7 @@ class Completion:
             search = search.moved_to(sample, k, workers) if search else Search.start(sample, k, workers)
             search = search.next_round(Nodewise(noise), workers)
             filler = _filler(search, source, np.flatnonzero(shares < 0.5), workers)
-            levels.append(np.log(filler.precision.diagonal()).mean())
+            levels.append(float(np.log(filler.precision.diagonal()).mean()))
             converged = sample.n * _still_to_come(levels, most_rate) ** 2 < _TOLERANCE
             sample = Sample.of(source.rows(True, filler, workers), units, workers, searched=converged)
             noise = replace(noise, filling=filling.after(sample.rows, search.graph))

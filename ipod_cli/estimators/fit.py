@@ -1,7 +1,6 @@
 """What the estimators take and return."""
 
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 from scipy.sparse import csr_array
 
@@ -13,7 +12,7 @@ from ipod_cli.solvers.clime import Certificate
 MIN_ROWS, MIN_VARIABLES = 6, 2
 """Fewer rows leave none to hold out."""
 
-Details: TypeAlias = dict[str, float | int | str | list[int]]
+type Details = dict[str, float | int | str | list[int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class PairTests:
     p_value: Floats
     q_value: Floats
 
-    def __getitem__(self, which: Indices) -> "PairTests":
+    def __getitem__(self, which: Indices) -> PairTests:
         return PairTests(**{name: values[which] for name, values in vars(self).items()})
 
     def find(self, source: Indices, target: Indices) -> Indices:
@@ -94,7 +93,7 @@ class Differences:
     overall_p_value: float
     """For any difference at all."""
 
-    def __getitem__(self, which: Indices) -> "Differences":
+    def __getitem__(self, which: Indices) -> Differences:
         columns = {name: values for name, values in vars(self).items() if name != "overall_p_value"}
         return replace(self, **{name: values[which] for name, values in columns.items()})
 

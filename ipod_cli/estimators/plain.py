@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,7 +19,7 @@ from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
-Inverter: TypeAlias = Callable[[Covariance, int, Workers], csr_array | None]
+type Inverter = Callable[[Covariance, int, Workers], csr_array | None]
 """Estimates Ωε from the residual covariance of n rows, or gives None if it can't."""
 
 

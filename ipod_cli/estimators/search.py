@@ -46,7 +46,7 @@ class Model:
         weights = self.precision @ self.loadings
         return product(values, weights, workers) - mean @ weights
 
-    def divided_by(self, scale: Floats) -> "Model":
+    def divided_by(self, scale: Floats) -> Model:
         """The model of the variables y / scale."""
         return Model(self.loadings / scale[:, None], scale_symmetric(self.residual, scale))
 

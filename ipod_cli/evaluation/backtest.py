@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from ipod_cli.linalg.precision import Precision
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.runtime.workers import blocks
 
-Renewal: TypeAlias = Callable[[Floats], Precision]
+type Renewal = Callable[[Floats], Precision]
 """From the rows that have come since a fit, the next row's Ω."""
-Holdings: TypeAlias = dict[str, float]
+type Holdings = dict[str, float]
 
 _RENEWALS = 100
 

@@ -6,7 +6,6 @@ the diagonal is |least eigenvalue| + 0.2, after Guo, Levina, Michailidis and Zhu
 
 from collections.abc import Callable
 from math import isqrt
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -16,8 +15,8 @@ from scipy.spatial import KDTree
 from ipod_cli.arrays import Indices
 from ipod_cli.evaluation.gaussian import extreme_eigenvalues
 
-Pairs: TypeAlias = tuple[Indices, Indices]
-Family: TypeAlias = Callable[[int, Generator], csr_array]
+type Pairs = tuple[Indices, Indices]
+type Family = Callable[[int, Generator], csr_array]
 
 
 def weighted(links: Callable[[int, Generator], Pairs]) -> Family:

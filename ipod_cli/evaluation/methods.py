@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from enum import Flag, auto
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,8 +26,8 @@ from ipod_cli.options.estimation import IpodOptions, Options, Tilting, TiltOptio
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
-Fitter: TypeAlias = Callable[[Observations, CompareOptions, Workers], Fit]
-Follower: TypeAlias = Callable[[Observations, CompareOptions, Workers], tuple[Fit, Renewal]]
+type Fitter = Callable[[Observations, CompareOptions, Workers], Fit]
+type Follower = Callable[[Observations, CompareOptions, Workers], tuple[Fit, Renewal]]
 
 _DENSE_MATRICES = 12
 _fillings: WeakKeyDictionary[Observations, Floats] = WeakKeyDictionary()
@@ -60,7 +60,7 @@ class Method:
     """For a forecast: the same fit, with a way to renew it as rows arrive."""
 
     @classmethod
-    def forecasting(cls, follow: Follower, description: str, traits: Trait) -> "Method":
+    def forecasting(cls, follow: Follower, description: str, traits: Trait) -> Method:
         return cls(lambda *arguments: follow(*arguments)[0], description, traits, follow)
 
     def require_room(self, p: int, named: bool, jobs: int) -> None:

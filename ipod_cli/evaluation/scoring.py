@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
-_Outcome: TypeAlias = Record | str
+type _Outcome = Record | str
 """A method's scores on held-out rows, or why it has none."""
 _MAY_HAVE_SEEN = "may have seen these rows, so it has no held-out score: see --unseen"
 

@@ -2,7 +2,6 @@
 
 from functools import reduce
 from itertools import combinations_with_replacement
-from typing import TypeVar
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -13,8 +12,6 @@ from ipod_cli.runtime.workers import Workers, blocks
 _ROWS_PER_TASK, _TILE = 1024, 512
 _CACHED_CELLS = 1 << 17
 
-Matrix = TypeVar("Matrix", Floats, Singles)
-
 
 def product(left: Floats, right: Floats, workers: Workers) -> Floats:
     """left @ right, for a tall `left`."""
@@ -24,14 +21,14 @@ def product(left: Floats, right: Floats, workers: Workers) -> Floats:
     return result
 
 
-def gram(tall: Matrix, workers: Workers) -> Matrix:
+def gram[Matrix: (Floats, Singles)](tall: Matrix, workers: Workers) -> Matrix:
     """tall′ tall. The pieces don't depend on the number of workers, so neither does the rounding."""
     if tall.shape[1] > 2 * _TILE:
         return symmetric_product(tall, tall, workers)
     return reduce(np.add, workers.map(lambda rows: tall[rows].T @ tall[rows], _row_tasks(tall, 8)))
 
 
-def symmetric_product(left: Matrix, right: Matrix, workers: Workers) -> Matrix:
+def symmetric_product[Matrix: (Floats, Singles)](left: Matrix, right: Matrix, workers: Workers) -> Matrix:
     """left′ right, which is known to be symmetric, from the tiles of one triangle."""
     result = np.empty((left.shape[1],) * 2, left.dtype)
 

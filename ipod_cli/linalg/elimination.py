@@ -49,7 +49,7 @@ class Elimination:
         slots = np.where(column < sparse, keys.searchsorted(column * p + row), in_core)
         return cls(ranks, keys.searchsorted(np.arange(sparse + 1) * p), keys % p, slots)
 
-    def factorise(self, values: Floats) -> "Factor | None":
+    def factorise(self, values: Floats) -> Factor | None:
         """From a matrix's stored values. None unless it is positive definite."""
         size = len(self.ranks) - len(self.starts) + 1
         flat = np.zeros(len(self.rows) + size**2)

@@ -20,7 +20,7 @@ class Mixing:
     def __matmul__(self, columns: Floats) -> Floats:
         return self.scale[:, None] * columns + self.left @ (self.right.T @ columns)
 
-    def after(self, first: "Mixing") -> Self:
+    def after(self, first: Mixing) -> Self:
         left = np.hstack([self.left, self @ first.left])
         right = np.hstack([first.scale[:, None] * self.right, first.right])
         return type(self)(self.scale * first.scale, left, right)

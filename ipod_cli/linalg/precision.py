@@ -133,14 +133,14 @@ class Precision:
         sums = self @ np.ones(self.shape[0])
         return sums / sums.sum()
 
-    def scaled(self, factors: Floats) -> "Precision":
+    def scaled(self, factors: Floats) -> Precision:
         """DΩD, with D = diag(factors)."""
         if (factors == 1).all():
             return self
         return Precision(scale_symmetric(self.sparse, factors), self.basis * factors[:, None], self.weights)
 
     @staticmethod
-    def mixed(parts: Sequence["Precision"], shares: Iterable[float]) -> "Precision":
+    def mixed(parts: Sequence[Precision], shares: Iterable[float]) -> Precision:
         """Σ share · part."""
         pairs = list(zip(shares, parts, strict=True))
         return Precision(

@@ -57,16 +57,16 @@ class Sets:
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    def __or__(self, other: "Sets") -> "Sets":
+    def __or__(self, other: Sets) -> Sets:
         return Sets(self.p, _distinct(self.keys, other.keys))
 
-    def __getitem__(self, which: slice | Mask) -> "Sets":
+    def __getitem__(self, which: slice | Mask) -> Sets:
         """Some of the sets, whole."""
         if isinstance(which, slice):
             return Sets(self.p, self.keys[self.bounds[which.start] : self.bounds[which.stop]])
         return Sets(self.p, self.keys[self.spread(which)])
 
-    def where(self, keep: Mask) -> "Sets":
+    def where(self, keep: Mask) -> Sets:
         """The same sets with only some entries. Owners always stay."""
         return Sets(self.p, self.keys[keep | self.is_owner])
 

@@ -3,16 +3,16 @@
 import codecs
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import ClassVar, Literal, TypeAlias, get_args
+from typing import ClassVar, Literal, get_args
 
 from ipod_cli.errors import InputError
 from ipod_cli.options.declaration import Forecasting, Seeded, option, split_commas
 
-Transform: TypeAlias = Literal[
+Transform = Literal[
     "none", "log", "log1p", "diff", "log-return", "return", "winsorize", "rank", "log-entropy", "clr"
 ]
-Missing: TypeAlias = Literal["fill", "error", "drop-rows", "drop-columns"]
-DecimalMark: TypeAlias = Literal[".", ","]
+Missing = Literal["fill", "error", "drop-rows", "drop-columns"]
+DecimalMark = Literal[".", ","]
 
 TRANSFORMS: tuple[str, ...] = get_args(Transform)
 READING = (

@@ -2,6 +2,7 @@
 
 The command line, its reference, the Python keywords and the scikit-learn parameters all read these fields.
 The annotation gives the kind: a `bool` is a flag, a `Literal` a choice, and a tuple may be repeated.
+It is read at run time, so a named `Literal` is a plain assignment and not a `type` statement.
 """
 
 import os

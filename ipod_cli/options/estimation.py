@@ -1,14 +1,14 @@
 """The estimators' options. `None` leaves a choice to the data."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 from ipod_cli.errors import InputError
 from ipod_cli.options.declaration import Forecasting, Seeded, option
 
-Criterion: TypeAlias = Literal["fit", "ratio", "growth", "ic1", "ic2", "ic3", "onatski", "parallel"]
-Tuning: TypeAlias = Literal["nodewise", "bic", "cv"]
-Tilting: TypeAlias = Literal["single", "double", "separate"]
+Criterion = Literal["fit", "ratio", "growth", "ic1", "ic2", "ic3", "onatski", "parallel"]
+Tuning = Literal["nodewise", "bic", "cv"]
+Tilting = Literal["single", "double", "separate"]
 
 NOT_FOR_DIFF = ("plain", "lam", "tune", "gamma", "covariance")
 """`diff` needs rows, and the default estimator."""

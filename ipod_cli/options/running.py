@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from ipod_cli.errors import InputError
 from ipod_cli.options.declaration import OptionSet, option
 
-Format: TypeAlias = Literal["csv", "parquet"]
+Format = Literal["csv", "parquet"]
 
 DENSE_LIMIT = 5_000
 """Above this many variables, the full matrix is written only on request."""

@@ -93,7 +93,7 @@ class Comparison(Storable):
         return [{column: getattr(score, column) for column in self.columns} for score in self.scores]
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """One row for each method, best first, indexed by name."""
         import pandas as pd
 

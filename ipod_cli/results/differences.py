@@ -47,7 +47,7 @@ class DiffResult(Storable):
         return self.tests.overall_p_value
 
     @property
-    def differences(self) -> "pd.DataFrame":
+    def differences(self) -> pd.DataFrame:
         """One row for each pair, surest first."""
         return self.sheet().to_frame()
 

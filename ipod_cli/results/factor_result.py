@@ -65,12 +65,12 @@ class FactorResult(FactorCount, Storable):
         return plain(headline) | dict(self.provenance) | describe_notes(self.notes)
 
     @property
-    def spectrum(self) -> "pd.DataFrame":
+    def spectrum(self) -> pd.DataFrame:
         """Each component's eigenvalue, its ratio to the next, and the variance explained so far."""
         return self._spectrum_sheet().to_frame().set_index("component")
 
     @property
-    def variables(self) -> "pd.DataFrame":
+    def variables(self) -> pd.DataFrame:
         """The loadings of the standardised variables on the `k` factors, indexed by name."""
         return self._variables_sheet().to_frame().set_index("variable")
 

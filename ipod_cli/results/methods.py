@@ -1,12 +1,12 @@
 """A paragraph for a paper's methods section, written from a run's own summary."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from ipod_cli.data.notes import counted
 from ipod_cli.results.highlights import CRITERIA, describe_rows
 
-Summary: TypeAlias = Mapping[str, Any]
+type Summary = Mapping[str, Any]
 
 _WORKS = {
     "Benjamini and Hochberg 1995": "Benjamini, Y. and Hochberg, Y. (1995). Controlling the false discovery "

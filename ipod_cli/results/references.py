@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ipod_cli.estimators.fit import Fit
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.result import Result, load
 
-Reference: TypeAlias = str | os.PathLike[str] | Result
+type Reference = str | os.PathLike[str] | Result
 """A result, its folder, or a file that holds a precision matrix."""
 
 

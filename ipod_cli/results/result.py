@@ -59,23 +59,23 @@ class Result(NamedFit, Storable):
         return plain(headline) | dict(self.provenance) | describe_notes(self.notes)
 
     @property
-    def edges(self) -> "pd.DataFrame":
+    def edges(self) -> pd.DataFrame:
         """One row for each linked pair, strongest first."""
         return tables.edges_sheet(self).to_frame()
 
     @property
-    def pairs(self) -> "pd.DataFrame | None":
+    def pairs(self) -> pd.DataFrame | None:
         """One row for each pair that the option `pairs` asked for, surest first."""
         sheet = tables.pairs_sheet(self)
         return sheet and sheet.to_frame()
 
     @property
-    def variables(self) -> "pd.DataFrame":
+    def variables(self) -> pd.DataFrame:
         """Each variable's mean, scale, degree, minimum-variance weight and loadings, indexed by name."""
         return tables.variables_sheet(self).to_frame().set_index("variable")
 
     @property
-    def factors(self) -> "pd.DataFrame | None":
+    def factors(self) -> pd.DataFrame | None:
         """Each row's factor scores, indexed by its label. None for a covariance matrix."""
         sheet = tables.factors_sheet(self)
         return sheet and sheet.to_frame().set_index(self.row_label_name)
@@ -104,7 +104,7 @@ class Result(NamedFit, Storable):
         """log det Ω. Raises ValueError unless Ω is positive definite."""
         return self.precision.log_det()
 
-    def block(self, rows: Iterable[str], columns: Iterable[str] | None = None) -> "pd.DataFrame":
+    def block(self, rows: Iterable[str], columns: Iterable[str] | None = None) -> pd.DataFrame:
         """The entries of Ω for the named variables. `columns` defaults to `rows`."""
         down = self._positions(rows)
         across = down if columns is None else self._positions(columns)
@@ -114,12 +114,12 @@ class Result(NamedFit, Storable):
         """Ω, with the very values of precision.csv."""
         return self.precision.to_dense()
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Ω, with names on its rows and columns."""
         everything = np.arange(len(self.names))
         return self._frame(self.to_dense(), everything, everything)
 
-    def covariance(self, names: Iterable[str] | None = None) -> "pd.DataFrame":
+    def covariance(self, names: Iterable[str] | None = None) -> pd.DataFrame:
         """The entries of Σ for the named variables, or for all. Any covariates' part is included."""
         positions = np.arange(len(self.names)) if names is None else self._positions(names)
         return self._frame(self.covariance_among(positions), positions, positions)
@@ -134,7 +134,7 @@ class Result(NamedFit, Storable):
         block = self.covariance_times(picks)[positions]
         return (block + block.T) / 2
 
-    def risk(self, weights: Any, *, contributions: bool = False) -> "pd.DataFrame":
+    def risk(self, weights: Any, *, contributions: bool = False) -> pd.DataFrame:
         """Each portfolio's volatility, with its factor and specific parts; or each holding's contribution.
 
         `weights` is a file, a DataFrame with a column for each portfolio, a Series, a dict or an array.
@@ -146,7 +146,7 @@ class Result(NamedFit, Storable):
             return contributions_sheet(self, portfolios).to_frame().set_index(["portfolio", "variable"])
         return risk_sheet(self, portfolios).to_frame().set_index("portfolio")
 
-    def score(self, data: "Source", **options: Any) -> "pd.DataFrame":
+    def score(self, data: Source, **options: Any) -> pd.DataFrame:
         """How odd each new row is. The keywords are those of the command `score`."""
         from ipod_cli.results.scores import scores_sheet
 
@@ -193,7 +193,7 @@ class Result(NamedFit, Storable):
         names = [names] if isinstance(names, str) else names
         return np.array([self._position_of[str(name)] for name in names], dtype=np.int64)
 
-    def _frame(self, values: Floats, rows: Indices, columns: Indices) -> "pd.DataFrame":
+    def _frame(self, values: Floats, rows: Indices, columns: Indices) -> pd.DataFrame:
         import pandas as pd
 
         names = pd.Index(self.names)

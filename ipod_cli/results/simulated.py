@@ -23,7 +23,7 @@ class SimulatedData(Storable):
     """The model that the rows were drawn from."""
 
     @property
-    def data(self) -> "pd.DataFrame":
+    def data(self) -> pd.DataFrame:
         """`values` under the variables' names."""
         import pandas as pd
 

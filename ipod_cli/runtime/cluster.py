@@ -18,7 +18,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from ipod_cli.errors import IpodError, MissingExtraError
-from ipod_cli.runtime.workers import Output, Progress, Workers
+from ipod_cli.runtime.workers import Progress, Workers
 
 _LARGE_BYTES = 2**16
 _CONNECT_SECONDS = 20
@@ -58,10 +58,12 @@ class Cluster(Workers):
         self._resources.callback(self._sent.clear)
         return self
 
-    def distribute(self, task: Callable[..., Output], items: Sequence[Any], *shared: Any) -> list[Output]:
+    def distribute[Output](
+        self, task: Callable[..., Output], items: Sequence[Any], *shared: Any
+    ) -> list[Output]:
         return self._collect(self._on_cluster(task, items, shared), len(items))
 
-    def _on_cluster(
+    def _on_cluster[Output](
         self, task: Callable[..., Output], items: Sequence[Any], shared: tuple[Any, ...]
     ) -> Iterator[Output]:
         from distributed import KilledWorker
@@ -87,7 +89,7 @@ class Cluster(Workers):
                         f"the cluster's workers keep dying, perhaps for lack of memory: {error}"
                     ) from None
 
-    def _attempt(self, packer: "_Packer", items: Sequence[Any]) -> Iterator[tuple[Any, IpodError | None]]:
+    def _attempt(self, packer: _Packer, items: Sequence[Any]) -> Iterator[tuple[Any, IpodError | None]]:
         places = itertools.cycle(self._places())
         shared = [self._send(packer.stream.getvalue()), *map(self._send_once, packer.arrays)]
         # Items go as bytes, or Dask would look inside them for tasks and keys. They are dealt out, or they

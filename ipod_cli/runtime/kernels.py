@@ -10,18 +10,16 @@ from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from xxhash import xxh3_64_hexdigest
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordered sums let dot products use SIMD. Infinities and NaNs keep their meaning.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL, and is cached on disk if possible."""
     renamed = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     try:
@@ -30,7 +28,7 @@ def kernel(function: Function) -> Function:
         compiled = numba.njit(cache=True, **_OPTIONS)(renamed)
         files = _CacheFiles(Path(compiled.stats.cache_path), renamed.__qualname__)
         files.remove_unless_sealed()
-    except (RuntimeError, OSError, AttributeError):  # No writable folder, or numba's JIT is switched off.
+    except RuntimeError, OSError, AttributeError:  # No writable folder, or numba's JIT is switched off.
         return subroutine(function)
 
     @wraps(function)
@@ -47,7 +45,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
     return cast(Function, numba.njit(**_OPTIONS)(function))
 

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 from threadpoolctl import threadpool_limits
 
-Output = TypeVar("Output")
-
-Progress: TypeAlias = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Told what is being done, how many of its pieces are finished, and how many there are."""
 
 
@@ -80,7 +78,7 @@ class Workers:
         self._closed.set()
         self._resources.close()
 
-    def __reduce__(self) -> tuple[type["Workers"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[Workers], tuple[()]]:
         # A task sent to a cluster runs its own subtasks where it lands.
         return Workers, ()
 
@@ -105,15 +103,17 @@ class Workers:
             self._stage = ""
             self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
 
-    def map(self, task: Callable[..., Output], items: Sequence[Any], *shared: Any) -> list[Output]:
+    def map[Output](self, task: Callable[..., Output], items: Sequence[Any], *shared: Any) -> list[Output]:
         """Return [task(item, *shared) for item in items], computed on this machine. Tasks may call `map`."""
         return self._collect(self._on_threads(task, items, shared), len(items))
 
-    def distribute(self, task: Callable[..., Output], items: Sequence[Any], *shared: Any) -> list[Output]:
+    def distribute[Output](
+        self, task: Callable[..., Output], items: Sequence[Any], *shared: Any
+    ) -> list[Output]:
         """Like `map`, for tasks that may run on a cluster: picklable, and writing to no shared array."""
         return self.map(task, items, *shared)
 
-    def _on_threads(
+    def _on_threads[Output](
         self, task: Callable[..., Output], items: Sequence[Any], shared: tuple[Any, ...]
     ) -> Iterator[Output]:
         def run(item: Any) -> Output:
@@ -142,7 +142,7 @@ class Workers:
                 future.cancel()
             calls.clear()
 
-    def _collect(self, outputs: Iterator[Output], total: int) -> list[Output]:
+    def _collect[Output](self, outputs: Iterator[Output], total: int) -> list[Output]:
         collected = []
         for output in outputs:
             collected.append(output)

@@ -111,4 +111,4 @@ def tilted_residuals(
         variances, covariances = blocks[[0, 1], [0, 1]], blocks[0, 1]
     variances = variances.clip(COLLINEAR)
     correlations = (covariances / np.sqrt(variances.prod(axis=0))).clip(COLLINEAR - 1, 1 - COLLINEAR)
-    return variances, correlations, np.max([(each >= 0).sum(axis=1) for each in lists], axis=0)
+    return variances, correlations, np.max([np.count_nonzero(each >= 0, axis=1) for each in lists], axis=0)

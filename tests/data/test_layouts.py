@@ -44,8 +44,8 @@ FORMS = {
     "Windows-1252": lambda t: t.to_csv().encode("cp1252"),
     **{f"gap as {gap}": lambda t, gap=gap: t.to_csv(na_rep=gap) for gap in ("NA", "NaN", ".", "#N/A")},
     "short header": lambda t: t.to_csv(index_label=False),
-    "trailing separators": lambda t: t.to_csv(lineterminator=",\n"),
-    "trailing separators below the header": lambda t: t.to_csv(lineterminator=",\n").replace(",\n", "\n", 1),
+    "trailing separators": lambda t: t.to_csv().replace("\n", ",\n"),
+    "trailing separators below the header": lambda t: t.to_csv().replace("\n", ",\n").replace(",\n", "\n", 1),
     "titles": lambda t: "Returns, daily\nVersion,2\n\n" + t.to_csv(),
     "padded title": lambda t: "Returns,,,\n,,,\n" + t.to_csv(),
     "comments": lambda t: "# made on 2 May, at 9\n" + with_line(t.to_csv(), 9, "# a remark"),
@@ -291,8 +291,8 @@ def test_numpy_savetxt(delimiter, noise, read, tmp_path):
 
 def test_an_all_empty_last_column_keeps_its_name(noise, read):
     assert (
-        read(
-            re.sub(r"^a,b,c,d,e,f,", "a,b,c,d,e,f,g", noise.to_csv(index=False, lineterminator=",\n"))
-        ).names[-1]
+        read(re.sub(r"^a,b,c,d,e,f,", "a,b,c,d,e,f,g", noise.to_csv(index=False).replace("\n", ",\n"))).names[
+            -1
+        ]
         == "g"
     )

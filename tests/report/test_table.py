@@ -112,4 +112,5 @@ def test_a_plain_fit_has_no_columns_for_tests(open_report):
     expect(page.locator("#pairs th")).to_have_count(5)
     expect(page.locator("[data-filter=q_value]")).to_have_count(0)
     expect(page.locator("#factors")).not_to_contain_text("rotated")
-    expect(page.locator("#methods")).to_contain_text("as published")
+    expect(page.locator("#methods")).to_contain_text("CLIME")
+    expect(page.locator("#methods")).not_to_contain_text("q-values", ignore_case=True)

@@ -145,7 +145,7 @@ def compare(
         raise IpodError("no method gave an estimate")
 
 
-def _print_table(comparison: "Comparison") -> None:
+def _print_table(comparison: Comparison) -> None:
     records = comparison.records()
     columns = {"method": ["method", *(row["method"] for row in records)]}
     for name, figure in comparison.figures.items():

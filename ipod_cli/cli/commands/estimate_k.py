@@ -81,7 +81,7 @@ def estimate_k(
         terminal.say(f"{output.folder}: {', '.join(runner.files)}, summary.json", "Wrote ")
 
 
-def _print_tables(result: "FactorResult") -> None:
+def _print_tables(result: FactorResult) -> None:
     from ipod_cli.results.highlights import CRITERIA, leading_variables
 
     print_lines(f"K = {result.answers[result.criterion]}, by the {result.criterion} criterion")
@@ -110,7 +110,7 @@ def _print_tables(result: "FactorResult") -> None:
         )
 
 
-def _spectrum(result: "FactorResult", with_bars: bool) -> list[list[str]]:
+def _spectrum(result: FactorResult, with_bars: bool) -> list[list[str]]:
     eigenvalues, ratios, explained = result.eigenvalues, result.ratios, result.explained
     rows = []
     for j, eigenvalue in enumerate(eigenvalues[: max(_FEWEST_ROWS, result.k + 3)]):

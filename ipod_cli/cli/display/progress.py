@@ -73,7 +73,7 @@ class ProgressLines:
 class ProgressBar:
     """For a terminal: one line that redraws itself, and leaves no trace."""
 
-    def __init__(self, console: "Console") -> None:
+    def __init__(self, console: Console) -> None:
         from rich import progress
 
         self._pace = Pace(time.monotonic)

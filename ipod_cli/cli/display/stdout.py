@@ -38,7 +38,7 @@ def print_json(value: object) -> None:
     print_bytes([to_json(value)])
 
 
-def print_sheet(sheet: "Sheet") -> None:
+def print_sheet(sheet: Sheet) -> None:
     from ipod_cli.results.export.formats import csv_chunks
 
     print_bytes(csv_chunks(sheet))

@@ -21,7 +21,7 @@ def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def rich_console(*, stderr: bool) -> "Console":
+def rich_console(*, stderr: bool) -> Console:
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -58,7 +58,7 @@ class Terminal:
     def error(self, text: str) -> None:
         self._write("Error: ", "bold red", text)
 
-    def show_input(self, prepared: "Prepared") -> None:
+    def show_input(self, prepared: Prepared) -> None:
         rows, names = counted(prepared.observations.n, "observation"), prepared.names
         size = f"{rows} of {counted(len(names), 'variable')}"
         self.say(f"{size} from {prepared.source}: {first_few(names, 3)}", "Read ")
@@ -79,7 +79,7 @@ class Terminal:
         self._progress.clear()
 
     @cached_property
-    def _console(self) -> "Console":
+    def _console(self) -> Console:
         return rich_console(stderr=True)
 
     @cached_property

@@ -3,7 +3,6 @@
 import io
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ PIECE_BYTES = 1 << 20
 WIDE = 400
 _ROW_END = "\x1e"
 
-_Piece: TypeAlias = tuple[Floats, list[pa.Array]]
+type _Piece = tuple[Floats, list[pa.Array]]
 
 
 @dataclass(frozen=True)

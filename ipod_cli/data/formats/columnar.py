@@ -90,7 +90,7 @@ def from_array(data: ArrayLike) -> Frame:
     return Frame(names=[f"V{column + 1}" for column in range(values.shape[1])], values=values)
 
 
-def from_dataframe(data: "pd.DataFrame", options: InputOptions) -> Frame:
+def from_dataframe(data: pd.DataFrame, options: InputOptions) -> Frame:
     """The index labels the rows, unless it only counts them."""
     names = [_joined(name) for name in data.columns]
     is_numeric = np.array([dtype.kind in "biuf" for dtype in data.dtypes], bool)
@@ -223,7 +223,7 @@ def _spelt(column: Any, options: InputOptions) -> tuple[pa.Array, Notation | Non
     """A column of Arrow's or pandas' as text, and the notation of its numbers. None where it holds labels."""
     try:
         typed = _arrow_array(column)
-    except (pa.ArrowException, OverflowError):  # Its cells are of several types.
+    except pa.ArrowException, OverflowError:  # Its cells are of several types.
         notation = Notation.of_typed(column, options)
         return pa.array([*map(notation.spell, column)], pa.string(), mask=np.asarray(column.isna())), notation
     kind, cells = typed.type, _as_strings(typed)
@@ -252,7 +252,7 @@ def _parsed_tuple(name: str) -> object:
     """pandas stores a name of several levels as the text of a tuple."""
     try:
         return ast.literal_eval(name)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return name
 
 

@@ -93,7 +93,7 @@ def damage_reported(kind: str) -> Iterator[None]:
     """Turn a library's failure into an InputError. Each codec and format has error classes of its own."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"this {kind} cannot be read, and may be damaged or cut off ({error})") from None

@@ -56,7 +56,7 @@ def _extract_gct(grid: Grid, options: InputOptions) -> tuple[Frame, Indices]:
     variables, samples, described, detailed = shape if len(shape) == 4 else (*shape, 1, 0)
     details, body = np.split(3 + np.flatnonzero(grid.extents[3:]), [detailed])
     frame = _columns(grid, Region([2], body), options, text_columns=1 + described)
-    annotations = {cells[0]: cells for cells in map(grid.row, details)}
+    annotations = {cells[0]: cells for cells in map(grid.row, details.tolist())}
     return replace(frame, label_column=0, declared_shape=(variables, samples), annotations=annotations), body
 
 

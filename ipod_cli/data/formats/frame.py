@@ -73,7 +73,7 @@ class Frame:
         floated = pc.all(pc.ends_with(cells, ".0")).as_py()
         return pc.utf8_slice_codeunits(cells, 0, -2) if floated else cells
 
-    def with_text(self, columns: Iterable[int]) -> "Frame":
+    def with_text(self, columns: Iterable[int]) -> Frame:
         """The same frame, with these columns as text."""
         text = {int(column): self.cells(column) for column in columns if column not in self.text}
         if not (slots := [self._slot(column) for column in text]):

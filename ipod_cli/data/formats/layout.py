@@ -183,7 +183,7 @@ def _starts_with_names(grid: Grid, body: Indices, options: InputOptions) -> bool
     if options.covariance and numeric.sum() == len(body) - 1:
         return True
     numeric &= grid.is_number[first]
-    row, others = grid.numbers[first, numeric], grid.numbers[np.ix_(rest, numeric)]
+    row, others = grid.numbers[first, numeric], grid.numbers[rest][:, numeric]
     if not (len(row) and np.isfinite(row).all()):
         return False
     with np.errstate(all="ignore"):

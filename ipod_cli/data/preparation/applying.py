@@ -62,7 +62,7 @@ class Preparation:
         return {"preparation": np.array(text.encode()), **arrays}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Preparation":
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Preparation:
         types: dict[str, Any] = {kind.__name__: kind for kind in (cls, Step, Regression, Coding)}
         types["array"] = lambda key: arrays[key]
         return json.loads(

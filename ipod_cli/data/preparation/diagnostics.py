@@ -147,7 +147,7 @@ def _duplicates(values: Floats, columns: Indices, workers: Workers) -> list[Indi
 def _sums(values: Floats, columns: Indices) -> list[Indices]:
     """Sets of linearly dependent columns. A few rows settle that there are none."""
     for rows in (values[spaced(len(values), 4 * len(columns) + 100)], values):
-        complete = rows[np.ix_(~np.isnan(rows).any(axis=1), columns)]
+        complete = rows[np.ix_(np.flatnonzero(~np.isnan(rows).any(axis=1)), columns)]
         if len(complete) < len(columns) + 5:
             sets = []
         elif not (sets := _dependent_sets(_unit_columns(complete))):

@@ -31,7 +31,7 @@ class Ranges:
             low, high = workers.map(lambda extreme: extreme.reduce(values), [np.fmin, np.fmax])
         return cls(low, high, has_gaps)
 
-    def __getitem__(self, columns: Mask) -> "Ranges":
+    def __getitem__(self, columns: Mask) -> Ranges:
         return Ranges(self.low[columns], self.high[columns], self.has_gaps[columns])
 
 

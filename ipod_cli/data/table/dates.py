@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from datetime import datetime
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from ipod_cli.data.formats.cells import matches
 from ipod_cli.errors import InputError
 
-Dates: TypeAlias = NDArray[np.datetime64]
+type Dates = NDArray[np.datetime64]
 
 _YEAR = r"(1[6-9]|2[01])\d\d"
 _MONTH = r"(0[1-9]|1[0-2])"

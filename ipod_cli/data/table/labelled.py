@@ -28,7 +28,7 @@ class RowIndex:
     dates: NDArray[np.datetime64] | None = None
     """Set where every label is a date."""
 
-    def __getitem__(self, rows: Indices | slice) -> "RowIndex":
+    def __getitem__(self, rows: Indices | slice) -> RowIndex:
         labels = self.labels
         if labels is not None:
             labels = labels[rows] if isinstance(rows, slice) else labels.take(rows)
@@ -73,21 +73,21 @@ class Table:
     def row_label_name(self) -> str:
         return self.rows.label_name
 
-    def noted(self, *notes: Note) -> "Table":
+    def noted(self, *notes: Note) -> Table:
         return replace(self, notes=(*self.notes, *notes))
 
-    def take_rows(self, rows: Indices | slice) -> "Table":
+    def take_rows(self, rows: Indices | slice) -> Table:
         indices = np.arange(len(self.values))[rows]
         text = {name: cells.take(indices) for name, cells in self.text.items()}
         return replace(self, values=self.values[rows], rows=self.rows[rows], text=text)
 
-    def at(self, positions: Indices | None) -> "Table":
+    def at(self, positions: Indices | None) -> Table:
         """The rows that stood at these positions in the input, in their present order. None takes all."""
         if positions is None:
             return self
         return self.take_rows(np.flatnonzero(np.isin(self.rows.positions, positions)))
 
-    def select(self, names: list[str]) -> "Table":
+    def select(self, names: list[str]) -> Table:
         """These variables, in this order."""
         if names == self.names:
             return self
@@ -97,15 +97,15 @@ class Table:
         }
         return replace(self, values=self.values[:, columns], names=names, annotations=annotations)
 
-    def without(self, names: Collection[str]) -> "Table":
+    def without(self, names: Collection[str]) -> Table:
         """All other columns, numeric or not."""
         text = {name: cells for name, cells in self.text.items() if name not in names}
         return replace(self.select([name for name in self.names if name not in names]), text=text)
 
-    def keep_columns(self, keep: Mask) -> "Table":
+    def keep_columns(self, keep: Mask) -> Table:
         return self.select(self.names_of(keep))
 
-    def drop_columns(self, drop: Mask, kind: str, reason: str) -> "Table":
+    def drop_columns(self, drop: Mask, kind: str, reason: str) -> Table:
         return self.keep_columns(~drop).noted(*self.dropping(drop, kind, reason))
 
     def dropping(self, drop: Mask, kind: str, reason: str) -> list[Note]:
@@ -113,7 +113,7 @@ class Table:
         message = f"left out {counted(int(drop.sum()), 'column')} {reason}"
         return [warn(kind, message, self.names_of(drop))] if drop.any() else []
 
-    def drop_rows(self, drop: Mask, kind: str, reason: str) -> "Table":
+    def drop_rows(self, drop: Mask, kind: str, reason: str) -> Table:
         """Warn "left out 3 rows {reason}"."""
         if not drop.any():
             return self

@@ -41,7 +41,7 @@ def overall_p_value(
     group that is only noisier does not count. So are those with the next rows, which may depend on it. An
     estimate of that dependence would not do: chance moves the sum by less than such an estimate errs.
     """
-    length = min(-(-sizes.sum() // _MOST_BLOCKS), max(sizes.min() // 10, 1))
+    length = min(-(-int(sizes.sum()) // _MOST_BLOCKS), max(int(sizes.min()) // 10, 1))
     counts = sizes // length
     firsts = sizes.cumsum() - sizes
     starts = [
@@ -66,4 +66,4 @@ def overall_p_value(
 def _near_blocks(counts: Indices, length: int) -> Mask:
     """Blocks × blocks: those of one group that lie within some rows, and a quarter of it, of each other."""
     reaches = np.minimum(-(-LAGS // length), counts // 4)
-    return block_diag(*(toeplitz(np.arange(n) <= reach) for n, reach in zip(counts, reaches, strict=True)))
+    return block_diag(*(toeplitz(np.arange(n)) <= reach for n, reach in zip(counts, reaches, strict=True)))

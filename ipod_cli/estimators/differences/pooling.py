@@ -114,7 +114,7 @@ def _residuals(problem: Problem, search: Search, sizes: Indices) -> list[Floats]
         scores = values @ (residual @ search.covariance.loadings / search.sample.scale[:, None])
         drivers = np.hstack([drivers, scores / scores.std(axis=0)])
     cuts = sizes.cumsum()[:-1]
-    return list(map(_contrasts, np.split(values, cuts), np.split(drivers, cuts)))
+    return list(map(_contrasts, np.split(values, cuts), np.split(drivers, cuts), strict=True))
 
 
 def _contrasts(values: Floats, drivers: Floats) -> Floats:

@@ -34,7 +34,7 @@ class Nodewise:
     gamma: float | None = None
     leniency: float = 0.0
 
-    def lenient(self) -> "Nodewise":
+    def lenient(self) -> Nodewise:
         return replace(self, leniency=LENIENCY)
 
     def __call__(

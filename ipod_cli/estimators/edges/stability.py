@@ -1,7 +1,6 @@
 """How often each edge is chosen again from part of the rows."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,7 +10,7 @@ from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.runtime.workers import Workers
 
-Links: TypeAlias = Callable[[Sample, Workers], csr_array]
+type Links = Callable[[Sample, Workers], csr_array]
 """Nonzero at the edges chosen from a sample."""
 
 _SHARE = 2 / 3

@@ -31,8 +31,8 @@ _LEAST_SHARE = 0.02
 class Tester:
     """Tests any pairs of a problem's variables, given the graph of a finished search."""
 
-    measure: "_Measure"
-    checks: list["_Measure"]
+    measure: _Measure
+    checks: list[_Measure]
     """The same without the doubtful controls, and under each rival K."""
     weights: Floats
     """Of each K."""
@@ -124,7 +124,7 @@ class Tester:
         shares[small] *= p_value[small] / averaged
         return np.vstack([measured, shares])
 
-    def _measured(self, measure: "_Measure", first: Indices, second: Indices) -> Floats:
+    def _measured(self, measure: _Measure, first: Indices, second: Indices) -> Floats:
         tasks = [(first[task], second[task]) for task in blocks(len(first), PAIRS_PER_TASK)]
         return np.hstack([np.empty((4, 0)), *self.workers.distribute(_measure, tasks, measure)])
 

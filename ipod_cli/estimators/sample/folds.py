@@ -1,12 +1,10 @@
 """Deal rows into folds. Every cross-validation runs over `splits`."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from ipod_cli.arrays import Indices
 
-Split: TypeAlias = tuple[Indices, Indices]
+type Split = tuple[Indices, Indices]
 """Where the training rows and the held-out rows stand."""
 
 

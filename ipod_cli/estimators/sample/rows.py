@@ -43,7 +43,7 @@ class Rows:
 
     @classmethod
     def reduced(
-        cls, read: Callable[[Indices], "Rows"], members: list[Indices], p: int, workers: Workers
+        cls, read: Callable[[Indices], Rows], members: list[Indices], p: int, workers: Workers
     ) -> Self:
         """Each block becomes p + 1 rows with the same products. `read` gives roughly centred rows."""
         reduced = np.zeros((len(members), p + 1, p))

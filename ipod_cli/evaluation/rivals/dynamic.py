@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 from scipy.signal import lfilter
@@ -13,7 +12,7 @@ from ipod_cli.evaluation.rivals.spectral import ledoit_wolf, nonlinear_shrinkage
 from ipod_cli.evaluation.rivals.tuning import invert
 from ipod_cli.linalg.precision import Precision
 
-Forecast: TypeAlias = Callable[[Floats], Estimate]
+type Forecast = Callable[[Floats], Estimate]
 
 _MOST_ROWS = 5000
 """Earlier ones are long forgotten."""

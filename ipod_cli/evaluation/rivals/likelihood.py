@@ -75,7 +75,7 @@ def _best_penalty(rows: Floats, k: int) -> Estimate | None:
         try:
             precision = solve(correlation, alpha, enet_tol=_COLUMN_TOLERANCE)[1]
             bic = dense_loss(precision, correlation) + _edges(precision) * np.log(n) / n
-        except (FloatingPointError, np.linalg.LinAlgError):
+        except FloatingPointError, np.linalg.LinAlgError:
             bic = np.inf
         if bic < least:
             graph = csr_array(precision / np.outer(deviations, deviations))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -14,8 +13,7 @@ from ipod_cli.estimators.sample.folds import Split, deal_folds, splits
 
 _FOLDS = 3
 
-Setting = TypeVar("Setting")
-Candidates: TypeAlias = Callable[[Floats], Callable[[Setting], Floats]]
+type Candidates[Setting] = Callable[[Floats], Callable[[Setting], Floats]]
 """Given centred rows, the map from a setting to Ω. It raises LinAlgError where Ω would be indefinite."""
 
 
@@ -30,7 +28,9 @@ def held_out_losses(losses: Callable[[Floats, Floats], Sequence[float]], rows: F
     return np.sum([*map(of_fold, splits(deal_folds(len(rows), _FOLDS)))], axis=0)
 
 
-def tune(candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats) -> tuple[Floats, Setting]:
+def tune[Setting](
+    candidates: Candidates[Setting], grid: Sequence[Setting], rows: Floats
+) -> tuple[Floats, Setting]:
     """The positive definite Ω whose setting has the best held-out likelihood, and that setting."""
 
     def losses(training: Floats, held_out: Floats) -> list[float]:

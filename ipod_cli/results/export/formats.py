@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import orjson
@@ -22,14 +22,12 @@ from ipod_cli.results.export.sheet import Columns, Sheet, holds_numbers
 from ipod_cli.results.store.folder import Writer
 from ipod_cli.runtime.workers import Workers
 
-Text: TypeAlias = bytes | memoryview
+type Text = bytes | memoryview
 
 BLOCK_CELLS = 100_000
 _LONG_ROW = 100
 _NEEDS_QUOTES = re.compile('[",\r\n]')
 _ROW_GROUP_CELLS = 32_000_000
-
-Encoded = TypeVar("Encoded")
 
 
 def sheet_files(sheets: Mapping[str, Sheet], format: Format, workers: Workers) -> dict[str, Writer]:
@@ -67,7 +65,7 @@ def write_parquet(sheet: Sheet, path: Path, workers: Workers) -> None:
         _relay(sheet.blocks(_ROW_GROUP_CELLS), table, file.write_table, workers)
 
 
-def _relay(
+def _relay[Encoded](
     blocks: list[slice],
     encode: Callable[[slice], Encoded],
     write: Callable[[Encoded], object],

@@ -117,7 +117,7 @@ def _fits_token(letter: str) -> bool:
     """The parser knows the long list of letters that GraphML's schema allows."""
     try:
         return bool(expat.ParserCreate().Parse(f"<a{letter}b></a{letter}b>", True))
-    except (expat.ExpatError, UnicodeEncodeError):
+    except expat.ExpatError, UnicodeEncodeError:
         return False
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from ipod_cli.runtime.workers import blocks
 if TYPE_CHECKING:
     import pandas as pd
 
-Columns: TypeAlias = Sequence[str] | NDArray[Any]
+type Columns = Sequence[str] | NDArray[Any]
 """One column of text (a list, or an array of objects), one of numbers, or a matrix of several."""
 
 
@@ -49,7 +49,7 @@ class Sheet:
     def to_dict(self) -> dict[str, Columns]:
         return dict(zip(self.header, self.columns(slice(0, self.length)), strict=True))
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(self.to_dict())

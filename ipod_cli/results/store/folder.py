@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from ipod_cli.errors import InputError, IpodError
 from ipod_cli.options.running import Format
@@ -34,11 +34,11 @@ from ipod_cli.runtime.workers import Workers
 
 STAGING = ".ipod-staging"
 
-Writer: TypeAlias = Callable[[Path], None]
+type Writer = Callable[[Path], None]
 """Writes one file at the path it is given."""
 
 _CANNOT_FLUSH = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EBADF}
-_open_folders: list["OutputFolder"] = []
+_open_folders: list[OutputFolder] = []
 _renaming = threading.Lock()
 
 
@@ -48,7 +48,7 @@ class Contents:
 
     summary: Mapping[str, Any]
     files: Mapping[str, Writer]
-    subfolders: Mapping[str, "Contents"] = field(default_factory=dict)
+    subfolders: Mapping[str, Contents] = field(default_factory=dict)
 
     def names(self) -> list[str]:
         """Every file, relative to the folder. Each summary comes after the files that it lists."""
@@ -88,7 +88,7 @@ class OutputFolder:
         self._created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-        except (FileExistsError, NotADirectoryError):
+        except FileExistsError, NotADirectoryError:
             raise InputError(f"-o needs a folder, and a file is in the way of {self.path}") from None
         with ExitStack() as resources:
             if self._lock(resources):

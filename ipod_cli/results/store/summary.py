@@ -47,7 +47,7 @@ def describe_run(options: Iterable[Any], seconds: Mapping[str, float]) -> dict[s
     }
 
 
-def describe_input(prepared: "Prepared") -> dict[str, Any]:
+def describe_input(prepared: Prepared) -> dict[str, Any]:
     labels = prepared.row_labels
     return {
         "n": prepared.observations.n,
@@ -108,7 +108,7 @@ def _read(path: Path) -> dict[str, Any] | None:
     """None unless the file is one of ours."""
     try:
         manifest = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError:
         return None
     ours = isinstance(manifest, dict) and "format_version" in manifest
     return manifest if ours and isinstance(manifest.get("files"), list) else None

@@ -17,7 +17,7 @@ TOLERANCE = 1e-7
 
 def with_suspects(covariance: Covariance, sets: Sets, primal: Floats, dual: Floats, lambdas: Floats) -> Sets:
     """Add to each set the rows and variables that may break its certificate. Unchanged means none do."""
-    count = 2 * sets.sizes.max() + 16  # More than a set holds, so a full answer always brings news.
+    count = 2 * int(sets.sizes.max()) + 16  # More than a set holds, so a full answer always brings news.
     return sets | large_entries(covariance, sets, _checks(primal, dual, lambdas), count)
 
 

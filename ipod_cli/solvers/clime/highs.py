@@ -61,7 +61,7 @@ def least_lambda(submatrix: Floats) -> tuple[float, Floats] | None:
     return None if solution is None else (float(solution[0][m]), solution[0][:m])
 
 
-def _basis(primal: Floats, dual: Floats) -> "highspy.HighsBasis":
+def _basis(primal: Floats, dual: Floats) -> highspy.HighsBasis:
     """A row with a positive dual is at its lower bound. HiGHS completes a basis that a tie leaves short."""
     basis, status = highspy.HighsBasis(), highspy.HighsBasisStatus
     by_sign = np.array([status.kBasic, status.kLower, status.kUpper], object)
@@ -72,7 +72,7 @@ def _basis(primal: Floats, dual: Floats) -> "highspy.HighsBasis":
 
 
 def _solve_side_by_side(
-    sizes: Indices, cells: Floats, lambdas: Floats, basis: "highspy.HighsBasis | None"
+    sizes: Indices, cells: Floats, lambdas: Floats, basis: highspy.HighsBasis | None
 ) -> tuple[Floats, Floats] | None:
     firsts, heights = sizes.cumsum() - sizes, np.repeat(sizes, sizes)
     starts = heights.cumsum() - heights
@@ -96,7 +96,7 @@ def _solve(
     values: Floats,
     low: Floats,
     high: Floats,
-    basis: "highspy.HighsBasis | None" = None,
+    basis: highspy.HighsBasis | None = None,
 ) -> tuple[Floats, Floats] | None:
     """Minimise cost′x subject to x ≥ lower and low ≤ Ax ≤ high, with A by columns. Returns x and duals."""
     highs, width = _instance(), len(cost)
@@ -115,7 +115,7 @@ def _solve(
     return np.array(solution.col_value), np.array(solution.row_dual)
 
 
-def _run(highs: "highspy.Highs") -> "highspy.HighsStatus":
+def _run(highs: highspy.Highs) -> highspy.HighsStatus:
     """A thread keeps the pool of its first run, and refuses any other size. The caller may use HiGHS too."""
     highspy.Highs.resetGlobalScheduler(True)
     try:
@@ -124,7 +124,7 @@ def _run(highs: "highspy.Highs") -> "highspy.HighsStatus":
         highspy.Highs.resetGlobalScheduler(True)
 
 
-def _instance() -> "highspy.Highs":
+def _instance() -> highspy.Highs:
     if not hasattr(_thread, "highs"):
         highs = highspy.Highs()
         for name, value in _OPTIONS.items():

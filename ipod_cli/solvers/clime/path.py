@@ -6,7 +6,6 @@ while ‖Cw‖∞ ≤ 1. Between pivots, b is linear in λ and w is constant.
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +17,7 @@ _TINY = 1e-9
 _PIVOTS_PER_VARIABLE = 30
 """A path that takes more is cycling on ties. It stops where it is, and HiGHS takes over."""
 
-Start: TypeAlias = tuple[Floats, Floats, Floats]
+type Start = tuple[Floats, Floats, Floats]
 """A point of each path to go on from: its primal and dual on the entries, and its λ."""
 
 
@@ -41,7 +40,7 @@ class Paths:
         """The primal and the dual on the basic entries."""
         return self.primal[self.basic(sets)], self.dual[self.basic(sets)]
 
-    def of(self, sets: Sets, which: Mask) -> "Paths":
+    def of(self, sets: Sets, which: Mask) -> Paths:
         """The paths of some of the sets."""
         entries = sets.spread(which)
         per_entry = self.primal, self.dual, self.in_basis, self.arrival
