@@ -79,3 +79,8 @@ def test_small_networks_are_left_to_the_edges(graph, p, n):
 @pytest.mark.parametrize(("p", "k"), [(20, 1), (20, 2), (30, 1), (30, 3)])
 def test_true_factors_among_few_variables_are_found(p, k):
     assert count(draw("chain", 500, p, k, seed=40).values).k == k
+
+
+@pytest.mark.parametrize(("p", "k"), [(20, 3), (30, 5)])
+def test_a_dense_graph_does_not_stand_in_for_all_the_factors(p, k):
+    assert min(ipod_cli.estimate_k(draw("chain", 500, p, k, seed).values).k for seed in range(6)) >= k - 1

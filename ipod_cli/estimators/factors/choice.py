@@ -66,7 +66,9 @@ def choose_k(sample: Sample, most: int, select: Selector, workers: Workers) -> F
     while proposed:
         criteria |= dict(zip(proposed, workers.map(criterion, proposed), strict=True))
         ranked = sorted(criteria, key=criteria.__getitem__)
-        proposed = _midpoints(criteria, ranked[0], most)
+        # A dense graph can stand in for all the factors at once, so 0 may beat every K but the right one.
+        leaders = ranked[: 1 + (ranked[0] == 0)]
+        proposed = _midpoints(criteria, [k for k in leaders if criteria[k] < np.inf], most)
     # A marginal factor's gain is a χ² on p degrees of freedom with a noncentrality near 2p. Its variance is
     # 10p, so a weight falls by a factor of e for each standard error that its K is behind.
     weights = {k: np.exp((criteria[ranked[0]] - criteria[k]) / np.sqrt(10 * sample.p)) for k in ranked}
@@ -84,8 +86,9 @@ def _evidence(search: Search, workers: Workers) -> float:
     # At the likeliest loadings tr(SΩ) = tr(CΩε). The variances' common scale has n − K degrees of freedom.
     deviance = n * (p * np.log(covariance.trace(residual) / (n - k)) - refit.log_det(residual))
     deviance += n * np.linalg.slogdet(np.eye(k) + covariance.loadings.T @ (residual @ covariance.loadings))[1]
-    # The number of edges has a uniform prior (Scott and Berger 2010), and each one's value costs 1 + ln χ².
-    graph_penalty = -2 * betaln(edges + 1, p * (p - 1) / 2 - edges + 1)
+    # The share of the m pairs that are linked has a Beta(1, m + 1) prior (Castillo and van der Vaart 2012).
+    # Each edge's value costs 1 + ln χ².
+    graph_penalty = -2 * betaln(edges + 1, p * (p - 1) - edges + 1)
     graph_penalty += edges + np.log(search.graph.data.clip(1)).sum() / 2
     # A factor that one variable carries is a hub, and also pays for the edges that it stands for.
     salient, spread = _breadths(covariance, n)
@@ -110,7 +113,7 @@ def _uncontested(sample: Sample, most: int) -> int:
     return k if breadth >= _DOMINANT * _LEAST_SALIENT else 0
 
 
-def _midpoints(tried: Collection[int], best: int, most: int) -> list[int]:
+def _midpoints(tried: Collection[int], best: Collection[int], most: int) -> list[int]:
     """Of the untried values on either side of the best. Above all that were tried, go on by one."""
     ends = sorted({*tried, min(max(tried) + 2, most + 1)})
-    return [(low + high) // 2 for low, high in pairwise(ends) if best in (low, high) and high - low > 1]
+    return [(low + high) // 2 for low, high in pairwise(ends) if {low, high} & {*best} and high - low > 1]
