@@ -120,7 +120,7 @@ def test_a_fit_does_not_hold_the_input_as_it_was_read():
         table = runner.read(values)
         tables, raw = [table], weakref.ref(table)
         del table
-        prepared = runner.start(tables.pop, None)
+        prepared = runner.start(tables.pop, None, IpodOptions())
     assert raw() is None
     assert np.allclose(prepared.values, np.log(values))
 

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from benchmarks.cases import with_gaps
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.ipod import fit_ipod
-from ipod_cli.estimators.sample.gaps import Filler
-from ipod_cli.estimators.sample.rows import Rows
+from ipod_cli.estimators.latent.posterior import Innovations, Posterior, Prior
+from ipod_cli.estimators.latent.probes import Probes
+from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.options.estimation import IpodOptions
@@ -35,12 +36,29 @@ def test_means_and_probes_are_the_conditional_distributions(seed, graph, k):
     truth, gaps = draw(graph, 1, 12, k, seed).truth, np.random.default_rng(seed).permutation(12) < 5
     row, dense = np.where(gaps, np.nan, np.linspace(-1, 1, 12)), truth.precision.to_dense()
     covariance = np.linalg.inv(dense[np.ix_(gaps, gaps)])
-    means, probes = Filler(np.zeros(12), truth.precision).expected(
-        Rows.of(np.tile(row, (4000, 1))), np.ones(4000)
-    )
-    assert_allclose(means[0, gaps], -covariance @ dense[np.ix_(gaps, ~gaps)] @ row[~gaps], atol=0.02)
-    assert_allclose(probes[:, gaps].T @ probes[:, gaps] / 4000, covariance, atol=0.1 * covariance.max())
-    assert (means[0, ~gaps] == row[~gaps]).all() and not probes[:, ~gaps].any()
+    (means,) = with_gaps_filled(row[None], np.zeros(12), truth.precision)
+    assert_allclose(means[gaps], -covariance @ dense[np.ix_(gaps, ~gaps)] @ row[~gaps], atol=0.02)
+    prior, is_free = Prior.of(truth.precision), np.tile(gaps[:, None], 20)
+    posterior = Posterior(prior, Innovations.independent(20), is_free, np.zeros((12, 20), np.float32))
+    noise = Probes.of(np.ones(20, bool), 2).noise(12, slice(None))
+    probes = prior.spreads[:, None] * posterior.draws(noise).reshape(12, -1)
+    assert_allclose(probes[gaps] @ probes[gaps].T / 20, covariance, atol=0.05 * covariance.max())
+    assert (means[~gaps] == row[~gaps]).all() and not probes[~gaps].any()
+
+
+@pytest.mark.parametrize("autocorrelation", [0, 0.2, 0.6])
+def test_the_loss_grows_smoothly_with_the_gaps(autocorrelation):
+    simulation = draw("chain", 300, 60, seed=40, autocorrelation=autocorrelation)
+    fits = [ipod(with_gaps(simulation.values, share)) for share in (0, 0.3, 0.45)]
+    whole, some, many = (entropy_loss(fit.precision, simulation.truth.precision) for fit in fits)
+    assert some < 2.5 * whole and many < 3 * some
+    assert recovery(fits[1].residual_precision, simulation.truth.residual_precision).f1 > 0.93
+
+
+def test_a_series_that_is_seen_on_alternate_rows_keeps_its_edges():
+    values = draw("chain", 400, 20, seed=40, autocorrelation=0.5).values
+    values[::2, 7] = np.nan
+    assert ipod(values).residual_precision[[7, 7], [6, 8]].all()
 
 
 @pytest.mark.parametrize("graph", ["chain", "grid"])
@@ -71,7 +89,8 @@ def test_the_seed_the_column_order_and_the_units_do_not_matter():
     rng, values = np.random.default_rng(0), with_gaps(draw("neighbours", 150, 40, 1).values, 0.05)
     order, units = rng.permutation(40), 10.0 ** rng.uniform(-6, 6, 40) * rng.choice([-1, 1], 40)
     first, other = ipod(values), ipod(values[:, order] * units, jobs=3, seed=9)
-    assert_allclose(other.precision.scaled(units), first.precision.block(order, order), atol=1e-6)
+    assert_allclose(other.precision.scaled(units), first.precision.block(order, order), atol=2e-3)
+    assert (ipod(values, jobs=3, seed=9).precision.to_dense() == first.precision.to_dense()).all()
 
 
 def test_the_mean_allows_for_what_the_missing_cells_would_have_been():

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from ipod_cli.arrays import Mask
-from ipod_cli.data.names import matching
+from ipod_cli.data.names import matching, positions_of
 from ipod_cli.data.notes import warn
 from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.preparation.regression import regress
 from ipod_cli.errors import InputError, VariableError
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.options.comparison import SimulateOptions
@@ -52,8 +53,30 @@ def estimate(
             fit = Forecaster.learn(prepared.observations, estimator, workers).fit
         else:
             fit = estimator(prepared.observations)
-    result = name_fit(fit, prepared, describe_run([options, reading], workers.seconds))
+    result = name_fit(
+        *_with_latent_effects(fit, prepared, workers), describe_run([options, reading], workers.seconds)
+    )
     return replace(result, provenance={**result.provenance, **describe_fit(result.summary)})
+
+
+def _with_latent_effects(fit: Fit, prepared: Prepared, workers: Workers) -> tuple[Fit, Prepared]:
+    """The covariates' regression again, for the latent variables in place of the recorded values."""
+    preparation, latent = prepared.preparation, fit.latent
+    if not (
+        latent
+        and latent.values is not None
+        and preparation
+        and preparation.regression
+        and prepared.covariates
+    ):
+        return fit, prepared
+    table = replace(prepared, values=latent.values).select(preparation.names)
+    _, regression, _, covariates = regress(table, preparation.regression.coding, prepared.covariates, workers)
+    covariates = replace(
+        covariates, loadings=covariates.loadings[positions_of(prepared.names, preparation.names)]
+    )
+    fit = replace(fit, covariates=covariates, latent=replace(latent, values=None))
+    return fit, replace(prepared, preparation=replace(preparation, latent_regression=regression))
 
 
 def paired_variables(names: list[str], patterns: tuple[str, ...]) -> Mask | None:

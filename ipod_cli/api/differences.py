@@ -47,7 +47,7 @@ def run_diff(runner: Runner, sources: Mapping[str, Source], options: IpodOptions
             folder.require_free(runner.files, "diff")
         tables = _tables(runner, sources)
         group_subfolders(list(tables))  # Names that clash are refused before the work.
-        result = _compared(runner, _prepared(runner, tables), options)
+        result = _compared(runner, _prepared(runner, tables, options), options)
         inputs = [
             str(source) if isinstance(source, str | Path) else Table.source for source in sources.values()
         ]
@@ -74,19 +74,16 @@ def _tables(runner: Runner, sources: Mapping[str, Source]) -> dict[str, Table]:
     return {first: tables[first].noted(*notes)} | {name: tables[name] for name in others}
 
 
-def _prepared(runner: Runner, tables: Mapping[str, Table]) -> dict[str, Prepared]:
+def _prepared(runner: Runner, tables: Mapping[str, Table], options: IpodOptions) -> dict[str, Prepared]:
     """With the same variables, in the same order."""
     with runner.workers.stage("preparing"):
-        offers = [Offer.of(table, runner.reading, runner.workers) for table in tables.values()]
+        offers = [Offer.of(table, runner.reading, True, runner.workers) for table in tables.values()]
     shared = common_variables(offers, runner.reading.top)
     if len(shared.names or []) < MIN_VARIABLES:
         raise InputError(
             "the groups have fewer than two usable variables in common: check the columns' names"
         )
-    groups = {
-        name: runner.start(partial(table.noted, *shared.notes), None, among=shared.names)
-        for name, table in tables.items()
-    }
+    groups = {name: runner.start(partial(tables.__getitem__, name), None, options, shared) for name in tables}
     names = next(iter(groups.values())).names
     for prepared in groups.values():
         if lost := sorted(set(shared.names or []).difference(prepared.names)):
@@ -107,9 +104,13 @@ def _in_order(prepared: Prepared, names: list[str]) -> Prepared:
     ordered = prepared.select(names)
     assert isinstance(ordered, Prepared)
     observations = replace(prepared.observations, values=ordered.values)
+    places = positions_of(names, prepared.names)
     if covariates := observations.covariates:
-        loadings = covariates.loadings[positions_of(names, prepared.names)]
-        observations = replace(observations, covariates=replace(covariates, loadings=loadings))
+        observations = replace(
+            observations, covariates=replace(covariates, loadings=covariates.loadings[places])
+        )
+    if cells := observations.cells:
+        observations = replace(observations, cells=cells.of_variables(places))
     return replace(ordered, observations=observations)
 
 

@@ -11,6 +11,7 @@ from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation import learning
 from ipod_cli.data.preparation.covariates import gather_groups
 from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.preparation.sharing import Shared
 from ipod_cli.data.reading import Source, read_table
 from ipod_cli.data.side_files import read_groups
 from ipod_cli.data.table.labelled import Table
@@ -44,6 +45,11 @@ class Listener(Protocol):
     def end_progress(self) -> None: ...
     def show_input(self, prepared: Prepared) -> None: ...
     def show_notes(self, notes: Sequence[Note], source: str) -> None: ...
+
+
+def has_latent_variables(options: object) -> bool:
+    """Whether an analysis with these options reads cells by their kinds."""
+    return not (isinstance(options, CompareOptions) or getattr(options, "plain", False))
 
 
 class Runner:
@@ -91,9 +97,8 @@ class Runner:
 
     def run[Kind: Outcome](self, analyse: Analysis[Kind], options: object, source: Source) -> Kind:
         """All the steps, for one input."""
-        relearn = isinstance(options, CompareOptions)
         with self.open_folder() as folder:
-            prepared = self.start(partial(self.read, source), folder, relearn)
+            prepared = self.start(partial(self.read, source), folder, options)
             outcome = analyse(prepared, self.reading, options, self.workers)
             self.finish(prepared, outcome, folder)
         if self._listener:
@@ -123,24 +128,28 @@ class Runner:
         self,
         read: Callable[[], Table],
         folder: OutputFolder | None,
-        relearn: bool = False,
-        among: list[str] | None = None,
+        options: object,
+        shared: Shared | None = None,
     ) -> Prepared:
         """Read and prepare an input, and raise now whatever would stop its outcome from being written.
 
-        The input as read is let go, unless the analysis will `relearn` from it. `among` replaces --top.
+        `options` are the analysis's. The input as read is let go, unless that will learn from it again.
         """
         if folder is not None:
             folder.require_free(self.files, self._method)
         table = read()
         with self.workers.stage("preparing"):
-            prepared = learning.prepare(table, self.reading, self.workers, among)
+            shared = shared or Shared(None)
+            kinds = shared.kinds if has_latent_variables(options) else None
+            prepared = learning.prepare(
+                table.noted(*shared.notes), self.reading, self.workers, shared.names, kinds
+            )
         if self._listener:
             self._listener.show_input(prepared)
         self._announce(prepared.notes, prepared.source)
         if self.output.groups:
             read_groups(self.output.groups, prepared.names)
-        return prepared if relearn else replace(prepared, unprepared=None)
+        return prepared if isinstance(options, CompareOptions) else replace(prepared, unprepared=None)
 
     def finish(self, prepared: Prepared, outcome: Outcome, folder: OutputFolder | None) -> None:
         self._announce(outcome.notes[len(prepared.notes) :], prepared.source)

@@ -24,6 +24,7 @@ _AS_GIVEN = {
     "row_labels": False,
     "transpose": False,
     "columns": "*",
+    "continuous": "*",
     "keep_values": "*",
     "keep_flat": True,
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ipod_cli.api.runner import Analysis, Outcome, Runner
+from ipod_cli.api.runner import Analysis, Outcome, Runner, has_latent_variables
 from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.preparation.learning import Prepared
@@ -31,6 +31,7 @@ class Batch[Kind: Outcome]:
     def __init__(self, runner: Runner, terminal: Terminal, analyse: Analysis[Kind], options: object) -> None:
         self._runner = runner
         self._terminal = terminal
+        self._options = options
         self._task = partial(_attempt, analyse, runner.reading, options)
         self._statuses: dict[str, int] = {}
         self.summaries: dict[str, Mapping[str, Any]] = {}
@@ -41,9 +42,9 @@ class Batch[Kind: Outcome]:
         runner, named = self._runner, named_after_files(sources)
         wave: dict[str, Prepared] = {}
         with self._terminal, runner, runner.open_folder():
-            for name, read, among in self._members(named):
+            for name, read, shared in self._members(named):
                 with self._recording_failure(name), runner.open_folder(name) as folder:
-                    wave[name] = runner.start(read, folder, among=among)
+                    wave[name] = runner.start(read, folder, self._options, shared)
                 if self._is_full(wave):
                     yield from self._analyse(wave)
                     wave = {}
@@ -60,7 +61,7 @@ class Batch[Kind: Outcome]:
 
     def _members(
         self, sources: Mapping[str, str]
-    ) -> Iterator[tuple[str, Callable[[], Table], list[str] | None]]:
+    ) -> Iterator[tuple[str, Callable[[], Table], Shared | None]]:
         """Each one's name, how to read it, and the variables that it shares with others."""
         for name, source in sources.items():
             if self._runner.reading.group_by is None:
@@ -74,14 +75,16 @@ class Batch[Kind: Outcome]:
             shared = self._shared(groups.values())
             parent = f"{name}/" if len(sources) > 1 or self._runner.output.batch else ""
             for subfolder, group in subfolders.items():
-                yield parent + subfolder, partial(groups.pop(group).noted, *shared.notes), shared.names
+                yield parent + subfolder, partial(groups.pop, group), shared
 
     def _shared(self, groups: Iterable[Table]) -> Shared:
         runner, offers = self._runner, []
         with runner.workers.stage("preparing"):
             for table in groups:
                 with suppress(Exception):  # It fails again in its turn, and is recorded then.
-                    offers.append(Offer.of(table, runner.reading, runner.workers))
+                    offers.append(
+                        Offer.of(table, runner.reading, has_latent_variables(self._options), runner.workers)
+                    )
         return batch_variables(offers, runner.reading.top) if len(offers) > 1 else Shared(None)
 
     def _is_full(self, wave: Mapping[str, Prepared]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.latent.cells import Cells
 from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.solvers.clime import Certificate
@@ -27,12 +28,22 @@ class Covariates:
     """The rows' values of the numeric ones, uncorrelated and of unit variance. They are not stored."""
 
 
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """What a fit of latent variables needs to read new rows."""
+
+    excess_variances: Floats
+    """Each variable's variance given a typical row's other cells, less that given their latent values."""
+    values: Floats | None = None
+    """The rows' posterior means, where covariates' effects must be read from them. They are not stored."""
+
+
 @dataclass(frozen=True)
 class Calibration:
     """How new rows will fare under a fit, as cross-validation shows."""
 
     optimism: float
-    """For a typical vector b, the variance of b′Ωx in new rows, over the b′Ωb that the fit gives it."""
+    """For the observations' direction b, the variance of b′Ωx in new rows over the fit's b′Ωb."""
     level: float
     degrees_of_freedom: float
     """Over m observed cells, x′Ωx is about m · level times an F variable, as under a multivariate t."""
@@ -48,6 +59,10 @@ class Observations:
     design: Design | None = None
     """The covariates that were regressed out of `values`, which keep their means."""
     covariates: Covariates | None = None
+    direction: Floats | None = None
+    """The vector b whose optimism is to be calibrated; by default, ones."""
+    cells: Cells | None = None
+    """What the cells say of the latent values, unless these are simply `values`."""
 
     @property
     def n(self) -> int:
@@ -126,6 +141,8 @@ class Fit:
     pair_tests: PairTests | None = None
     """Likewise, of the pairs that were asked for."""
     covariates: Covariates | None = None
+    latent: Latent | None = None
+    """None where the values were taken as they are."""
     calibration: Calibration | None = None
     """None where no rows were held out, as in the plain estimators."""
     details: Details = field(default_factory=dict)

@@ -16,6 +16,7 @@ from ipod_cli.estimators.edges.tests import Tester
 from ipod_cli.estimators.factors.choice import FactorChoice, choose_k
 from ipod_cli.estimators.factors.loadings import oriented, quartimax
 from ipod_cli.estimators.fit import Calibration, Details, FactorCount, Fit, Observations
+from ipod_cli.estimators.latent.completion import Completion
 from ipod_cli.estimators.problem import Problem
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model, Search
@@ -29,16 +30,22 @@ from ipod_cli.runtime.workers import Workers
 
 
 def choose_factors(problem: Problem) -> tuple[Problem, FactorChoice]:
-    """K, and the problem with its gaps filled under that K."""
+    """K, and the problem with its expected rows under that K."""
     options = problem.options
     criterion = options.criterion or ("ratio" if options.plain else "fit")
     with problem.workers.stage("choosing the number of factors"):
         if options.k is None and criterion == "fit":
-            factors = choose_k(problem.sample, problem.most_factors, problem.nodewise, problem.workers)
+            factors = _likeliest_factors(problem)
         else:
             factors = FactorChoice({problem.rules()[criterion]() if options.k is None else options.k: 1.0})
-    refilled = problem.refilled(factors.k)
-    return refilled, factors if refilled is problem else FactorChoice(factors.weights)
+    completed = problem.completed_under(factors.k)
+    return completed, factors if completed is problem else FactorChoice(factors.weights)
+
+
+def _likeliest_factors(problem: Problem) -> FactorChoice:
+    if problem.likeliest_k is not None:
+        return FactorChoice({problem.likeliest_k: 1.0})
+    return choose_k(problem.sample, problem.most_factors, problem.nodewise, problem.workers)
 
 
 def fit_default(
@@ -55,25 +62,30 @@ def fit_default(
         tested = searches if select is default else _certified_searches(problem, factors, default)
         tester = Tester.of(tested, factors.weights.values(), default, workers)
     with workers.stage("refitting"):
-        search, model, details = _refitted(search, tester, options.fdr, workers)
+        problem, search, model, details = _refitted(problem, search, tester)
         estimate = _blended(problem, model, rivals, factors, validation) if options.blend else model.precision
         fit = problem.fit(method, *_rescaled(problem, model, estimate, validation))
         del estimate
     with workers.stage("testing edges"):
         listed = partial(tester.listed, fit.residual_precision, problem.standardisation)
         fit = replace(fit, tests=listed(), pair_tests=None if paired is None else listed(paired))
-    links = partial(_links, factors.weights, select, default, options.fdr)
+    whole, links = (
+        problem.completion or problem.sample,
+        partial(_links, factors.weights, select, default, options.fdr),
+    )
     return replace(
         fit,
         lambdas=None if search.selection.lambdas is None else problem.restored(search.selection.lambdas),
         certificate=search.selection.certificate,
         blend_weight=validation.weight if options.blend else None,
-        stability=selection_frequencies(problem, model.residual, links) if options.stability else None,
+        stability=selection_frequencies(problem, whole, model.residual, links) if options.stability else None,
         details=fit.details | details | _details(problem, search, factors),
     )
 
 
 def search_under(k: int, problem: Problem, factors: FactorChoice, select: Selector) -> Search:
+    if problem.completion and k == problem.completion.k:
+        return problem.completion.search_by(select, problem.nodewise, problem.workers)
     made = factors.searches.get(k) if select is problem.nodewise else None
     return made or Search.converged(problem.sample, k, select, problem.workers)
 
@@ -84,18 +96,15 @@ def _certified_searches(problem: Problem, factors: FactorChoice, select: Selecto
     return [search.certified(select, problem.workers), *rivals]
 
 
-def _refitted(
-    search: Search, tester: Tester, rate: float | None, workers: Workers
-) -> tuple[Search, Model, Details]:
+def _refitted(problem: Problem, search: Search, tester: Tester) -> tuple[Problem, Search, Model, Details]:
     """On the search's own graph, or on the discoveries whose sign the refit bears out."""
-    if rate is None:
-        return search, *search.likeliest_model(workers)
-    graph = tester.discoveries(rate)
+    rate, workers = problem.options.fdr, problem.workers
+    graph = None if rate is None else tester.discoveries(rate)
     while True:
-        search = search.on_graph(graph, workers)
+        problem, search = problem.completed_on(search if graph is None else search.on_graph(graph, workers))
         model, details = search.likeliest_model(workers)
-        if not (opposed := tester.opposed_by(model.residual)).nnz:
-            return search, model, details
+        if graph is None or not (opposed := tester.opposed_by(model.residual)).nnz:
+            return problem, search, model, details
         graph = graph - graph * opposed
 
 
@@ -137,19 +146,25 @@ def _links(
     select: Selector,
     default: Nodewise,
     rate: float | None,
-    sample: Sample,
+    subsample: Sample | Completion,
     workers: Workers,
 ) -> csr_array:
     """The edges that a subsample would list, given the weights of K and its rivals."""
+    chosen, *rivals = weights
+    select = select if rate is None else default
+    if isinstance(subsample, Completion):
+        search = subsample.searched(chosen, default, workers).search_by(select, default, workers)
+    else:
+        search = Search.converged(subsample, chosen, select, workers)
     if rate is None:
-        return Search.converged(sample, next(iter(weights)), select, workers).graph
-    searches = [Search.converged(sample, k, default, workers) for k in weights]
+        return search.graph
+    searches = [search, *(Search.converged(search.sample, k, default, workers) for k in rivals)]
     return Tester.of(searches, weights.values(), default, workers).discoveries(rate)
 
 
 def completed(observations: Observations, workers: Workers) -> Floats:
     """The observations with their gaps filled, for estimators that can't take gaps."""
-    with Problem.of(observations, Options(), workers) as problem:
+    with Problem.of(Observations(observations.values), Options(), workers) as problem:
         return problem.completed()
 
 
@@ -157,7 +172,7 @@ def count_factors(observations: Observations, options: Options, workers: Workers
     """K by every criterion."""
     with Problem.of(observations, options, workers) as problem:
         with workers.stage("choosing the number of factors"):
-            criteria = {"fit": choose_k(problem.sample, problem.most_factors, problem.nodewise, workers).k}
+            criteria = {"fit": _likeliest_factors(problem).k}
         with workers.stage("applying the other criteria"):
             criteria |= {name: rule() for name, rule in problem.rules().items()}
         k = criteria[options.criterion or "fit"]

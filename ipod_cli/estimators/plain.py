@@ -28,7 +28,7 @@ def fit_plain(method: str, problem: Problem, model: Model, invert: Inverter) -> 
     fit = problem.fit(method, model, precision)
     if problem.options.stability:
         links = partial(_links, model.loadings.shape[1], invert)
-        fit = replace(fit, stability=selection_frequencies(problem, model.residual, links))
+        fit = replace(fit, stability=selection_frequencies(problem, problem.sample, model.residual, links))
     return replace(fit, positive_definite=precision.is_positive_definite())
 
 

@@ -11,19 +11,19 @@ from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.completion import Completion
 from ipod_cli.estimators.edges.nodewise import Nodewise
 from ipod_cli.estimators.edges.noise import Noise
-from ipod_cli.estimators.factors.criteria import most_factors, rules
+from ipod_cli.estimators.factors.criteria import most_factors, ratio, rules
 from ipod_cli.estimators.factors.loadings import oriented
-from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Calibration, Details, Fit, Observations
-from ipod_cli.estimators.sample.gaps import Filler
+from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Calibration, Details, Fit, Latent, Observations
+from ipod_cli.estimators.latent.completion import Completion
+from ipod_cli.estimators.latent.factor_count import with_likeliest_k
+from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.estimators.sample.moments import Sample
-from ipod_cli.estimators.sample.rows import Rows, is_tall
+from ipod_cli.estimators.sample.rows import is_tall
 from ipod_cli.estimators.sample.source import Source, Standardisation, rows_of_covariance
-from ipod_cli.estimators.search import Model
+from ipod_cli.estimators.search import Model, Search
 from ipod_cli.linalg.covariance import WIDEST_HELD
-from ipod_cli.linalg.dense import row_blocks
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.machine import require_memory
@@ -44,7 +44,9 @@ class Problem:
     sample: Sample
     """Of the prewhitened, weighted and completed rows, which choose the factors and the edges."""
     completion: Completion | None = None
-    """None without gaps."""
+    """None where every cell is exact."""
+    likeliest_k: int | None = None
+    """Where the completion had to choose it."""
 
     @classmethod
     @contextmanager
@@ -60,37 +62,58 @@ class Problem:
                 standardisation, noise = source.standardisation, Noise(*source.column_noise)
         with standardisation.naming_errors():
             units = _units(standardisation, options)
-            if source and source.has_gaps:
-                with workers.stage("filling gaps"):
-                    completion = Completion.of(source, options.max_k, units, workers)
-                sample, noise = completion.sample, replace(noise, filling=completion.filling)
-            else:
-                with workers.stage("finding the principal components"):
-                    sample = Sample.of(source.rows(True, None, workers) if source else drawn, units, workers)
+            with workers.stage("finding the principal components"):
+                if source and source.is_incomplete:
+                    sample = (completion := Completion.of(source, units, workers)).sample
+                else:
+                    sample = Sample.of(source.rows(True, workers) if source else drawn, units, workers)
             if options.k and options.k > (most := min(sample.rows.divisor - 3, len(sample.eigenvalues) - 1)):
                 raise InputError(f"--k {options.k} leaves nothing to link: these data allow at most {most}")
-            yield cls(observations, options, workers, standardisation, source, noise, sample, completion)
+            problem = cls(observations, options, workers, standardisation, source, noise, sample, completion)
+            del sample, completion
+            yield (problem := problem._completed_at_first())
 
-    def refilled(self, k: int) -> Self:
-        """With the gaps filled under a model of K factors."""
-        if self.source is None or self.completion is None or k == self.completion.k:
+    def _completed_at_first(self) -> Self:
+        """Under the K that was given, or the one that the cells support.
+
+        Where they are nearly exact, that is left to the expected rows.
+        These start under the eigenvalue ratio's K. It tends to be too low, which is the safe side here,
+        because cells imputed under a factor seem to confirm it.
+        """
+        options, start = self.options, self.completion
+        if start is None:
             return self
-        with self.workers.stage("filling gaps"):
-            units = _units(self.standardisation, self.options)
-            completion = self.completion.with_factors(k, self.source, units, self.workers)
-        noise = replace(self.noise, filling=completion.filling)
-        return replace(self, noise=noise, sample=completion.sample, completion=completion)
+        if options.k is not None:
+            return self.completed_under(options.k)
+        if start.is_nearly_exact:
+            return self.completed_under(ratio(self.sample.spectrum, self.most_factors))
+        with self.workers.stage("choosing the number of factors"):
+            completion = with_likeliest_k(start, self.most_factors, self.nodewise, self.workers)
+        return replace(self, sample=completion.sample, completion=completion, likeliest_k=completion.k)
 
-    @property
-    def filler(self) -> Filler | None:
-        return self.completion.filler if self.completion else None
+    def completed_under(self, k: int) -> Self:
+        """With the expected rows of a model of K factors."""
+        if self.completion is None or (self.completion.search and k == self.completion.k):
+            return self
+        with self.workers.stage("fitting the latent values"):
+            completion = self.completion.searched(k, self.nodewise, self.workers)
+        return replace(self, sample=completion.sample, completion=completion)
+
+    def completed_on(self, search: Search) -> tuple[Self, Search]:
+        """With the expected rows of a model that has just this search's edges; and the search on them."""
+        if self.completion is None:
+            return self, search
+        completion, search = self.completion.on_graph(search, self.workers)
+        return replace(self, sample=completion.sample, completion=completion), search
 
     @cached_property
     def raw(self) -> Sample:
         """Of the rows completed, but otherwise as they were observed."""
         if self.source is None or not self.source.is_weighted:
             return self.sample
-        rows = self.source.rows(False, self.filler, self.workers)
+        if self.completion:
+            return self.completion.unweighted_sample(self.workers)
+        rows = self.source.rows(False, self.workers)
         return Sample.of(rows, _units(self.standardisation, self.options), self.workers, searched=False)
 
     @cached_property
@@ -103,12 +126,31 @@ class Problem:
         """The factor by which a covariance of the raw rows is noisier than one of the weighted rows."""
         return self.source.weighting.inflation if self.source and self.source.weighting else 1.0
 
+    def direction(self, precision: Precision, scale: Floats) -> Floats:
+        """The observations' `direction` b for standard variables over `scale`.
+
+        It is changed so that Ωb is what the precision matrix with the covariates' part would give.
+        """
+        given, covariates = self.observations.direction, self.observations.covariates
+        order, units = self.standardisation.order, self.standardisation.unit * scale
+        direction = (1 if given is None else given[order]) / units
+        if covariates is None:
+            return direction
+        loadings = covariates.loadings[order] / units[:, None]
+        weighted = precision @ loadings
+        capacitance = covariates.share * np.eye(weighted.shape[1]) + loadings.T @ weighted
+        return direction - loadings @ np.linalg.solve(capacitance, direction @ weighted)
+
     def observed_rows(self, positions: Indices) -> tuple[Floats, Indices]:
         """Some standardised rows with their gaps filled, and their counts of observed cells."""
         assert self.source is not None
-        rows = self.source.read(positions, False, False)[0]
-        values = replace(self.filler, mean=self.raw.mean).means(rows) if self.filler else rows.values
-        return values, np.isfinite(rows.values).sum(axis=1)
+        values = self.source.read(positions, False).values
+        cells = np.isfinite(values).sum(axis=1)
+        if self.completion:
+            values = self.completion.residuals(
+                self.source.design.kept[positions] if self.source.design else positions
+            )
+        return values, cells
 
     @property
     def most_factors(self) -> int:
@@ -133,39 +175,40 @@ class Problem:
         return matrix[back].T.tocsr()[back]
 
     def completed(self) -> Floats:
-        """The observations with their gaps' conditional means, plus probes for the variance these lack."""
-        values, standardisation = self.observations.values, self.standardisation
-        if self.filler is None:
+        """Continuous observations without covariates, with a draw from its posterior in each gap."""
+        assert self.source is not None
+        values = self.observations.values
+        if self.completion is None:
             return values
+        means, *draws = self.completion.row_by_row(False, self.workers)
+        filled = means + np.sqrt(len(draws)) * draws[0] + self.completion.parameters.coefficients.T
+        return np.where(np.isnan(values), self._as_observed(filled, self.source.order), values)
 
-        def fill(filler: Filler, rows: Rows) -> Floats:
-            filled = np.add(*filler.expected(rows, rows.counts))
-            return self.restored((standardisation.centre + standardisation.unit * filled).T).T
-
-        return np.where(np.isnan(values), self._in_runs(fill), values)
+    def _as_observed(self, rows: Floats, order: Indices) -> Floats:
+        """Standard rows in this order, back in the observations' units and orders."""
+        values = self.standardisation.centre + self.standardisation.unit * rows
+        return values[np.ix_(np.argsort(order), np.argsort(self.standardisation.order))]
 
     def _scores(self, model: Model, mean: Floats) -> Floats:
-        if self.filler is None:
-            return model.scores(self.observations.values, mean, self.workers)
-        order, unit = self.standardisation.order, self.standardisation.unit
-        weights = (model.precision @ model.loadings)[order] * unit[:, None]
-        return self._in_runs(lambda filler, rows: filler.means(rows) @ weights) - self._mean @ weights
+        assert self.source is not None
+        values = self.observations.values
+        if self.completion and self.source.row_order is not None:
+            values = self._as_observed(self.completion.residuals(slice(None)), self.source.row_order)
+        elif self.completion:
+            values = with_gaps_filled(values, mean, model.precision)
+        return model.scores(values, mean, self.workers)
 
-    def _in_runs(self, task: Callable[[Filler, Rows], Floats]) -> Floats:
-        """Stack what a task makes of the standardised observations, and of a filler for them."""
-        assert self.filler is not None
-        values, filler = self.observations.values, replace(self.filler, mean=self._mean)
-
-        def of_run(run: slice) -> Floats:
-            rows = Rows.of(self.standardisation.apply(values[run]))
-            return task(filler, replace(rows, clusters=np.r_[run]))
-
-        return np.vstack(self.workers.map(of_run, row_blocks(*values.shape)))
+    def _latent(self) -> Latent | None:
+        if not (self.completion and self.source) or (order := self.source.row_order) is None:
+            return None
+        excess = self.restored(self.completion.imputation.excess * self.standardisation.unit**2)
+        values = self._as_observed(self.completion.latent_values(), order) if self.source.design else None
+        return Latent(excess, values)
 
     @cached_property
     def _mean(self) -> Floats:
         """Contrasts have lost it."""
-        if self.observations.design is None:
+        if self.observations.design is None or (self.source and self.source.cells):
             return self.raw.mean
         return self.standardisation.apply(np.nanmean(self.observations.values, axis=0, keepdims=True))[0]
 
@@ -194,6 +237,7 @@ class Problem:
             positive_definite=True,
             scores=None if self.source is None else self._scores(model, mean),
             covariates=self.observations.covariates,
+            latent=self._latent(),
             calibration=calibration,
             eigenvalues=self.eigenvalues,
             details=self.details(),
@@ -207,8 +251,11 @@ class Problem:
                 "row_autocorrelation": weighting.autocorrelation,
                 "row_volatility": weighting.reliability,
             }
-        if self.completion:
-            details["gaps_converged"] = self.completion.converged
+        if self.completion and self.source:
+            loops = {"gaps": np.isnan(self.observations.values.sum()), "latent": self.source.cells}
+            if self.source.cells:
+                details["free_depth"] = bool(self.source.cells.has_depth.any())
+            details |= {f"{loop}_converged": self.completion.converged for loop, ran in loops.items() if ran}
         return details
 
 

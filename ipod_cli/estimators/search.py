@@ -1,5 +1,6 @@
 """Fit the model y = Bf + ε: choose a graph, refit Ωε, re-estimate B, and go round until the graph settles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,6 +13,7 @@ from ipod_cli.estimators.edges.empirical_null import inflation_factors
 from ipod_cli.estimators.edges.selection import Neighbourhood, Selection, Selector
 from ipod_cli.estimators.factors.loadings import MOST_STEPS, reestimate_factors, rotated_and_shrunk
 from ipod_cli.estimators.fit import Details
+from ipod_cli.estimators.latent.information import Information
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
@@ -66,6 +68,8 @@ class Search:
     changed: float = np.inf
     """The number of edges that came or went in the last round, as a share of the larger graph."""
     factors_converged: bool = True
+    information: Information | None = None
+    """What the sample holds, if it is of expected rows. Its loadings are then EM's to move."""
 
     @classmethod
     def start(cls, sample: Sample, k: int, workers: Workers) -> Self:
@@ -79,8 +83,11 @@ class Search:
 
     @classmethod
     def converged(cls, sample: Sample, k: int, select: Selector, workers: Workers) -> Self:
+        return cls.start(sample, k, workers).settled(select, workers)
+
+    def settled(self, select: Selector, workers: Workers) -> Self:
         """Go round until few edges change, or until a round changes no fewer than the one before."""
-        search = cls.start(sample, k, workers)
+        search = self
         for _ in range(_ROUNDS):
             before, search = search.changed, search.next_round(select, workers)
             if search.has_converged or before <= search.changed < np.inf:
@@ -94,7 +101,7 @@ class Search:
 
     @cached_property
     def neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood.of(self.partners, self.selection.graph, self.inflation_factors)
+        return Neighbourhood.of(self.partners, self.selection.graph, self.inflation_factors, self.information)
 
     @property
     def has_converged(self) -> bool:
@@ -104,21 +111,32 @@ class Search:
         search = self._continued(select, workers) if self.selection.graph is None else self
         search = search.reselected(select, workers).with_new_factors(workers)
         related = search.neighbourhood.working
-        factors = inflation_factors(search.covariance, search.graph, related, self.sample.n, workers)
+        factors = inflation_factors(
+            search.covariance, search.graph, related, self.sample.n, self.information, workers
+        )
         return replace(search, inflation_factors=factors)
 
     def _continued(self, select: Selector, workers: Workers) -> Self:
+        search = self
+        for rows in self.fewer_rows():
+            search = search.as_if(rows, select, workers)
+        return search
+
+    def fewer_rows(self) -> Iterator[int]:
         """A continuation method: rounds that act as if there were fewer rows, and four times more each round.
 
         The first loadings are biased, and many rows would make that bias significant. False edges would then
         absorb it, and keep the loadings from ever moving. Strong edges alone set them right.
         """
-        search, rows = self, max(_FIRST_ROWS, 2 * self.sample.p)
-        while self.covariance.k and 2 * rows <= self.sample.n:
-            search = search.reselected(select, workers, rows).with_new_factors(workers)
-            evidence = min(4, self.sample.n / rows) * search.graph
-            search, rows = replace(search, selection=Selection(evidence)), 4 * rows
-        return search
+        rows = max(_FIRST_ROWS, 2 * self.sample.p)
+        while self.covariance.k and not self.information and 2 * rows <= self.sample.n:
+            yield rows
+            rows *= 4
+
+    def as_if(self, rows: int, select: Selector, workers: Workers) -> Self:
+        """One such round. Its edges' evidence is scaled up to that of the next."""
+        search = self.reselected(select, workers, rows).with_new_factors(workers)
+        return replace(search, selection=Selection(min(4, self.sample.n / rows) * search.graph))
 
     def reselected(self, select: Selector, workers: Workers, rows: int = 0, final: bool = False) -> Self:
         neighbourhood, graph = self.neighbourhood, self.selection.graph
@@ -143,7 +161,7 @@ class Search:
 
     def with_new_factors(self, workers: Workers) -> Self:
         """Alternate between Ωε and B on this graph, until B moves by much less than its standard error."""
-        if not self.covariance.k:
+        if not self.covariance.k or self.information:
             return self
         covariance, refit = self.covariance, Refit(self.graph, self.sample.n)
         for _ in range(_FACTOR_STEPS):
@@ -156,9 +174,12 @@ class Search:
                 break
         return replace(self, covariance=covariance, factors_converged=bool(converged))
 
-    def moved_to(self, sample: Sample, k: int, workers: Workers) -> Self:
-        """The same graph, with K factors from another sample of the same variables."""
-        return self.start(sample, k, workers).on_graph(self.graph, workers)
+    def moved_to(
+        self, sample: Sample, covariance: Covariance, information: Information, workers: Workers
+    ) -> Self:
+        """The same edges, on the expected rows of a model whose loadings are those of `covariance`."""
+        partners = strongest_partners(covariance.correlation(), PARTNERS, workers) | information.neighbours
+        return replace(self, sample=sample, covariance=covariance, partners=partners, information=information)
 
     def quick_residual(self, workers: Workers) -> csr_array:
         return Refit(self.graph, self.sample.n).by_regressions(self.covariance, workers)

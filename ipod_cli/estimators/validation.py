@@ -35,7 +35,7 @@ class Validation:
     level: float
     """The held-out rows' mean x′Ωx/p under the blend."""
     optimism: float
-    """The mean of their (Ωx)ⱼ²/Ωⱼⱼ: a prediction's squared error, over the variance that Ω gives it."""
+    """Their mean (b′Ωx)²/b′Ωb, for the problem's direction b."""
     positions: Indices
     distances: Floats
     """Of some held-out rows as they were observed: where they stand, and their x′Ωx."""
@@ -56,7 +56,8 @@ class Validation:
 
         scores = np.sum(workers.map(cross_fitted, folds), axis=0) / (count * sample.p)
         weight = _weight(scores, count * sample.p) if problem.options.blend else 1.0
-        optimism, _, level = (float(np.interp(weight, _WEIGHTS, each)) for each in scores)
+        level = float(np.interp(weight, _WEIGHTS, scores[-1]))
+        optimism = sum(workers.map(_Fold.optimism, folds, problem, weight, variances)) / count
         observed = workers.map(_Fold.observed_distances, folds, problem, weight, variances, enough)
         return cls(weight, variances, level, optimism, *map(np.concatenate, zip(*observed, strict=True)))
 
@@ -111,6 +112,14 @@ class _Fold:
             return np.sum(squares / diagonal), log_diagonals, np.sum(w * ax + (1 - w) * bx)
 
         return np.transpose([*map(score, _WEIGHTS)])
+
+    def optimism(self, problem: Problem, weight: float, variances: Floats) -> float:
+        """Summed over the held-out rows."""
+        scale = self.scale * problem.sample.scale * np.sqrt(problem.sample.rows.divisor)
+        direction = problem.direction(self.model, scale)
+        model, shrunk = (part @ direction for part in self.parts(variances))
+        weights = weight * model + (1 - weight) * shrunk
+        return float(np.sum((self.held_out.values @ weights) ** 2) / (weights @ direction))
 
     def observed_distances(
         self, problem: Problem, weight: float, variances: Floats, most: int

@@ -1,11 +1,12 @@
 """Least squares on covariates, with the levels of one categorical covariate absorbed as group means."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import block_diag, qr
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
@@ -27,6 +28,23 @@ class Design:
         """`columns` are centred, and of about unit size. Those that the rest determine add nothing."""
         left, sizes, _ = np.linalg.svd(cls(groups, columns[:, :0]).within(columns), full_matrices=False)
         return cls(groups, left[:, sizes > _NEGLIGIBLE * np.sqrt(len(groups))])
+
+    @classmethod
+    def of_intercept(cls, n: int) -> Self:
+        return cls(np.zeros(n, np.int64), np.empty((n, 0)))
+
+    @classmethod
+    def side_by_side(cls, designs: Sequence[Self]) -> Self:
+        """For their rows in turn, each with coefficients of its own."""
+        firsts = np.cumsum([0, *(len(design.sizes) for design in designs)])
+        groups = np.concatenate(
+            [design.groups + first for design, first in zip(designs, firsts, strict=False)]
+        )
+        return cls(groups, block_diag(*(design.basis for design in designs)))
+
+    def __getitem__(self, order: Indices) -> Self:
+        """For the same rows in another order."""
+        return type(self)(self.groups[order], self.basis[order])
 
     @cached_property
     def sizes(self) -> Indices:
@@ -69,6 +87,9 @@ class Design:
                 coordinates[:, column] @ axes[:, seen] / strengths[seen]
             )
         return coordinates
+
+    def residuals(self, values: Floats) -> Floats:
+        return self.within(values - self.basis @ self.coordinates(values))
 
     def contrasts(self, residuals: Floats) -> Floats:
         """The rows `kept`, after a rotation that empties the `rank` others. A column's mean is ignored.

@@ -114,6 +114,16 @@ class Sets:
         return [slice(start, stop) for start, stop in pairwise([*cuts, len(self)])]
 
 
+def strongest_neighbours(graph: csr_array, count: int) -> Sets:
+    """Each variable with at most `count` of its neighbours, those with the most evidence."""
+    edges, p = graph.tocoo(), graph.shape[0]
+    kept = np.diff(graph.indptr)[edges.row] <= count
+    crowded = np.flatnonzero(~kept)
+    ranked = crowded[np.lexsort((-edges.data[crowded], edges.row[crowded]))]
+    kept[ranked] = crowded - graph.indptr[edges.row[crowded]] < count
+    return Sets.of(p, np.arange(p), edges.row[kept], edges.col[kept])
+
+
 def join(pieces: Sequence[Sets]) -> Sets:
     """Put pieces back together, in the order given."""
     return Sets(pieces[0].p, np.concatenate([piece.keys for piece in pieces]))

@@ -20,6 +20,7 @@ READING = (
     *("delimiter", "decimal", "day_first", "encoding"),
 )
 """The options that say how a file is laid out."""
+KIND_OPTIONS = ("ordinal", "counts", "censored", "continuous")
 
 _reading = partial(option, section="Reading")
 _preparing = partial(option, section="Preparing")
@@ -89,6 +90,16 @@ class InputOptions(Seeded, Forecasting):
     numeric: tuple[str, ...] = _preparing(
         (), "Covariates that get a slope, even if they look like categories or prices.", "PATTERNS"
     )
+    ordinal: tuple[str, ...] = _preparing(
+        (), "Variables that are yes/no or graded answers: names or wildcards.", "PATTERNS"
+    )
+    counts: tuple[str, ...] = _preparing((), "Variables that are counts.", "PATTERNS")
+    censored: tuple[str, ...] = _preparing(
+        (), "Variables whose least value stands for anything below a limit.", "PATTERNS"
+    )
+    continuous: tuple[str, ...] = _preparing(
+        (), "Variables to take as they are, whatever they look like.", "PATTERNS"
+    )
     keep_values: tuple[str, ...] = _preparing(
         (), "A value that only looks like a code for a gap. May be repeated.", "VALUE", flags="--keep-value"
     )
@@ -146,6 +157,7 @@ class InputOptions(Seeded, Forecasting):
                 "last",
                 "covariates",
                 "forecast",
+                *KIND_OPTIONS[:-1],
             ):
                 if getattr(self, name) not in (None, False, (), ("none",)):
                     raise InputError(f"--{name.replace('_', '-')} needs rows, which --covariance input lacks")

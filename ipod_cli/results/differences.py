@@ -1,5 +1,6 @@
 """What `diff` returns."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -73,6 +74,7 @@ class DiffResult(Storable):
             "method": "diff",
             "n": sum(fit.summary["n"] for fit in self.groups.values()),
             "p": len(self.names),
+            "kinds": dict(Counter(next(iter(self.groups.values())).kinds)),
             "k": self.k,
             "p_value": self.p_value,
             "discoveries": np.sum(self.tests.q_value <= rate),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.data.notes import counted
 
 CRITERIA = {
     "fit": "marginal likelihood of the whole model",
@@ -18,6 +19,12 @@ CRITERIA = {
     "parallel": "parallel analysis",
 }
 """Each rule for the number of factors, in words."""
+_KINDS = {
+    "continuous": "as continuous",
+    "ordinal": "as ordinal, cut from a normal law at thresholds",
+    "censored": "as censored at a floor",
+    "counts": "as Poisson counts around a log-normal rate",
+}
 _NOTABLE = 0.05
 """A change to the rows is worth a line from this share up."""
 _LEADERS = 3
@@ -41,6 +48,12 @@ def describe_rows(details: Mapping[str, Any], n: int) -> Iterator[str]:
         yield "weighted as under a multivariate t, so that the most volatile count for less"
     if (effective := details.get("effective_rows", n)) <= (1 - _NOTABLE) * n:
         yield f"counted as {effective:,} independent ones, allowing for covariates, copies and neighbours"
+
+
+def describe_kinds(kinds: Mapping[str, int]) -> Iterator[str]:
+    """How the cells were read, given the number of variables of each kind."""
+    if set(kinds) - {"continuous"}:
+        yield from (f"{counted(count, 'variable')} {_KINDS[kind]}" for kind, count in kinds.items())
 
 
 def unconverged(details: Mapping[str, Any]) -> list[str]:

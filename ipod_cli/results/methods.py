@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ipod_cli.data.notes import counted
-from ipod_cli.results.highlights import CRITERIA, describe_rows
+from ipod_cli.results.highlights import CRITERIA, describe_kinds, describe_rows
 
 type Summary = Mapping[str, Any]
 
@@ -17,6 +17,8 @@ _WORKS = {
     "discovery control with p-value weighting. Biometrika 93, 509–524.",
     "Huang and Fryzlewicz": "Huang and Fryzlewicz. Large precision matrix estimation via pairwise tilting. "
     "Poster.",
+    "Minka 2001": "Minka, T. P. (2001). Expectation propagation for approximate Bayesian inference. "
+    "Proceedings of the 17th Conference on Uncertainty in Artificial Intelligence, 362–369.",
     "Tang, Fan and Kong 2020": "Tang, C. Y., Fan, Y. and Kong, Y. (2020). Precision matrix estimation by "
     "inverse principal orthogonal decomposition. Communications in Mathematical Research 36(1), 68–92.",
 }
@@ -99,13 +101,22 @@ def _preparation(summary: Summary) -> Iterator[str]:
         yield f"We left out {', and '.join(left_out)}."
     if "incomplete_rows" in items:
         yield f"We left out {counted(len(items['incomplete_rows']), 'observation')} with missing values."
-    if transforms := [name for name in options["transform"] if name != "none"]:
+    kinds = summary.get("kinds", {})
+    if (transforms := [name for name in options["transform"] if name != "none"]) and set(kinds) != {"counts"}:
         yield f"The data were transformed by {', then '.join(transforms)}."
     if "top_columns" in items:
         others = counted(len(items["top_columns"]), "other")
         yield f"We kept the {options['top']:,} variables of largest variance, and left out {others}."
     if "covariates" in items:
         yield f"We regressed out {', '.join(items['covariates'])}."
+    if readings := list(describe_kinds(kinds)):
+        yield (
+            f"We modelled {'; '.join(readings)}. The network is that of the latent Gaussian variables. "
+            "It was fitted by expectation–maximisation with expectation propagation (Minka 2001), and the "
+            "tests allow for the information that the cells lack."
+        )
+    if details.get("free_depth"):
+        yield "Each observation had an unknown total, so only the ratios between its values were used."
     if "gaps_converged" in details:
         yield "Missing values were filled by expectation–maximisation under the fitted model."
     for treatment in describe_rows(details, summary["n"]):

@@ -13,6 +13,7 @@ from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit, PairTests
+from ipod_cli.estimators.latent.cells import CONTINUOUS
 from ipod_cli.linalg.marginal import Marginal
 
 
@@ -61,6 +62,14 @@ class NamedFit(Fit):
     """All that was dropped, filled or reinterpreted, and the warnings."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """The entries of `summary` that the fit doesn't hold: `n`, the input, the options, the times."""
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        """How each variable's cells were read."""
+        known = (
+            dict(zip(self.preparation.names, self.preparation.kinds, strict=True)) if self.preparation else {}
+        )
+        return [known.get(name, CONTINUOUS) for name in self.names]
 
     def covariance_times(self, columns: Floats) -> Floats:
         """Σ · columns, for that total."""

@@ -80,7 +80,9 @@ def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], work
     table = read_table(source, reading, workers)
     if isinstance(source, np.ndarray) and len(table.names) == len(preparation.inputs):
         table = replace(table, names=preparation.inputs)
-    return prepare_new_rows(table, preparation, result.row_label_name, reading, workers).select(result.names)
+    return prepare_new_rows(table, preparation, result, result.row_label_name, reading, workers).select(
+        result.names
+    )
 
 
 def _as_rows(source: Any) -> Source:

@@ -51,7 +51,8 @@ def test_it_is_read_right(file, real_data, read):
 @pytest.mark.parametrize("estimate", [ipod_cli.ipod, ipod_cli.tilt])
 @pytest.mark.parametrize("file", FILES)
 def test_it_gives_a_positive_definite_result(file, estimate, real_data):
-    assert estimate(real_data / file, **OPTIONS.get(file, {})).precision.is_positive_definite()
+    options = OPTIONS.get(file, {"top": 60} if file == "webkb_counts.csv" else {})  # Sparse counts are slow.
+    assert estimate(real_data / file, **options).precision.is_positive_definite()
 
 
 def test_missing_codes_are_never_returns(real_data, read):

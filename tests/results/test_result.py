@@ -132,7 +132,7 @@ def test_variables_hold_degrees_weights_and_annotations(make_result):
     result = make_result(annotations={"mean": list("abcdef")})
     variables, sums = result.variables, result.to_dense().sum(axis=1)
     centralities = "strength", "expected_influence"
-    assert list(variables)[5:] == ["lambda", "loading_1", "loading_2", "input_mean", *centralities]
+    assert list(variables)[5:] == ["lambda", "loading_1", "loading_2", "input_mean", *centralities, "kind"]
     assert list(variables["degree"]) == [1, 2, 2, 2, 2, 1]
     assert_allclose(variables["min_variance_weight"], sums / sums.sum())
 

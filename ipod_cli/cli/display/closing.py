@@ -9,7 +9,7 @@ from ipod_cli.cli.display.terminal import Terminal
 from ipod_cli.data.notes import counted
 from ipod_cli.options.running import DENSE_LIMIT
 from ipod_cli.results.differences import DiffResult
-from ipod_cli.results.highlights import describe_rows, hubs, leading_variables, unconverged
+from ipod_cli.results.highlights import describe_kinds, describe_rows, hubs, leading_variables, unconverged
 from ipod_cli.results.result import Result
 
 _SHOWN = 5
@@ -31,6 +31,7 @@ def show_closing_summary(
     terminal: Terminal, result: Result, folder: Path | None, files: Sequence[str]
 ) -> None:
     sections = {
+        "Cells": describe_kinds(result.summary.get("kinds", {})),
         "Rows": describe_rows(result.details, result.summary["n"] or 0),
         "Factors": _factors(result),
         "Edges": _edges(result),
@@ -49,6 +50,7 @@ def show_differences(terminal: Terminal, result: DiffResult, folder: Path | None
         "Groups": [
             f"{name}: {group['n']:,} rows, {headline(result.groups[name])}" for name, group in groups.items()
         ],
+        "Cells": describe_kinds(result.summary["kinds"]),
         "Overall": [f"p = {result.p_value:.2g} for any difference between the networks"],
         "Pairs": _differences(result),
         "Files": [f"{folder}: the differences, and a result for each group"] if folder else [],

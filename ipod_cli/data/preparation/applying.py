@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats
 from ipod_cli.data.preparation.flat import blank_flat_runs
+from ipod_cli.data.preparation.kinds import recorded
 from ipod_cli.data.preparation.regression import Coding, Regression
 from ipod_cli.data.preparation.transforms import Step, apply_transforms, divisors
 from ipod_cli.data.table.labelled import Table, errors_about
+from ipod_cli.estimators.latent.cells import CONTINUOUS, Measurement
 from ipod_cli.runtime.workers import Workers
 
 
@@ -28,6 +30,14 @@ class Preparation:
     """On the covariates, if there are any."""
     means: Floats
     """Of each variable's prepared cells, gaps aside. `apply` does not subtract them."""
+    measurement: Measurement | None = None
+    """Of latent variables, if there are any."""
+    latent_regression: Regression | None = None
+    """Of these on the covariates."""
+
+    @property
+    def kinds(self) -> list[str]:
+        return self.measurement.kinds if self.measurement else [CONTINUOUS] * len(self.names)
 
     def apply(self, table: Table, covariates: Table | None = None, workers: Workers | None = None) -> Table:
         """The variables as a fit sees them, with NaN at the gaps and where a row lacks a covariate.
@@ -37,11 +47,26 @@ class Preparation:
         """
         workers = workers or Workers()
         with errors_about(table.source):
-            inputs = table.select(self.inputs)
-            if not self.keep_flat:
-                inputs = blank_flat_runs(inputs, [step.transform for step in self.transforms])
-            kept = apply_transforms(inputs, self.transforms, workers).select(self.names)
+            kept = self._transformed(table, workers)
             return self.regression.remove(kept, covariates or table, workers) if self.regression else kept
+
+    def recorded(self, table: Table, workers: Workers) -> Table:
+        """The variables as the measurement reads them."""
+        assert self.measurement is not None
+        with errors_about(table.source):
+            transforms = [step.transform for step in self.transforms]
+            return recorded(
+                table.select(self.inputs),
+                self._transformed(table, workers),
+                self.measurement.kinds,
+                transforms,
+            )
+
+    def _transformed(self, table: Table, workers: Workers) -> Table:
+        inputs = table.select(self.inputs)
+        if not self.keep_flat:
+            inputs = blank_flat_runs(inputs, [step.transform for step in self.transforms])
+        return apply_transforms(inputs, self.transforms, workers).select(self.names)
 
     def divisors(self) -> dict[str, float]:
         """What each column was divided by, to give it unit norm."""
@@ -63,7 +88,7 @@ class Preparation:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Preparation:
-        types: dict[str, Any] = {kind.__name__: kind for kind in (cls, Step, Regression, Coding)}
+        types: dict[str, Any] = {kind.__name__: kind for kind in (cls, Step, Regression, Coding, Measurement)}
         types["array"] = lambda key: arrays[key]
         return json.loads(
             arrays["preparation"].item(), object_hook=lambda part: types[part.pop("type")](**part)

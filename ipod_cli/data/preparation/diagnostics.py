@@ -1,12 +1,12 @@
 """Signs that the values are not what the estimators assume. Large tables are judged on a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.notes import Note, counted, first_few, warn
 from ipod_cli.data.preparation.statistics import (
     Ranges,
@@ -14,15 +14,18 @@ from ipod_cli.data.preparation.statistics import (
     centre_and_spread,
     deviations,
     row_scales,
+    skewness,
     spaced,
     variance,
 )
 from ipod_cli.data.preparation.transforms import DIFFERENCING, ROBUST_DEVIATIONS, returns_among, split_hint
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
+from ipod_cli.estimators.latent.kinds import LEAST_PARTS
 from ipod_cli.runtime.workers import Workers
 
 _ROWS, _COLUMNS = 2000, 500
+_FEW_PARTS = 20
 _SKEWED = 1.0
 _DOMINANT = 1.5
 # Beyond this, the search for sums would take a noticeable share of the whole run.
@@ -31,19 +34,26 @@ _MOST_COLUMNS = 2000
 _UNEXPLAINED = 1e-7
 
 
-def diagnose(table: Table, ranges: Ranges, transforms: Sequence[str], workers: Workers) -> Table:
-    """Stop at price levels, and warn of skew, of dominant cells and of dependent columns."""
+def diagnose(
+    table: Table, ranges: Ranges, transforms: Sequence[str], as_values: Mask, workers: Workers
+) -> list[Note]:
+    """Stop at price levels, and warn of dependent columns. Of those taken `as_values`, also warn of skew and
+    of dominant cells.
+    """
     if not {"none", *DIFFERENCING}.intersection(transforms) and looks_like_levels(table.values):
         raise InputError(
             "each row is close to the one before, as with price levels: give --transform log-return "
             f"(or diff), or --transform {','.join([*transforms, 'none'])} to go on without differences"
         )
-    notes = []
-    if set(transforms) <= {"winsorize"} and np.mean(ranges.low >= 0) > 0.5:
-        notes += _skew(table.values)
-    if not {"winsorize", "rank"}.intersection(transforms):
-        notes += _huge_cells(table, ranges, returns_among(transforms), workers)
-    return _name_dependent_columns(table.noted(*notes), "clr" not in transforms, workers)
+    notes, values, ranges = [], table.keep_columns(as_values), ranges[as_values]
+    if "clr" in transforms and (p := len(table.names)) < (_FEW_PARTS if as_values.any() else LEAST_PARTS):
+        message = f"clr makes each row sum to zero, which by itself links as few as {p} variables: try log1p"
+        notes.append(warn("few_parts", message))
+    if as_values.any() and set(transforms) <= {"winsorize"} and np.mean(ranges.low >= 0) > 0.5:
+        notes += _skew(values.values)
+    if as_values.any() and not {"winsorize", "rank"}.intersection(transforms):
+        notes += _huge_cells(values, ranges, returns_among(transforms), workers)
+    return [*notes, *_dependent_columns(table, "clr" not in transforms, workers)]
 
 
 def looks_like_levels(values: Floats) -> bool:
@@ -61,10 +71,8 @@ def looks_like_levels(values: Floats) -> bool:
 
 def _skew(values: Floats) -> list[Note]:
     n, p = values.shape
-    centred = deviations(values[spaced(n, _ROWS), spaced(p, _COLUMNS)])
-    spread = centred.std(axis=0)
-    skewness = ((centred[:, spread > 0] / spread[spread > 0]) ** 3).mean(axis=0)
-    if not len(skewness) or (typical := np.median(skewness)) < _SKEWED:
+    skews = skewness(values[spaced(n, _ROWS), spaced(p, _COLUMNS)])
+    if not len(skews) or (typical := np.median(skews)) < _SKEWED:
         return []
     message = (
         f"the values are positive and skewed (median skewness {typical:.1f}), so the largest ones dominate: "
@@ -113,7 +121,7 @@ def _worst_cell(scales: Floats, values: Floats) -> Floats:
     return np.stack([inflation, distances.max(axis=0), distances.argmax(axis=0)])
 
 
-def _name_dependent_columns(table: Table, look_for_sums: bool, workers: Workers) -> Table:
+def _dependent_columns(table: Table, look_for_sums: bool, workers: Workers) -> Iterator[Note]:
     """They stay in: the estimators give a finite result, with a very strong edge among them."""
     n, p = table.values.shape
     suspects = np.concatenate([[], *_duplicates(table.values[spaced(n, 32)], np.arange(p), workers)]).astype(
@@ -123,13 +131,12 @@ def _name_dependent_columns(table: Table, look_for_sums: bool, workers: Workers)
     if groups:
         items = [" = ".join(table.names[column] for column in group) for group in groups]
         message = "some columns are copies of each other up to scale; --exclude all but one of each"
-        table = table.noted(warn("duplicate_columns", message, items))
+        yield warn("duplicate_columns", message, items)
     distinct = np.setdiff1d(np.arange(p), [column for group in groups for column in group[1:]])
     if look_for_sums and p <= _MOST_COLUMNS and (sums := _sums(table.values, distinct)):
         items = [f"({first_few([table.names[column] for column in members], 10)})" for members in sums]
         message = "some columns are exact combinations of others; --exclude one from each set"
-        table = table.noted(warn("dependent_columns", message, items))
-    return table
+        yield warn("dependent_columns", message, items)
 
 
 def _duplicates(values: Floats, columns: Indices, workers: Workers) -> list[Indices]:

@@ -1,5 +1,6 @@
 """Learn a `Preparation` from a table, and make the finite matrix that an estimator takes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.covariates import gather_covariates
 from ipod_cli.data.preparation.diagnostics import diagnose
 from ipod_cli.data.preparation.flat import blank_flat_runs, even_trends
+from ipod_cli.data.preparation.kinds import check_kind_options, measure
 from ipod_cli.data.preparation.matrix_input import prepare_covariance, refuse_covariance
 from ipod_cli.data.preparation.missing import drop_gaps, drop_stopped, note_gaps
 from ipod_cli.data.preparation.regression import drop_uncovered_rows, learn_coding, regress
@@ -28,6 +30,7 @@ from ipod_cli.data.preparation.variables import keep_top, screen_columns, select
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Observations
+from ipod_cli.estimators.latent.cells import CONTINUOUS
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
@@ -43,6 +46,8 @@ class Prepared(Table):
     """The variables whose values stop before the end, like a delisted stock's."""
     unprepared: tuple[Table, Table | None] | None = None
     """The input and its covariates, to learn from again."""
+    covariates: Table | None = None
+    """Where their effects on latent variables are still to be found."""
 
     @property
     def row_labels(self) -> pa.Array | None:
@@ -54,10 +59,16 @@ def prepare(
     options: InputOptions | None = None,
     workers: Workers | None = None,
     among: list[str] | None = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> Prepared:
-    """Select, transform, fill and adjust. An InputError's message starts with the file's name."""
+    """Select, transform, fill and adjust. An InputError's message starts with the file's name.
+
+    Without `kinds`, values are taken as they are. Empty, it leaves the kinds to the options and the values.
+    """
     options, workers = options or InputOptions(), workers or Workers()
+    kinds = None if options.forecast else kinds
     with errors_about(table.source):
+        check_kind_options(table, options, kinds is not None)
         if options.covariance:
             table = prepare_covariance(table, options)
             _require_size(table, least_rows=0)
@@ -65,7 +76,7 @@ def prepare(
             return Prepared(**vars(table), observations=observations)
         refuse_covariance(table)
         covariates = gather_covariates(table, options, workers) if options.covariates else None
-        return learn(table, covariates, options, workers, among=among)
+        return learn(table, covariates, options, workers, among=among, kinds=kinds)
 
 
 def learn(
@@ -75,6 +86,7 @@ def learn(
     workers: Workers,
     training: Indices | None = None,
     among: list[str] | None = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> Prepared:
     """Prepare all rows, or those at the positions `training` alone. `among` takes the place of --top."""
     table, coding = given, None
@@ -106,13 +118,19 @@ def learn(
         before, table = table, drop_gaps(table, options.missing, options.forecast)
         if table.values is not before.values:
             table, ranges = _screened(table, workers)
-    if training is None:
-        table = diagnose(table, ranges, options.transform, workers)
-
-    regression, design, explained = None, None, None
+    transformed, regression, design, explained = table, None, None, None
     if covariates and coding:
         table, regression, design, explained = regress(table, coding, covariates, workers)
         _require_size(table)
+    measurement, cells, as_values = None, None, np.ones(len(transformed.names), bool)
+    if kinds is not None:
+        measurement, cells = measure(levels, transformed.select(table.names), kinds, options, workers)
+    if measurement:
+        as_values[positions_of(table.names, transformed.names)] = np.isin(
+            measurement.kinds, [CONTINUOUS, "censored"]
+        )
+    if training is None:
+        table = table.noted(*diagnose(transformed, ranges, options.transform, as_values, workers))
     table, stopped = note_gaps(table) if ranges.has_gaps.any() else (table, ())
 
     inputs = screened.names if ACROSS_COLUMNS.intersection(options.transform) else table.names
@@ -123,15 +141,17 @@ def learn(
         transforms=[Step(step.transform, step.parameters[:, columns]) for step in steps],
         names=table.names,
         regression=regression,
+        measurement=measurement,
         means=by_columns(mean, table.values, workers) if ranges.has_gaps.any() else table.values.mean(axis=0),
     )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
     return Prepared(
         **vars(replace(table, values=values)),
-        observations=Observations(values, design=design, covariates=explained),
+        observations=Observations(values, design=design, covariates=explained, cells=cells),
         preparation=preparation,
         stopped=stopped,
         unprepared=(given, covariates),
+        covariates=covariates if measurement else None,
     )
 
 

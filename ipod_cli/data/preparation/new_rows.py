@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ipod_cli.arrays import Floats
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, first_few, warn
 from ipod_cli.data.preparation.applying import Preparation
@@ -13,14 +14,18 @@ from ipod_cli.data.preparation.transforms import DIFFERENCING
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.data.table.reshaping import column_as_text
 from ipod_cli.errors import InputError
+from ipod_cli.estimators.fit import Fit
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
 
 def prepare_new_rows(
-    table: Table, preparation: Preparation, label_name: str, options: InputOptions, workers: Workers
+    table: Table, preparation: Preparation, fit: Fit, label_name: str, options: InputOptions, workers: Workers
 ) -> Table:
-    """`label_name` is the fit's column of labels, which a few rows may not suffice to recognise."""
+    """Latent variables get their posterior means.
+
+    `label_name` is the fit's column of labels, which a few rows may not suffice to recognise.
+    """
     transforms = tuple(step.transform for step in preparation.transforms)
     with errors_about(table.source):
         if (used := sum(name in DIFFERENCING for name in transforms)) >= len(table.values):
@@ -34,15 +39,20 @@ def prepare_new_rows(
         table = _with_columns(table, preparation)
         if np.isinf(table.values).any():
             raise InputError(table.first_cell(np.isinf(table.values)))
-    table = preparation.apply(table, covariates, workers).take_rows(slice(-(options.last or 0), None))
+    last = slice(-(options.last or 0), None)
+    if preparation.measurement:
+        table, means = preparation.recorded(table, workers).take_rows(last), fit.mean
+        table = replace(table, values=_posterior_means(table, covariates, preparation, fit, workers))
+    else:
+        table, means = preparation.apply(table, covariates, workers).take_rows(last), preparation.means
     if regression and covariates:
         coded = regression.coding.code(covariates, table.rows.positions, workers)
         # An effect learnt from m rows adds 1/m of the errors' covariance.
         learnt_from = (
             np.append(regression.sizes, np.inf)[coded.groups] if regression.coding.categorical else np.inf
         )
-        deviations = (table.values - preparation.means).T / np.sqrt(1 + 1 / learnt_from)
-        table = replace(table, values=preparation.means + deviations.T)
+        deviations = (table.values - means).T / np.sqrt(1 + 1 / learnt_from)
+        table = replace(table, values=means + deviations.T)
         for rows, kind, message in (
             (coded.unknown, "rows_without_covariates", "these rows lack a covariate, and so a score"),
             (
@@ -54,6 +64,21 @@ def prepare_new_rows(
             if rows.any():
                 table = table.noted(warn(kind, message, table.rows.describe(np.flatnonzero(rows))))
     return table
+
+
+def _posterior_means(
+    table: Table, covariates: Table | None, preparation: Preparation, fit: Fit, workers: Workers
+) -> Floats:
+    """Less their depths and the covariates' effects. Gaps stay."""
+    from ipod_cli.estimators.latent.propagation import latent_means
+
+    assert preparation.measurement is not None and fit.latent is not None
+    effects = np.zeros(table.values.shape)
+    if (regression := preparation.latent_regression) and covariates:
+        effects -= regression.remove(replace(table, values=effects), covariates, workers).values
+    cells, fitted = preparation.measurement.read(table.values), fit.mean + np.nan_to_num(effects)
+    deviations = latent_means(cells, fitted, fit.precision, fit.latent.excess_variances)
+    return np.where(np.isnan(table.values + effects), np.nan, fit.mean + deviations)
 
 
 def _with_columns(table: Table, preparation: Preparation) -> Table:

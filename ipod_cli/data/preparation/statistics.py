@@ -65,6 +65,14 @@ def variance(values: Floats) -> Floats:
     return mean((values - mean(values)) ** 2)
 
 
+def skewness(values: Floats) -> Floats:
+    """Of the columns that vary."""
+    centred = deviations(values)
+    spread = centred.std(axis=0)
+    standard = centred[:, spread > 0] / spread[spread > 0]
+    return np.einsum("ij,ij,ij->j", standard, standard, standard) / len(values)
+
+
 def median(values: Floats) -> Floats:
     """Unlike numpy's nanmedian, vectorised over columns at any height, and silent on an empty one."""
     return _middle(values).mean(axis=0)

@@ -21,7 +21,6 @@ DIFFERENCING = RETURNS | {"diff"}
 ACROSS_COLUMNS = frozenset({"clr", "winsorize"})
 """What these make of a cell depends on the rest of its row."""
 ROBUST_DEVIATIONS = 6
-_FEW_PARTS = 20
 _SPLITS = ((3, 2), *((shares, 1) for shares in (2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50)))
 
 
@@ -103,6 +102,12 @@ def _logged(table: Table, name: str) -> Table:
     return replace(table, values=logarithm(values + _count_sizes(values) / 2 if name == "clr" else values))
 
 
+def as_counts(values: Floats) -> Floats:
+    """Proportions as the counts that they came from, if each row saw its rarest part once."""
+    sizes = _count_sizes(values)
+    return values / np.where(sizes > 0, sizes, np.fmin.reduce(values, axis=1, keepdims=True))
+
+
 def _count_sizes(values: Floats) -> Floats:
     """What one count is worth in each row: 1, unless the row was rescaled, as proportions are.
 
@@ -145,9 +150,6 @@ def _differenced(table: Table) -> Table:
 
 
 def _rows_centred(table: Table, means: Floats) -> Table:
-    if (p := len(table.names)) < _FEW_PARTS:
-        message = f"clr makes each row sum to zero, which by itself links as few as {p} variables: try log1p"
-        table = table.noted(warn("few_parts", message))
     # Centring the columns first keeps a gap in a large or small column from shifting its whole row.
     return replace(table, values=table.values - mean((table.values - means).T)[:, None] - means.mean())
 

@@ -12,13 +12,14 @@ from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.differences.influence import influences
 from ipod_cli.estimators.differences.pooling import Pool
 from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
-from ipod_cli.estimators.edges.selection import ridge, strongest_neighbours
+from ipod_cli.estimators.edges.selection import ridge
 from ipod_cli.estimators.edges.tests import conditioning_graph
+from ipod_cli.estimators.latent.information import Information
 from ipod_cli.estimators.search import PARTNERS
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import principal_root, row_blocks
 from ipod_cli.linalg.screening import strongest_partners
-from ipod_cli.linalg.sets import Sets
+from ipod_cli.linalg.sets import Sets, strongest_neighbours
 from ipod_cli.runtime.workers import Workers
 
 _UNUSUAL_PARTNERS = 5
@@ -31,20 +32,21 @@ class GroupSample:
     """Of one group, or of all."""
 
     columns: Floats
-    """p × rows. Each variable has unit variance in each group."""
+    """Layers × p × rows. Each variable has unit variance in each group."""
     correlation: Covariance
     controls: ConditioningSets
     """As many as these rows can support."""
 
     @classmethod
-    def of(cls, rows: Floats, controls: ConditioningSets, workers: Workers) -> Self:
-        root = principal_root(rows / np.sqrt(len(rows)), workers)[1]
-        correlation = Covariance.from_root(root, 1).correlation(ridge(len(rows)))
-        return cls(np.ascontiguousarray(rows.T), correlation, controls)
+    def of(cls, layers: Floats, controls: ConditioningSets, workers: Workers) -> Self:
+        _, n, p = layers.shape
+        root = principal_root(layers.reshape(-1, p) / np.sqrt(n), workers)[1]
+        correlation = Covariance.from_root(root, 1).correlation(ridge(n))
+        return cls(np.ascontiguousarray(layers.transpose(0, 2, 1)), correlation, controls)
 
     @property
     def n(self) -> int:
-        return self.columns.shape[1]
+        return self.columns.shape[2]
 
     def fisher_z(self, pairs: Pairs) -> tuple[Floats, Floats]:
         """Each pair's estimate, and the inverse of its variance."""
@@ -62,19 +64,22 @@ class Groups:
     """The pooled correlations without the bias of regressing on estimated factors, which all groups share."""
     graph: csr_array
     """The pool's edges, with the doubtful ones."""
+    information: Information | None
 
     @classmethod
     def of(cls, pool: Pool, workers: Workers) -> Self:
         search, n = pool.search, pool.search.sample.n
-        parts = [each / np.sqrt(np.mean(each**2, axis=0) + 1e-100) for each in pool.residuals]
-        rows = np.vstack(parts)
+        parts = [each / np.sqrt(np.mean(each**2, axis=1).sum(axis=0) + 1e-100) for each in pool.residuals]
+        rows, information = np.concatenate(parts, axis=1), search.information
         graph = conditioning_graph(search, pool.problem.nodewise, workers)
+        graph = graph.maximum(information.graph) if information else graph
         return cls(
-            own=[GroupSample.of(part, ConditioningSets.of(graph, len(part)), workers) for part in parts],
-            pooled=GroupSample.of(rows, ConditioningSets.of(graph, min(n, len(rows))), workers),
+            own=[GroupSample.of(part, ConditioningSets.of(graph, part.shape[1]), workers) for part in parts],
+            pooled=GroupSample.of(rows, ConditioningSets.of(graph, min(n, rows.shape[1])), workers),
             independence=search.sample.rows.independence,
             unbiased=search.covariance.correlation(ridge(n)),
             graph=graph,
+            information=information,
         )
 
     @property
@@ -92,12 +97,14 @@ class Groups:
         variance is raised by the square of that.
         """
         partials = Partials.of(self.pooled.correlation, roles, with_coefficients=True)
-        values = influences(partials, self.pooled.columns)
-        variances = (
-            _squares(values)
-            / (self.pooled.n - 1)
-            * (1 + (partials.variance_inflation - 1) ** 2 / (2 * self.sizes.min()))
-        )
+        values, sizes = influences(partials, self.pooled.columns), self.sizes
+        variances = _squares(values) / (self.pooled.n - 1)
+        if (
+            self.information
+        ):  # Groups differ in what their cells hold, and a small one may hold the most (Welch).
+            own = np.add.reduceat(values**2, sizes.cumsum() - sizes, axis=1) / sizes
+            variances = np.maximum(variances, own @ (1 - sizes / sizes.sum()) / (len(sizes) - 1))
+        variances *= 1 + (partials.variance_inflation - 1) ** 2 / (2 * sizes.min())
         return values / np.sqrt(variances)[:, None]
 
     def partners(self, workers: Workers) -> Sets:
@@ -129,9 +136,16 @@ class Groups:
             return np.hstack([[], *(Partials.of(correlation, each).tangent(n) for each in roles)])
 
         controls, n = ConditioningSets.of(self.graph, self.pooled.n), self.pooled.n
-        bias = tangents(self.pooled.correlation, controls, n) - tangents(self.unbiased, controls, n)
-        own = np.array([tangents(group.correlation, group.controls, group.n) for group in self.own])
-        return to_correlation(own - bias).T
+        pooled, unbiased = (tangents(each, controls, n) for each in (self.pooled.correlation, self.unbiased))
+        departures = (
+            np.array([tangents(group.correlation, group.controls, group.n) for group in self.own]) - pooled
+        )
+        if self.information and len(first):
+            # Expected rows show only the observed share of whatever the pool's model lacks.
+            shares = self.information.shares(first, second, controls.roles(first, second))
+            departures /= shares
+            unbiased /= np.where(self.information.is_fitted(first, second), 1, shares)
+        return to_correlation(unbiased + departures).T
 
 
 def _squares(values: Floats) -> Floats:

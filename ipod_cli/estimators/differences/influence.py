@@ -7,14 +7,18 @@ from ipod_cli.estimators.edges.partial import Partials
 from ipod_cli.runtime.kernels import kernel
 
 
-def influences(partials: Partials, columns: Floats) -> Floats:
-    """Pairs × rows, with mean 0. `columns` is p × rows, and `partials` come from its correlations."""
-    roles, rows = partials.roles, columns.shape[1]
+def influences(partials: Partials, layers: Floats) -> Floats:
+    """Pairs × rows, with mean 0. `layers` are each p × rows, and `partials` come from their correlations.
+
+    An influence is a quadratic form, so that of a row's probes completes its expectation.
+    """
+    roles, rows = partials.roles, layers.shape[2]
     assert partials.coefficients.shape[-1] == roles.nnz
     values = np.zeros((roles.shape[0], rows))
     lists = roles.indptr.astype(np.int64), roles.indices.astype(np.int64)
     regressions = partials.coefficients, partials.correlations, partials.weights
-    _add_influences(*lists, *regressions, columns, np.empty((3, 2, rows)), values)
+    for columns in layers:
+        _add_influences(*lists, *regressions, columns, np.empty((3, 2, rows)), values)
     values -= values.mean(axis=1, keepdims=True)
     values /= partials.efficiency[:, None]
     return values

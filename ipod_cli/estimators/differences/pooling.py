@@ -13,9 +13,10 @@ import numpy as np
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.latent.cells import Cells
 from ipod_cli.estimators.pipeline import choose_factors, search_under
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.sample.source import arranged
+from ipod_cli.estimators.sample.source import Source, arranged
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.design import Design
 from ipod_cli.options.estimation import Options
@@ -31,40 +32,68 @@ class Pool:
     problem: Problem
     search: Search
     residuals: list[Floats]
-    """Each group's independent contrasts, net of its own means and loadings, in the problem's order."""
+    """Each group's independent contrasts, net of its own means and loadings, in the problem's order.
+
+    They are layers × rows × variables. Where cells are inexact, the layers after the first are probes.
+    """
     order: Indices
     """Which of the given groups each of these is."""
 
     @classmethod
     def of(cls, groups: Sequence[Observations], options: Options, workers: Workers) -> Self:
-        rows = [values[order] for values, order, _ in (arranged(group, workers) for group in groups)]
+        if all(group.cells for group in groups):
+            return cls._of_latent(groups, options, workers)
+        rows = [
+            values[order]
+            for values, order, *_ in (arranged(group.values, group.design, workers) for group in groups)
+        ]
         rows = [values - np.nanmean(values, axis=0) for values in rows]
-        if (options.k or 0) > (most := _most_factors(rows)):
-            raise InputError(f"--k {options.k} is too many for the smallest group, which allows {most}")
         order = _canonical_order(rows)
         rows = [rows[group] for group in order]
         scales = _scales(rows)
-        pool = cls._fitted(rows, order, scales, options, workers)
+        pool = cls._fitted(*_stacked(rows, scales), order, options, workers)
         if not pool.k:
             return pool
         # Other loadings change a variable's spread too. It is the residuals that must be on one scale.
-        residuals = [pool.problem.restored(values.T).T for values in pool.residuals]
+        residuals = [pool.problem.restored(values[0].T).T for values in pool.residuals]
         better = _scales([values * scale for values, scale in zip(residuals, scales, strict=True)])
         if np.mean(np.log(better / scales) ** 2) < _NEGLIGIBLE_RESCALING**2:
             return pool
         options = replace(options, k=pool.k, criterion=None, max_k=None)
-        return cls._fitted(rows, order, better, options, workers)
+        return cls._fitted(*_stacked(rows, better), order, options, workers)
+
+    @classmethod
+    def _of_latent(cls, groups: Sequence[Observations], options: Options, workers: Workers) -> Self:
+        """Each group keeps its own thresholds, depths, means and covariates' effects."""
+        sources = [Source.of(group, False, workers) for group in groups]
+        order = _canonical_order(
+            [source.values[source.order] - np.nanmean(source.values, axis=0) for source in sources]
+        )
+        parts = [cells for group in order if (cells := sources[group].cells)]
+        designs = [
+            sources[group].design or Design.of_intercept(len(part.lower))
+            for group, part in zip(order, parts, strict=True)
+        ]
+        cells, design = Cells.pooled(parts), Design.side_by_side(designs)
+        labels = np.arange(len(parts)).repeat([len(part.lower) for part in parts])
+        return cls._fitted(
+            Observations(cells.guesses, design=design, cells=cells), labels, order, options, workers
+        )
 
     @classmethod
     def _fitted(
-        cls, rows: list[Floats], order: Indices, scales: Floats, options: Options, workers: Workers
+        cls, pooled: Observations, labels: Indices, order: Indices, options: Options, workers: Workers
     ) -> Self:
-        stacked = np.vstack([values / scale for values, scale in zip(rows, scales, strict=True)])
-        with Problem.of(Observations(stacked), options, workers) as problem:
+        # Each group has loadings of its own, which may take half of its rows.
+        most = (int(np.bincount(labels[pooled.design.kept] if pooled.design else labels).min()) - 2) // 2
+        if (options.k or 0) > most:
+            raise InputError(f"--k {options.k} is too many for the smallest group, which allows {most}")
+        with Problem.of(pooled, options, workers) as problem:
             problem, factors = choose_factors(problem)
+            problem = problem.completed_under(k := min(factors.k, most))
             with workers.stage("choosing edges"):
-                search = search_under(min(factors.k, _most_factors(rows)), problem, factors, problem.nodewise)
-                return cls(problem, search, _residuals(problem, search, np.array([*map(len, rows)])), order)
+                search = search_under(k, problem, factors, problem.nodewise)
+                return cls(problem, search, _residuals(problem, search, labels), order)
 
     @property
     def k(self) -> int:
@@ -81,9 +110,10 @@ def _canonical_order(rows: list[Floats]) -> Indices:
     return np.argsort([np.sqrt(1 + np.arange(len(each))) @ each for each in products])
 
 
-def _most_factors(rows: list[Floats]) -> int:
-    """Each group has loadings of its own, which may take half of its rows."""
-    return (min(map(len, rows)) - 2) // 2
+def _stacked(rows: list[Floats], scales: Floats) -> tuple[Observations, Indices]:
+    """With each row's group."""
+    stacked = np.vstack([values / scale for values, scale in zip(rows, scales, strict=True)])
+    return Observations(stacked), np.arange(len(rows)).repeat([*map(len, rows)])
 
 
 def _scales(rows: list[Floats]) -> Floats:
@@ -102,21 +132,32 @@ def _scales(rows: list[Floats]) -> Floats:
     return np.exp(logs / 2 * (1 - 1 / signal.clip(1)))
 
 
-def _residuals(problem: Problem, search: Search, sizes: Indices) -> list[Floats]:
-    assert problem.source is not None
-    rows, volatilities = problem.source.read(
-        np.argsort(problem.source.order), True, problem.filler is not None
-    )
-    values = np.add(*problem.filler.expected(rows, volatilities)) if problem.filler else rows.values
-    drivers = rows.intercept[:, None]
+def _residuals(problem: Problem, search: Search, labels: Indices) -> list[Floats]:
+    source, workers = problem.source, problem.workers
+    assert source is not None
+    rows = source.read(np.arange(len(source.values)), True)
+    layers = problem.completion.row_by_row(True, workers) if problem.completion else rows.values[None]
+    drivers = np.zeros((*layers.shape[:2], 1))
+    drivers[0, :, 0] = rows.intercept
     if search.covariance.k:
-        residual = search.quick_residual(problem.workers)
-        scores = values @ (residual @ search.covariance.loadings / search.sample.scale[:, None])
-        drivers = np.hstack([drivers, scores / scores.std(axis=0)])
-    cuts = sizes.cumsum()[:-1]
-    return list(map(_contrasts, np.split(values, cuts), np.split(drivers, cuts), strict=True))
+        residual = search.quick_residual(workers)
+        scores = layers @ (residual @ search.covariance.loadings / search.sample.scale[:, None])
+        drivers = np.concatenate([drivers, scores / scores[0].std(axis=0)], axis=2)
+    places = (
+        source.order
+        if source.design is None or source.row_order is None
+        else source.row_order[source.design.kept]
+    )
+    members = [
+        (own := np.flatnonzero(labels[places] == group))[places[own].argsort()] for group in np.unique(labels)
+    ]
+    return [_contrasts(layers[:, own], drivers[:, own]) for own in members]
 
 
-def _contrasts(values: Floats, drivers: Floats) -> Floats:
-    design = Design.of(np.zeros(len(values), np.int64), drivers - drivers.mean(axis=0))
-    return design.contrasts(values - design.basis @ (design.basis.T @ values))
+def _contrasts(layers: Floats, drivers: Floats) -> Floats:
+    centred = drivers[0] - drivers[0].mean(axis=0)
+    design = Design.of(np.zeros(len(centred), np.int64), centred)
+    coordinates = design.basis.T @ layers[0]
+    slopes = np.linalg.pinv(design.basis.T @ centred) @ coordinates
+    probes = layers[1:, design.kept] - drivers[1:, design.kept] @ slopes
+    return np.vstack([design.contrasts(layers[0] - design.basis @ coordinates)[None], probes])

@@ -73,11 +73,9 @@ def _compare(pairs: Pairs, groups: Groups) -> Floats:
     """The pooled evidence of an edge, and the p-value of a difference."""
     roles, n = groups.pooled.controls.roles(*pairs), groups.pooled.n
     pooled = Partials.of(groups.unbiased, roles)
-    evidence = (
-        groups.independence
-        * pooled.degrees_of_freedom(n)[2]
-        * np.log1p(pooled.tangent(n) ** 2 * pooled.efficiency)
-    )
+    worth, shrinkage = groups.information.losses(*pairs, roles) if groups.information else (1, 1)
+    gain = np.log1p((pooled.tangent(n) / shrinkage) ** 2 * pooled.efficiency * worth)
+    evidence = groups.independence * pooled.degrees_of_freedom(n)[2] * gain
     return np.array([evidence, p_values(groups.influences(roles), groups.sizes, groups.independence)])
 
 

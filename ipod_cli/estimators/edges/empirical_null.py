@@ -12,6 +12,7 @@ from scipy.special import chdtri
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.edges.penalty import START_GAMMA, extended_bic
+from ipod_cli.estimators.latent.information import Information
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.sets import Sets
@@ -22,23 +23,29 @@ _COMPARED, _RANK = 256, 5
 
 
 def inflation_factors(
-    covariance: Covariance, graph: csr_array, related: Sets, n: int, workers: Workers
+    covariance: Covariance,
+    graph: csr_array,
+    related: Sets,
+    n: int,
+    information: Information | None,
+    workers: Workers,
 ) -> Floats:
     """One for each variable, and at least 1. Comparisons that are lacking, or `related`, count as ordinary.
 
     The residual is on the edges with twice the evidence that they need, since a doubtful edge would hide the
-    inflation that caused it.
+    inflation that caused it. Expected rows echo all their fitted edges, so there it is on these.
     """
     p = covariance.p
     if p <= _RANK:
         return np.ones(p)
-    residual = Refit(graph * (graph > 2 * extended_bic(n, p, START_GAMMA)), n).by_regressions(
-        covariance, workers
-    )
+    sure = information.graph if information else graph * (graph > 2 * extended_bic(n, p, START_GAMMA))
+    residual = Refit(sure, n).by_regressions(covariance, workers)
     is_related = related.to_sparse(np.ones(len(related.keys), bool))
 
     def largest_squares(compared: Indices) -> Floats:
         squares = (residual @ covariance.columns(compared)) ** 2 / covariance.variances[compared]
+        if information:
+            squares /= information.unrelated_variances(compared)
         squares[is_related[:, compared].nonzero()] = 0
         return np.sort(squares)[:, -_RANK:].copy()
 

@@ -43,7 +43,11 @@ class Nodewise:
         correlation, working = covariance.correlation(ridge(n)), neighbourhood.working
         degrees = neighbourhood.neighbours.sizes - 1
         degrees_of_freedom = self.noise.degrees_of_freedom(n, covariance.k + np.maximum(degrees - 1, 0))
-        noise = replace(self.noise, inflation_factors=neighbourhood.inflation_factors)
+        noise = replace(
+            self.noise,
+            information=neighbourhood.information,
+            inflation_factors=neighbourhood.inflation_factors,
+        )
         penalty = Penalty.learn(neighbourhood, n, self.gamma)
         scorer = _Scorer(penalty, self.leniency, noise, degrees_of_freedom)
         support = (degrees + _LOOK_AHEAD).clip(1, max(2, (n - covariance.k) // 3))
@@ -54,6 +58,8 @@ class Nodewise:
         if final:
             columns = solve_columns(correlation, working, lambdas, workers, support, visited=join(visited))
             candidates = columns.support | join(visited)
+            if information := neighbourhood.information:
+                candidates |= information.neighbours
             choices = tuple(workers.distribute(_prune, tasks(candidates), correlation, scorer))
             lambdas, certificate = columns.lambdas, columns.certificate
         chosen, evidence = zip(*choices, strict=True)
@@ -66,6 +72,14 @@ class _Scorer:
     leniency: float
     noise: Noise
     degrees_of_freedom: Floats
+
+    def submatrices(self, correlation: Covariance, sets: Sets) -> Floats:
+        information = self.noise.information
+        return (
+            information.working_regressions(correlation, sets)
+            if information
+            else correlation.submatrices(sets)
+        )
 
     def evidence(self, sets: Sets, submatrices: Floats, candidates: Mask) -> Floats:
         """For each entry that stays, its evidence on the penalty's scale; 0 for the others.
@@ -96,7 +110,7 @@ def _follow(
     sets: Sets, correlation: Covariance, support: Indices, scorer: _Scorer
 ) -> tuple[_Choice, Sets, Floats]:
     """The chosen neighbours, all that the path visited, and a λ at which the last chosen has just arrived."""
-    submatrices = correlation.submatrices(sets)
+    submatrices = scorer.submatrices(correlation, sets)
     paths = trace_paths(sets, submatrices, np.full(len(sets), _LEAST_LAMBDA), support[sets.columns])
     evidence = scorer.evidence(sets, submatrices, paths.arrival > 0)
     chosen = (evidence > 0) | sets.is_owner
@@ -107,4 +121,4 @@ def _follow(
 
 
 def _prune(sets: Sets, correlation: Covariance, scorer: _Scorer) -> _Choice:
-    return sets, scorer.evidence(sets, correlation.submatrices(sets), ~sets.is_owner)
+    return sets, scorer.evidence(sets, scorer.submatrices(correlation, sets), ~sets.is_owner)

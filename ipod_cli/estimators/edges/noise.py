@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.edges.filling import Filling
+from ipod_cli.estimators.latent.information import Information
 
 _MOST_SHARE = 0.98
 """A link that explains this share of a variable's variance is always evidence enough."""
@@ -24,7 +24,7 @@ class Noise:
     kurtosis: Floats
     """In excess of the normal's."""
     autocorrelation: Floats
-    filling: Filling | None = None
+    information: Information | None = None
     inflation_factors: Floats | None = None
 
     @classmethod
@@ -38,8 +38,8 @@ class Noise:
     def critical_value(self, threshold: Floats, i: Indices, j: Indices, df: Floats) -> Floats:
         """The ln(RSS₀/RSS₁) that chance gives pair (i, j) as seldom as a χ²₁ passes the `threshold`.
 
-        Persistence and gaps multiply the variance of a correlation. Spikes lengthen its tail: a sum of rare
-        products, each of s = √(κᵢκⱼ/n) standard deviations, exceeds z about as often as a χ²₁ exceeds
+        Persistence and inexact cells multiply the variance of a correlation. Spikes lengthen its tail: a sum
+        of rare products, each of s = √(κᵢκⱼ/n) standard deviations, exceeds z about as often as a χ²₁ exceeds
         2h(zs)/s², with Bennett's h(u) = (1 + u) ln(1 + u) − u.
         """
         threshold = threshold * self._inflation(i, j)
@@ -62,13 +62,11 @@ class Noise:
     def _inflation(self, i: Indices, j: Indices) -> Floats:
         """Of a correlation's variance."""
         empirical = 1 if self.inflation_factors is None else self.inflation_factors[[i, j]].max(axis=0)
-        return empirical * self._persistence(i, j) * self._filling(i, j)
+        incomplete = self.information.inflation(i, j) if self.information else 1
+        return empirical * self._persistence(i, j) * incomplete
 
     def _persistence(self, i: Indices, j: Indices) -> Floats:
         """Bartlett's inflation, beyond the typical pair's, for which the number of rows already allows."""
         own = (self.autocorrelation[i] * self.autocorrelation[j]).clip(0, 0.95)
         typical = min(self.autocorrelation.mean() ** 2, 0.95)
         return np.maximum((1 + own) / (1 - own) * (1 - typical) / (1 + typical), 1)
-
-    def _filling(self, i: Indices, j: Indices) -> Floats | float:
-        return self.filling.inflation(i, j) if self.filling and len(i) else 1.0

@@ -83,6 +83,9 @@ class Tilted:
         first, second = np.divmod(np.unique(ends[0] * p + ends[1]), p)
         pieces = workers.distribute(self._evidence, _pair_tasks(first, second), correlation, controls, n)
         evidence = np.concatenate([np.empty(0), *pieces])
+        if information := neighbourhood.information:
+            # Any pair may echo the fitted edges that are not among its controls, and so have their noise.
+            evidence *= information.residual_shares[first] * information.residual_shares[second]
         p_values, shares = chdtrc(1, evidence), np.full(len(evidence), 2 / (p * (p - 1)))
         evidence *= Ranking.of(p_values, shares).q_values(p_values, shares) <= LEVEL
         return Selection(joined_by_or(csr_array((evidence, (first, second)), shape=(p, p))))

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.estimators.edges.selection import strongest_neighbours
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.regression import Submatrices
+from ipod_cli.linalg.sets import strongest_neighbours
 
 _MOST_NEIGHBOURS = 32
 _BESIDE_FIRST, _BESIDE_SECOND, _FIRST, _SECOND = 1, 2, 4, 8
@@ -111,6 +111,17 @@ class Partials:
         errors = ends - r.repeat(np.diff(bounds)) * ends[::-1]
         return np.add.reduceat(errors**2, bounds[:-1], axis=1).max(axis=0) / (1 - r * r)
 
+    def variance_under(self, covariance: Covariance) -> Floats:
+        """Of the score Σ ±√|weight| · xy, were the rows Gaussian with this covariance (Isserlis)."""
+        submatrices = Submatrices.of(covariance, self.roles.indptr, self.roles.indices)
+        residuals = self.coefficients.reshape(6, -1)
+        products = np.empty((6, 6, self.roles.shape[0]))
+        for a, b in zip(*np.triu_indices(6), strict=True):
+            products[a, b] = products[b, a] = submatrices.bilinear(residuals[a], residuals[b])
+        x, y, slopes = slice(0, 6, 2), slice(1, 6, 2), self.weights / np.sqrt(abs(self.weights))
+        covariances = products[x, x] * products[y, y] + products[x, y] * products[y, x]
+        return np.einsum("ae,abe,be->e", slopes, covariances, slopes)
+
     def degrees_of_freedom(self, n: float) -> Floats:
         return np.maximum(n - 2 - self.counts, 1)
 
@@ -118,6 +129,23 @@ class Partials:
         """τ, from n rows."""
         df = self.degrees_of_freedom(n)
         return (self.weights * self.estimates * np.sqrt(df / df[2])).sum(axis=0) / self.efficiency
+
+
+def nuisance_terms(roles: csr_array) -> tuple[Indices, Indices, Indices]:
+    """For each pair, a list of products of two entries of `roles`: its own, the squares, and its ends' edges.
+
+    Returns the lists' bounds, and the two entries of each product.
+    """
+    pairs, entries = roles.tocoo().row, np.arange(roles.nnz)
+    first, second = (np.flatnonzero(roles.data & end) for end in (_FIRST, _SECOND))
+    in_a, in_b = (
+        entries[(roles.data & role > 0) & (roles.data < _FIRST)] for role in (_BESIDE_FIRST, _BESIDE_SECOND)
+    )
+    terms = np.hstack(
+        [[first, second], [entries, entries], [first[pairs[in_a]], in_a], [second[pairs[in_b]], in_b]]
+    )
+    a, b = terms[:, np.argsort(pairs[terms[0]], kind="stable")]
+    return pairs[a].searchsorted(np.arange(len(first) + 1)), a, b
 
 
 def to_correlation(tangent: Floats) -> Floats:

@@ -8,23 +8,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats
+from ipod_cli.estimators.latent.information import Information
 from ipod_cli.linalg.covariance import Covariance
-from ipod_cli.linalg.sets import Sets
+from ipod_cli.linalg.sets import Sets, strongest_neighbours
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
 
 _MOST_NEIGHBOURS = 64
 _BRANCHES = 6
-
-
-def strongest_neighbours(graph: csr_array, count: int) -> Sets:
-    """Each variable with at most `count` of its neighbours, those with the most evidence."""
-    edges, p = graph.tocoo(), graph.shape[0]
-    kept = np.diff(graph.indptr)[edges.row] <= count
-    crowded = np.flatnonzero(~kept)
-    ranked = crowded[np.lexsort((-edges.data[crowded], edges.row[crowded]))]
-    kept[ranked] = crowded - graph.indptr[edges.row[crowded]] < count
-    return Sets.of(p, np.arange(p), edges.row[kept], edges.col[kept])
 
 
 def regressors(graph: csr_array, n: int) -> Sets:
@@ -47,15 +38,30 @@ class Neighbourhood:
     """The variables that share a neighbour with each, through the strongest edges."""
     inflation_factors: Floats | None
     """Of each variable's likelihood ratios with unrelated ones. None in the first round."""
+    information: Information | None
+    """What expected rows hold. With None they are taken for observed ones."""
 
     @classmethod
-    def of(cls, partners: Sets, graph: csr_array | None, inflation_factors: Floats | None = None) -> Self:
+    def of(
+        cls,
+        partners: Sets,
+        graph: csr_array | None,
+        inflation_factors: Floats | None = None,
+        information: Information | None = None,
+    ) -> Self:
         p = partners.p
         edges = csr_array((p, p)) if graph is None else graph
         branches = strongest_neighbours(edges, _BRANCHES)
         step = branches.to_sparse(np.where(branches.is_owner, 0.0, 1.0))
         near = Sets.of(p, np.arange(p), *(step @ step).nonzero())
-        return cls(partners, graph, strongest_neighbours(edges, _MOST_NEIGHBOURS), near, inflation_factors)
+        return cls(
+            partners,
+            graph,
+            strongest_neighbours(edges, _MOST_NEIGHBOURS),
+            near,
+            inflation_factors,
+            information,
+        )
 
     @cached_property
     def working(self) -> Sets:

@@ -11,13 +11,13 @@ from scipy.special import chdtri, erfc
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.edges.discovery import BUDGET, LEVEL, Ranking
-from ipod_cli.estimators.edges.filling import Filling
 from ipod_cli.estimators.edges.nodewise import Nodewise
 from ipod_cli.estimators.edges.noise import Noise
 from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
 from ipod_cli.estimators.edges.penalty import Penalty
 from ipod_cli.estimators.edges.selection import joined_by_or, ridge
 from ipod_cli.estimators.fit import PairTests
+from ipod_cli.estimators.latent.information import Information
 from ipod_cli.estimators.sample.source import Standardisation
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.covariance import Covariance
@@ -44,9 +44,10 @@ class Tester:
         cls, searches: Sequence[Search], weights: Collection[float], select: Nodewise, workers: Workers
     ) -> Self:
         """`select` made the searches: under the chosen K, and then under any rivals."""
-        search, checks = searches[0], [_Measure.of(each, select.noise, workers) for each in searches]
+        search = searches[0]
+        checks = [_Measure.of(each, select.noise, search.information, workers) for each in searches]
         n, graph = search.sample.n, conditioning_graph(search, select, workers)
-        measure = replace(checks[0], controls=ConditioningSets.of(graph, n - search.covariance.k))
+        measure = replace(checks[0], controls=controls(graph, n - search.covariance.k, search.information))
         return cls(
             measure, checks, np.array([*weights]), Penalty.learn(search.neighbourhood, n, None), workers
         )
@@ -120,6 +121,8 @@ class Tester:
         *_, p_value = measured = self._measured(measure, first, second)
         shares, small = BUDGET * self.penalty.odds(first, second) / self._total_odds, p_value < LEVEL
         checked = [self._measured(each, first[small], second[small])[-1] for each in self.checks]
+        if measure.information:  # Its controls can't be left out, but the selection has done without them.
+            checked[0][~self.penalty.neighbourhood.neighbours.has_pair(first[small], second[small])] = 1
         averaged = self.weights @ [(p_value[small] + checked[0]) / 2, *checked[1:]]
         shares[small] *= p_value[small] / averaged
         return np.vstack([measured, shares])
@@ -137,6 +140,11 @@ def conditioning_graph(search: Search, select: Nodewise, workers: Workers) -> cs
     return search.graph.maximum(search.reselected(select.lenient(), workers).graph)
 
 
+def controls(graph: csr_array, n: int, information: Information | None) -> ConditioningSets:
+    """Expected rows echo the edges that they were fitted with, so these are always held fixed."""
+    return ConditioningSets.of(graph.maximum(information.graph) if information else graph, n)
+
+
 def pairs_involving(chosen: Mask) -> csr_array:
     """A symmetric matrix that is true wherever either variable is one of these."""
     rows = csr_array(chosen[:, None]) @ csr_array(np.ones((1, len(chosen)), bool))
@@ -152,46 +160,31 @@ class _Measure:
     graph: csr_array
     unabsorbed: Floats
     """The share of each variable's own noise that the factors leave."""
-    filling: Filling | None
+    information: Information | None
 
     @classmethod
-    def of(cls, search: Search, noise: Noise, workers: Workers) -> Self:
+    def of(cls, search: Search, noise: Noise, information: Information | None, workers: Workers) -> Self:
         n = search.sample.n
         return cls(
             search.covariance.correlation(ridge(n)),
-            ConditioningSets.of(search.graph, n - search.covariance.k),
+            controls(search.graph, n - search.covariance.k, information),
             n,
-            replace(noise, filling=None, inflation_factors=search.inflation_factors),
+            replace(noise, inflation_factors=search.inflation_factors),
             search.graph,
             1 - _leverages(search, workers),
-            noise.filling,
+            information,
         )
 
     def losses(self, first: Indices, second: Indices, partials: Partials) -> tuple[Floats, Floats]:
-        """The share of a pair's information that factors and gaps leave, and the shrinkage of its estimate.
+        """The share of a pair's information that factors and cells leave, and the shrinkage of its estimate.
 
         What they take is replaced by the model. That leaves an edge of the model unbiased, and draws any
         other pair towards zero.
         """
         share = (self.unabsorbed[first] * self.unabsorbed[second]).clip(_LEAST_SHARE)
         shrinkage = np.where(self.graph[first, second] != 0, 1, share)
-        by_gaps = _lost_to_gaps(self.filling, first, second, partials) if self.filling else (1, 1)
-        return share * by_gaps[0], shrinkage * by_gaps[1]
-
-
-def _lost_to_gaps(
-    filling: Filling, first: Indices, second: Indices, partials: Partials
-) -> tuple[Floats, Floats]:
-    """The share of each pair's information that is left, and the shrinkage of its estimate.
-
-    An edge needs rows that have both ends. Any other pair also learns from a row with one end, since the
-    other's neighbours stand in for it.
-    """
-    one, other, both, noise = filling.shares(first, second)
-    (v, w, _), is_edge = partials.weights, filling.graph[first, second] != 0
-    unlinked = (both + one * (v - 1) + other * (w - 1)) / partials.efficiency
-    share = np.where(is_edge, both, unlinked).clip(_LEAST_SHARE)
-    return share**2 / (share + noise), np.where(is_edge, 1, share)
+        by_cells = self.information.losses(first, second, partials.roles) if self.information else (1, 1)
+        return share * by_cells[0], shrinkage * by_cells[1]
 
 
 def _measure(pairs: tuple[Indices, Indices], measure: _Measure) -> Floats:

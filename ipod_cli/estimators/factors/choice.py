@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import betaln
 
 from ipod_cli.arrays import Floats
@@ -27,6 +28,7 @@ from ipod_cli.runtime.workers import Workers
 
 _SALIENT_LOADING, _LEAST_SALIENT = 0.2, 9
 """A factor with fewer salient loadings can't be told from a clique, and is left to the edges."""
+_HUB_SPREAD = 2
 _LEAST_WEIGHT = 0.01
 """A K whose weight is below this share of the best one's is no rival."""
 _DOMINANT = 3
@@ -54,7 +56,7 @@ def choose_k(sample: Sample, most: int, select: Selector, workers: Workers) -> F
     least, searches, criteria = _uncontested(sample, most), {}, dict[int, float]()
 
     def is_narrow(k: int, covariance: Covariance) -> bool:
-        return k > least and _breadths(covariance, sample.n)[0].min() < _LEAST_SALIENT
+        return k > least and has_narrow_factor(covariance, sample.n)
 
     def criterion(k: int) -> float:
         if is_narrow(k, sample.without_components(k, rough=True)):
@@ -80,20 +82,39 @@ def choose_k(sample: Sample, most: int, select: Selector, workers: Workers) -> F
 def _evidence(search: Search, workers: Workers) -> float:
     """−2 ln p(data | K), by Laplace's approximation and up to a constant. Less is better."""
     n, p, k = search.sample.n, search.sample.p, search.covariance.k
-    refit, edges = Refit(search.graph, n), search.graph.nnz / 2
+    refit = Refit(search.graph, n)
     residual, _ = refit.by_likelihood(search.covariance, MOST_STEPS, workers)
     covariance = reestimate_factors(search.covariance, residual, workers)
     # At the likeliest loadings tr(SΩ) = tr(CΩε). The variances' common scale has n − K degrees of freedom.
     deviance = n * (p * np.log(covariance.trace(residual) / (n - k)) - refit.log_det(residual))
     deviance += n * np.linalg.slogdet(np.eye(k) + covariance.loadings.T @ (residual @ covariance.loadings))[1]
+    return deviance + complexity(search.graph, covariance, residual, n)
+
+
+def complexity(
+    graph: csr_array, covariance: Covariance, residual: csr_array, n: int, reliability: float = 1
+) -> float:
+    """What integrating out the edges and the loadings adds to the deviance. `reliability` is the cells'."""
+    p, edges = covariance.p, graph.nnz / 2
     # The share of the m pairs that are linked has a Beta(1, m + 1) prior (Castillo and van der Vaart 2012).
     # Each edge's value costs 1 + ln χ².
     graph_penalty = -2 * betaln(edges + 1, p * (p - 1) - edges + 1)
-    graph_penalty += edges + np.log(search.graph.data.clip(1)).sum() / 2
+    graph_penalty += edges + np.log(graph.data.clip(1)).sum() / 2
     # A factor that one variable carries is a hub, and also pays for the edges that it stands for.
+    # Inexact cells blur which variable that is.
     salient, spread = _breadths(covariance, n)
-    graph_penalty += 2 * np.log(p) * salient[spread < 2].sum()
-    return deviance + graph_penalty + loadings_penalty(covariance, residual, n)
+    graph_penalty += 2 * np.log(p) * salient[spread * reliability**2 < _HUB_SPREAD].sum()
+    return graph_penalty + loadings_penalty(covariance, residual, n)
+
+
+def has_narrow_factor(covariance: Covariance, n: int) -> bool:
+    return bool(_breadths(covariance, n)[0].min(initial=np.inf) < _LEAST_SALIENT)
+
+
+def could_be_edges(covariance: Covariance, n: int, reliability: float) -> bool:
+    """Whether some factor is narrow, or is carried by at most twice as many variables as a hub is."""
+    salient, spread = _breadths(covariance, n)
+    return bool(np.any((salient < _LEAST_SALIENT) | (spread * reliability < 2 * _HUB_SPREAD)))
 
 
 def _breadths(covariance: Covariance, n: int) -> Floats:

@@ -11,8 +11,7 @@ from ipod_cli.estimators.fit import Covariates, Fit, Observations
 from ipod_cli.estimators.forecast.drift import Drift
 from ipod_cli.estimators.forecast.ewma import MARKET_CAP, EwmaMixture
 from ipod_cli.estimators.forecast.volatility import Devolatilised, Volatility
-from ipod_cli.estimators.sample.gaps import Filler
-from ipod_cli.estimators.sample.rows import Rows
+from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.estimators.search import Model
 from ipod_cli.linalg.mixing import Mixing
 from ipod_cli.linalg.precision import Precision
@@ -44,7 +43,8 @@ class Forecaster:
             drift, rows = Drift.learn(devolatilised, volatility), devolatilised.rows
             covariates = observations.covariates and _next_covariates(observations.covariates)
             mixed = covariates and replace(covariates, loadings=devolatilised.mixing @ covariates.loadings)
-        base = estimate(replace(observations, values=rows, covariates=mixed))
+            direction = (devolatilised.mixing @ np.ones((observations.p, 1)))[:, 0]
+        base = estimate(replace(observations, values=rows, covariates=mixed, direction=direction))
         with workers.stage("forecasting"):
             precision, mixing, stretch = _next_row(base.precision, drift, devolatilised)
             model = Model(base.loadings, base.residual_precision).divided_by(mixing.scale)
@@ -57,7 +57,9 @@ class Forecaster:
                 loadings=model.loadings,
                 mean=volatility.mean,
                 scale=base.scale / np.nanstd(rows, axis=0) * volatility.unit,
-                scores=model.scores(_completed(values, volatility.mean, model), volatility.mean, workers),
+                scores=model.scores(
+                    with_gaps_filled(values, volatility.mean, model.precision), volatility.mean, workers
+                ),
                 covariates=covariates,
                 calibration=replace(base.calibration, level=base.calibration.level * stretch),
                 details=base.details | _details(volatility, drift),
@@ -75,12 +77,6 @@ def _next_row(base: Precision, drift: Drift, devolatilised: Devolatilised) -> tu
     renewed = drift.renewed(base, devolatilised)
     mixing = renewed.mixing.inverse().after(devolatilised.mixing)
     return mixing.pulled_back(renewed.precision), mixing, renewed.stretch
-
-
-def _completed(values: Floats, mean: Floats, model: Model) -> Floats:
-    if not np.isnan(values.sum()):
-        return values
-    return Filler(mean, model.precision).means(Rows.of(values))
 
 
 def _next_covariates(covariates: Covariates) -> Covariates:

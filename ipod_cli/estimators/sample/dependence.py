@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 
 LAGS = 12
 """Rows that are further apart are taken to be independent, unless they are copies."""
@@ -43,9 +43,13 @@ def serial_inflation(directions: Floats) -> float:
     return 1 + 2 * float(max(common, uneven, 0))
 
 
-def lag_one_coefficient(directions: Floats) -> float:
+def lag_one_coefficient(directions: Floats, is_observed: Mask) -> float:
     """The a of an AR(1), from correlations c + (1 − c)aᵏ at lags 1 and 2, whatever the plateau c ≥ 0."""
-    first, second = (lagged_cosines(directions, lag).mean() for lag in (1, 2))
+    # A cosine lacks the cells that either row does.
+    overlaps = [
+        np.mean(is_observed[lag:] & is_observed[:-lag]) / is_observed.mean() + 1e-12 for lag in (1, 2)
+    ]
+    first, second = [lagged_cosines(directions, lag).mean() for lag in (1, 2)] / np.array(overlaps)
     most = first + 2 / len(directions)  # Centring lowers every correlation.
     return float(np.clip(min((first - second) / (1 - first + 1e-12), most), -0.99, 0.99))
 

@@ -49,18 +49,17 @@ class Rows:
         reduced = np.zeros((len(members), p + 1, p))
 
         def reduce(block: int) -> Floats:
-            gram = total = mass = np.zeros(())
+            gram = total = mass = count = np.zeros(())
             for batch in row_blocks(len(members[block]), p, least=2 * p):
                 rows = read(members[block][batch])
                 gram, total = gram + rows.values.T @ rows.values, total + rows.intercept @ rows.values
-                mass = mass + rows.intercept @ rows.intercept
+                mass, count = mass + rows.intercept @ rows.intercept, count + rows.counts.sum()
             first = total / np.sqrt(mass)
             root = cholesky_root(gram - np.outer(first, first)).T
             reduced[block, 0], reduced[block, 1 : len(root) + 1] = first, root
-            return np.sqrt(mass)
+            return np.array([np.sqrt(mass), count])
 
-        leads = np.array(workers.map(reduce, range(len(members))))
-        return cls._from_blocks(reduced, leads, np.array([*map(len, members)], float))
+        return cls._from_blocks(reduced, *np.transpose(workers.map(reduce, range(len(members)))))
 
     @classmethod
     def gaussian(cls, n: int, p: int, rng: np.random.Generator) -> Self:

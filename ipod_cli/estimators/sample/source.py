@@ -7,16 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.errors import VariableError
 from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.latent.cells import CONTINUOUS, Cells
 from ipod_cli.estimators.sample.dependence import LAGS, PAIRED_ROWS, copies, serial_inflation
 from ipod_cli.estimators.sample.folds import FOLDS, deal_folds
-from ipod_cli.estimators.sample.gaps import Filler
 from ipod_cli.estimators.sample.order import canonical_order, first_identical, is_informative
 from ipod_cli.estimators.sample.rows import BLOCKS, Rows, is_tall
 from ipod_cli.estimators.sample.weighting import Weighting
-from ipod_cli.linalg.dense import column_blocks
+from ipod_cli.linalg.dense import column_blocks, row_blocks
 from ipod_cli.linalg.design import Design
 from ipod_cli.runtime.workers import Workers
 
@@ -99,18 +99,37 @@ class Source:
     serial_inflation: float = 1.0
     """Of the weighted rows."""
     share_not_copied: float = 1.0
+    cells: Cells | None = None
+    design: Design | None = None
+    row_order: Indices | None = None
+    """These three are given where variables are latent. `values` then come from guesses of them, and the
+    cells and the design have the observations' rows in this order."""
 
     @classmethod
     def of(cls, observations: Observations, plain: bool, workers: Workers) -> Self:
-        """`plain` takes the rows for independent and alike."""
-        values, order, is_ordered = arranged(observations, workers)
+        """`plain` takes the rows for independent and alike, and the cells for what they are."""
+        cells, design = None if plain else observations.cells, observations.design
+        if cells is None:
+            return cls._of_rows(*arranged(observations.values, design, workers)[:3], plain, True, workers)
+        guesses = cells.guesses_without_depth()
+        guesses = guesses if design is None else design.residuals(guesses)
+        values, order, is_ordered, rows = arranged(guesses, design, workers)
+        # The sizes of discrete rows vary by nature, and noise hides their autocorrelation.
+        may_weight = design is None and np.mean(cells.kinds == CONTINUOUS) > 0.5
+        source = cls._of_rows(values, order, is_ordered, False, may_weight, workers)
+        return replace(source, cells=cells.of_rows(rows), design=design and design[rows], row_order=rows)
+
+    @classmethod
+    def _of_rows(
+        cls, values: Floats, order: Indices, is_ordered: bool, plain: bool, may_weight: bool, workers: Workers
+    ) -> Self:
         examined = values[order[_examined_positions(*values.shape)]]
         standardisation, positions = Standardisation.of(examined, workers), np.arange(len(values))
         if plain:
             noise = np.zeros((2, values.shape[1]))
             return cls(values, order, is_ordered, standardisation, None, _dealt(positions, 1), noise)
         examined = standardisation.apply(examined, workers)
-        weighting = Weighting.fit(examined, is_ordered)
+        weighting = Weighting.fit(examined, is_ordered) if may_weight else Weighting.none(examined)
         noise, inflation = weighting.column_noise(examined, workers), 1.0
         if is_ordered:
             inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
@@ -125,69 +144,72 @@ class Source:
     def is_weighted(self) -> bool:
         return self.weighting is not None and self.weighting.is_needed
 
-    def known(self) -> Mask:
-        """The cells that are known, once a gap has spread to the next row."""
-        known = np.isfinite(self.values)[self.order]
-        if self.weighting and self.weighting.autocorrelation:
-            known[1:] &= known[:-1].copy()
-        return known.take(self.standardisation.order, axis=1)
+    @property
+    def is_incomplete(self) -> bool:
+        return self.cells is not None or bool(np.isnan(self.values.sum()))
 
     @property
-    def has_gaps(self) -> bool:
-        return bool(np.isnan(self.values.sum()))
+    def independence(self) -> float:
+        return self.share_not_copied / self.serial_inflation
 
-    def rows(self, weighted: bool, filler: Filler | None, workers: Workers) -> Rows:
-        """A `filler` is a model of the weighted rows."""
-
-        def read(positions: Indices) -> Rows:
-            rows, volatilities = self.read(positions, weighted, filler is not None, workers)
-            return filler.completed(rows, volatilities, workers) if filler else rows
-
+    def rows(self, weighted: bool, workers: Workers) -> Rows:
+        """Of a source that is complete."""
         n, p = self.values.shape
         if is_tall(n, p):
             stored = np.argsort(self.order)  # Memory is read fastest in its own order.
             members = [stored[self.blocks[stored] == block] for block in range(self.blocks.max() + 1)]
-            rows = Rows.reduced(read, members, p, workers)
+            rows = Rows.reduced(lambda some: self.read(some, weighted, workers), members, p, workers)
         else:
-            rows = read(np.arange(n))
-            rows = replace(rows, clusters=self.blocks[rows.clusters])
-        return replace(rows, independence=self.share_not_copied / self.serial_inflation)
+            rows = replace(self.read(np.arange(n), weighted, workers), clusters=self.blocks)
+        return replace(rows, independence=self.independence)
 
-    def read(
-        self, positions: Indices, weighted: bool, gaps: bool, workers: Workers | None = None
-    ) -> tuple[Rows, Floats]:
-        """Some rows with their gaps, and each one's size beside a weighted row's where `gaps` need that."""
+    def read(self, positions: Indices, weighted: bool, workers: Workers | None = None) -> Rows:
+        """Some rows, with their gaps."""
         values = self.standardisation.apply(self.values, workers, self.order[positions])
-        rows = replace(Rows.of(values), clusters=positions)
-        weighting, ones = self.weighting, rows.counts
-        if weighting is None or not weighting.is_needed or not (weighted or gaps):
-            return rows, ones
-        innovations, intercept = values, ones
-        if a := weighting.autocorrelation:
-            # The first row has no past, and is scaled to an innovation's variance.
-            own, past = np.where(positions > 0, 1, np.sqrt(1 - a * a)), a * (positions > 0)
+        if not (weighted and self.is_weighted):
+            return Rows.of(values)
+        innovations, own, past = self._innovations(values, positions, workers)
+        return replace(Rows.of(innovations), intercept=own - past)
+
+    def innovation_weights(self, workers: Workers) -> Floats:
+        """Two rows, `own` and `past`: weighted row t is own[t] · xₜ − past[t] · xₜ₋₁."""
+
+        def weights(run: slice) -> tuple[Floats, ...]:
+            return self._innovations(self.read(np.r_[run], False).values, np.r_[run], None)[1:]
+
+        return np.hstack(workers.map(weights, row_blocks(*self.values.shape)))
+
+    def _innovations(
+        self, values: Floats, positions: Indices, workers: Workers | None
+    ) -> tuple[Floats, Floats, Floats]:
+        assert self.weighting is not None
+        a = self.weighting.autocorrelation
+        # The first row has no past, and is scaled to an innovation's variance.
+        own, past = np.where(positions > 0, 1, np.sqrt(1 - a * a)), a * (positions > 0)
+        if a:
             before = self.standardisation.apply(self.values, workers, self.order[(positions - 1).clip(0)])
-            innovations, intercept = own[:, None] * values - past[:, None] * before, own - past
-        volatilities = weighting.volatilities(innovations)
-        if not weighted:
-            return rows, volatilities / np.sqrt(1 - a * a)
-        innovations /= volatilities[:, None]
-        return replace(rows, values=innovations, intercept=intercept / volatilities), ones
+            values = own[:, None] * values - past[:, None] * before
+        volatilities = self.weighting.volatilities(values)
+        values /= volatilities[:, None]
+        return values, own / volatilities, past / volatilities
 
 
-def arranged(observations: Observations, workers: Workers) -> tuple[Floats, Indices, bool]:
-    """The rows or their contrasts, the order to read them in, and whether that is their own."""
-    design, values = observations.design, observations.values
+def arranged(
+    values: Floats, design: Design | None, workers: Workers
+) -> tuple[Floats, Indices, bool, Indices]:
+    """The rows or their contrasts, the order to read them in, and whether that is their own.
+
+    Last comes the order of the `values` themselves, which differs where contrasts were made of them.
+    """
     rows = values if design is None else design.contrasts(values)
     examined = rows[_examined_positions(*rows.shape)]
     if is_informative(Standardisation.of(examined, workers).apply(examined, workers)):
-        return rows, np.arange(len(rows)), True
+        return rows, np.arange(len(rows)), True, np.arange(len(values))
     order = canonical_order(values, workers)
     if design is None:
-        return rows, order, False
+        return rows, order, False, order
     # A contrast mixes its row with the first of the group, so the rows are put in order before that.
-    design = Design(design.groups[order], design.basis[order])
-    return design.contrasts(values[order]), np.arange(len(rows)), False
+    return design[order].contrasts(values[order]), np.arange(len(rows)), False, order
 
 
 def rows_of_covariance(covariance: Floats, n: int, seed: int) -> tuple[Standardisation, Rows]:

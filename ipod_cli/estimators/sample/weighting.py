@@ -27,7 +27,8 @@ STANDARD_ERRORS = 3.0
 class Weighting:
     """Replace each row xₜ by (xₜ − a·xₜ₋₁) / σₜ, where σₜ² follows the squared norm of its residuals.
 
-    These are the weights of a multivariate t. Rows may have gaps, and a gap spreads to the row after it.
+    These are the weights of a multivariate t. Where there are gaps, σₜ comes from the variables that both
+    rows have.
     """
 
     stride: int
@@ -62,7 +63,7 @@ class Weighting:
         directions = self.directions(rows)
         if (before := serial_inflation(directions)) == 1:
             return self
-        a = lag_one_coefficient(directions)
+        a = lag_one_coefficient(directions, np.isfinite(rows[:, :: self.stride]))
         after = serial_inflation(self.directions(replace(self, autocorrelation=a).prewhitened(rows)))
         cured = (before - after) / (before - 1)
         return replace(self, autocorrelation=a * float(np.interp(cured, (0.5, 0.8), (0, 1))))

@@ -32,6 +32,10 @@ def calibrate(
     # Each row's distance is lengthened as much as holding it out lengthened it.
     distances *= validation.distances / (estimate.mahalanobis((rows - sample.mean) / sample.scale) + 1e-100)
     distances /= validation.level
+    # Persistent rows know their mean only as well as n(1 − a)/(1 + a) independent ones would. That shortens
+    # their own distances, and lengthens new rows'.
+    a = problem.source.weighting.autocorrelation if problem.source.weighting else 0
+    distances *= 1 + 4 * a / ((1 - a) * sample.rows.divisor + 4 * abs(a))
     return Calibration(optimism * distances.sum() / cells.sum(), *_fitted_f(distances * level, cells))
 
 

@@ -67,6 +67,10 @@ class Refit:
             details = {"refit": "likelihood", "refit_converged": converged}
         return scale_symmetric(precision, correlation.scale), details
 
+    def is_definite(self, precision: csr_array) -> bool:
+        """For a matrix on this graph."""
+        return self._log_det(precision.data) is not None
+
     def log_det(self, precision: csr_array) -> float:
         """Of a definite matrix on this graph."""
         log_det = self._log_det(precision.data)

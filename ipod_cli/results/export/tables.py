@@ -71,15 +71,16 @@ def variables_sheet(fit: NamedFit) -> Sheet:
     if fit.lambdas is not None:
         columns["lambda"] = fit.lambdas
     columns |= loading_columns(fit.loadings)
-    centralities: dict[str, Columns] = {
+    last: dict[str, Columns] = {
         "strength": fit.network.totals(abs(fit.network.partial_correlation)),
         "expected_influence": fit.network.totals(fit.network.partial_correlation),
+        "kind": fit.kinds,
     }
     for title, texts in fit.annotations.items():
-        while title in columns or title in centralities:
+        while title in columns or title in last:
             title = f"input_{title}"
         columns[title] = texts
-    return Sheet.of(columns | centralities)
+    return Sheet.of(columns | last)
 
 
 def loading_columns(loadings: Floats) -> dict[str, Columns]:

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import Calibration, Covariates, PairTests
+from ipod_cli.estimators.fit import Calibration, Covariates, Latent, PairTests
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import NamedFit
 
@@ -38,6 +38,7 @@ def write_model(fit: NamedFit, path: Path) -> None:
         arrays |= {f"{name}_{part}": getattr(getattr(fit, name), part, None) for part in _TEST_PARTS}
     if fit.covariates:
         arrays |= {"covariate_loadings": fit.covariates.loadings, "residual_share": fit.covariates.share}
+    arrays["excess_variances"] = fit.latent and fit.latent.excess_variances
     arrays["prospects"] = fit.calibration and astuple(fit.calibration)
     arrays |= fit.preparation.to_arrays() if fit.preparation else {}
     labels: dict[str, Any] = {
@@ -85,6 +86,7 @@ def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:
         covariates = Covariates(arrays["covariate_loadings"], float(arrays["residual_share"]))
     return {
         "covariates": covariates,
+        "latent": Latent(arrays["excess_variances"]) if "excess_variances" in arrays else None,
         "calibration": Calibration(*arrays["prospects"].tolist()) if "prospects" in arrays else None,
         "preparation": Preparation.from_arrays(arrays) if "preparation" in arrays else None,
         **{name: tests(name) for name in _TESTS if f"{name}_source" in arrays},

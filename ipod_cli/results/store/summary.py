@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -52,6 +53,7 @@ def describe_input(prepared: Prepared) -> dict[str, Any]:
     return {
         "n": prepared.observations.n,
         "p": prepared.observations.p,
+        "kinds": dict(Counter(prepared.preparation.kinds if prepared.preparation else [])),
         "input": prepared.source,
         "input_digest": prepared.digest or None,
         "first_row": None if labels is None else labels[0].as_py(),

@@ -1,0 +1,251 @@
+"""Fit the latent model: run EM on a graph, choose the edges again from the expected rows, and go round."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.edges.nodewise import Nodewise
+from ipod_cli.estimators.edges.selection import Selection, Selector
+from ipod_cli.estimators.edges.tests import conditioning_graph
+from ipod_cli.estimators.factors.loadings import MOST_STEPS
+from ipod_cli.estimators.latent.expectation import Expectation, Incomplete
+from ipod_cli.estimators.latent.information import Information
+from ipod_cli.estimators.latent.maximisation import (
+    LOOSE_TOLERANCE,
+    TOLERANCE,
+    Parameters,
+    likeliest_parameters,
+    with_loadings_near,
+)
+from ipod_cli.estimators.latent.propagation import Imputation
+from ipod_cli.estimators.sample.moments import Sample
+from ipod_cli.estimators.sample.rows import Rows, is_tall
+from ipod_cli.estimators.sample.source import Source
+from ipod_cli.estimators.search import Model, Search
+from ipod_cli.estimators.values.refit import Refit
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.dense import cholesky_root, gram
+from ipod_cli.runtime.workers import Workers
+
+_ROUNDS, _NEARLY_EXACT = 6, 0.85
+_UNSETTLED = 0.4
+"""While a round changes this share of the edges, it is too early to say that they only flicker."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A model of the weighted rows in the source's standard units, and the expected rows under it."""
+
+    incomplete: Incomplete
+    units: Floats | None
+    """As for `Sample.of`."""
+    parameters: Parameters
+    imputation: Imputation
+    sample: Sample
+    reliability: float
+    """Of the mean cell."""
+    search: Search | None = None
+    """On the sample, with the information that its rows hold. None for a model that is not `searched`."""
+    converged: bool = False
+
+    @classmethod
+    def of(cls, source: Source, units: Floats | None, workers: Workers) -> Self:
+        """Under independent variables."""
+        return cls._started(*Incomplete.of(source, workers), units, workers)
+
+    def of_some(self, kept: Indices, workers: Workers) -> Self:
+        """The same for some of the sample's rows, which are whole clusters."""
+        clusters = np.unique(self.incomplete.clusters)[self.sample.rows.numbered_clusters()[kept]]
+        return self._started(self.incomplete.within(clusters), self.imputation, self.units, workers)
+
+    @classmethod
+    def _started(
+        cls, incomplete: Incomplete, imputation: Imputation, units: Floats | None, workers: Workers
+    ) -> Self:
+        p, regressors = len(imputation.means), incomplete.regressors
+        coefficients = (regressors.T @ imputation.means.T).T / (regressors**2).sum(axis=0)
+        if incomplete.design:  # A row's depth is no part of a covariate's effect.
+            coefficients = incomplete.evidence.without_depth(_independent(np.ones(p)).precision, coefficients)
+        parameters = Parameters(coefficients, _independent(incomplete.variances))
+        expected = incomplete.expect(coefficients, parameters.model.precision, imputation, True, workers)
+        sample = _sample(incomplete, parameters, expected, units, workers)
+        return cls(
+            incomplete, units, parameters, expected.imputation, sample, float(expected.reliabilities.mean())
+        )
+
+    @property
+    def k(self) -> int:
+        return self.parameters.model.loadings.shape[1]
+
+    @property
+    def is_nearly_exact(self) -> bool:
+        """Whether expected rows may choose K and the first loadings as observed ones would."""
+        return self.reliability > _NEARLY_EXACT
+
+    @cached_property
+    def log_det(self) -> float:
+        """Of the model's Ω."""
+        loadings, residual = self.parameters.model.loadings, self.parameters.model.residual
+        graph = csr_array(residual - diags_array(residual.diagonal()))
+        return (
+            Refit(graph, self.sample.n).log_det(residual)
+            - np.linalg.slogdet(np.eye(self.k) + loadings.T @ (residual @ loadings))[1]
+        )
+
+    def searched(self, k: int, select: Nodewise, workers: Workers) -> Self:
+        """With K factors, and the edges that `select` chooses.
+
+        The model also holds the doubtful edges, so that a pair's test can be conditional on its rivals. While
+        many edges still change, EM need not go far.
+        """
+        completion, search = self, Search.start(self.sample, k, workers)
+        # Inexact cells bias the loadings far more, so then EM runs between the first rounds too.
+        for rows in [] if self.is_nearly_exact else search.fewer_rows():
+            search = search.as_if(rows, select, workers)
+            completion, search = completion._moved(search.graph, search, LOOSE_TOLERANCE, workers)
+        search = replace(search.next_round(select, workers), changed=np.inf)
+        for _ in range(_ROUNDS):
+            before, graph = search.changed, conditioning_graph(search, select, workers)
+            tolerance = float(np.clip(before**2, TOLERANCE, LOOSE_TOLERANCE))
+            completion, search = completion._moved(graph, search, tolerance, workers)
+            if self.is_nearly_exact:  # Other edges would hardly move the rows.
+                return replace(completion, search=search.settled(select, workers))
+            search = search.next_round(select, workers)
+            if search.has_converged or before <= search.changed < _UNSETTLED:
+                break
+        return replace(completion, search=search)
+
+    def search_by(self, select: Selector, default: Nodewise, workers: Workers) -> Search:
+        """Another selector's edges on the same expected rows, which `default` has made."""
+        assert self.search is not None
+        if select is default:
+            return self.search
+        return replace(self.search, selection=Selection(), changed=np.inf).settled(select, workers)
+
+    def on_graph(self, search: Search, workers: Workers) -> tuple[Self, Search]:
+        """With this search's edges alone, and the search as it stands on the new expected rows."""
+        completion = self._fitted(search.graph, search, TOLERANCE, workers)[0]
+        return completion, replace(
+            search, sample=completion.sample, covariance=completion._covariance(workers), information=None
+        )
+
+    def sample_of_means(self, workers: Workers) -> Sample:
+        """Without the probes."""
+        rows = self._expected(self.incomplete, True, workers).rows
+        return Sample.of(rows[: rows.divisor], None, workers)
+
+    def unweighted_sample(self, workers: Workers) -> Sample:
+        return _sample(
+            self.incomplete,
+            self.parameters,
+            self._expected(self.incomplete, False, workers),
+            self.units,
+            workers,
+        )
+
+    def row_by_row(self, weighted: bool, workers: Workers) -> Floats:
+        """(1 + draws) × rows × variables: each row's deviations from the model's means, and its probes."""
+        incomplete = self.incomplete.unpooled()
+        rows = self._expected(incomplete, weighted, workers).rows
+        probes = rows.values[rows.divisor :].reshape(incomplete.probes.draws, len(incomplete.clusters), -1)
+        if design := incomplete.design:
+            probes = probes[:, design.kept] * np.sqrt(len(incomplete.clusters) / rows.divisor)
+        return np.vstack([rows.values[None, : rows.divisor], probes])
+
+    def _expected(self, incomplete: Incomplete, weighted: bool, workers: Workers) -> Expectation:
+        coefficients, precision = self.parameters.coefficients, self.parameters.model.precision
+        return incomplete.expect(coefficients, precision, self.imputation, weighted, workers)
+
+    def residuals(self, rows: Indices | slice) -> Floats:
+        """Rows × variables: some posterior means, less their depths and the covariates' effects."""
+        fitted = (self.incomplete.regressors[rows] @ self.parameters.coefficients.T).T
+        deviations = self.imputation.means[:, rows] - fitted
+        deviations = self.incomplete.evidence.without_depth(self.parameters.model.precision, deviations)
+        return deviations.T + _mean(self.incomplete, self.parameters)
+
+    def latent_values(self) -> Floats:
+        """The same for all the rows, with the covariates' effects."""
+        effects = self.incomplete.regressors @ self.parameters.coefficients.T
+        return self.residuals(slice(None)) + effects - _mean(self.incomplete, self.parameters)
+
+    def _fitted(
+        self, graph: csr_array, search: Search, tolerance: float, workers: Workers
+    ) -> tuple[Self, Expectation]:
+        # EM magnifies the refit's correction for few rows, as far as the cells are unreliable.
+        refit = Refit(graph, round(self.sample.n / max(self.reliability, 0.01)))
+        residual, _ = refit.by_likelihood(search.covariance, MOST_STEPS, workers)
+        spreads = np.sqrt(self.incomplete.variances / self.sample.covariance.total_variances)
+        scale = np.where(self.incomplete.has_fixed_variance, spreads, self.sample.scale)
+        model = Model(search.covariance.loadings, residual).divided_by(1 / scale)
+        parameters, expected, converged = likeliest_parameters(
+            self.incomplete, refit, replace(self.parameters, model=model), self.imputation, tolerance, workers
+        )
+        sample = _sample(self.incomplete, parameters, expected, self.units, workers)
+        fitted = replace(
+            self,
+            parameters=parameters,
+            imputation=expected.imputation,
+            sample=sample,
+            search=None,
+            converged=converged,
+        )
+        return fitted, expected
+
+    def _moved(
+        self, graph: csr_array, search: Search, tolerance: float, workers: Workers
+    ) -> tuple[Self, Search]:
+        """After EM on this graph, with the search on the new expected rows."""
+        completion, expected = self._fitted(graph, search, tolerance, workers)
+        return completion, completion._informed(search, graph, expected, workers)
+
+    def _covariance(self, workers: Workers) -> Covariance:
+        model = self.parameters.model.divided_by(self.sample.scale)
+        return with_loadings_near(model, self.sample.covariance, workers)
+
+    def _informed(self, search: Search, graph: csr_array, expected: Expectation, workers: Workers) -> Search:
+        sample = self.sample
+        rows, model = expected.rows, self.parameters.model.divided_by(sample.scale)
+        means = rows.values[: rows.divisor] / (sample.scale * np.sqrt(rows.divisor))
+        products = None if sample.covariance.products is None else gram(means, workers)
+        root = cholesky_root(products) if products is not None and len(means) > sample.p else means.T
+        information = Information.of(
+            sample.covariance,
+            Covariance.from_root(root, products=products),
+            model.residual,
+            model.loadings,
+            graph,
+            expected.reliabilities,
+            self.incomplete.probes,
+            workers,
+        )
+        return search.moved_to(sample, self._covariance(workers), information, workers)
+
+
+def _independent(variances: Floats) -> Model:
+    return Model(np.empty((len(variances), 0)), diags_array(1 / variances, format="csr"))
+
+
+def _mean(incomplete: Incomplete, parameters: Parameters) -> Floats:
+    return parameters.coefficients @ incomplete.regressors.mean(axis=0)
+
+
+def _sample(
+    incomplete: Incomplete,
+    parameters: Parameters,
+    expected: Expectation,
+    units: Floats | None,
+    workers: Workers,
+) -> Sample:
+    rows = expected.rows
+    if is_tall(rows.divisor, p := rows.values.shape[1]):
+        members = [np.flatnonzero(rows.clusters == cluster) for cluster in np.unique(rows.clusters)]
+        rows = replace(Rows.reduced(rows.__getitem__, members, p, workers), independence=rows.independence)
+    sample = Sample.of(rows, units, workers)
+    before, prior = sample.covariance, expected.prior_squares / (rows.divisor * sample.scale**2)
+    covariance = Covariance.from_root(before.root, before.total_variances + prior, before.products)
+    mean = _mean(incomplete, parameters) + (0 if incomplete.design else sample.mean)
+    return replace(sample, covariance=covariance, mean=mean)
