@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint accuracy bench inference forecast reproduce
+.PHONY: install demo test lint accuracy bench inference latent forecast reproduce
 
 install: $(INSTALLED)
 
@@ -31,6 +31,9 @@ bench: install
 
 inference: install
 	$(BIN)/python -m benchmarks.inference $(SECTIONS)
+
+latent: install
+	$(BIN)/python -m benchmarks.latent $(SECTIONS)
 
 forecast: install
 	$(BIN)/python -m benchmarks.forecast $(SECTIONS)

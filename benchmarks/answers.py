@@ -4,16 +4,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.stats import gmean
 from sklearn.covariance import GraphicalLassoCV, LedoitWolf
 
 import ipod_cli
 from benchmarks import cases, datasets, peers
 from benchmarks.markdown import print_table
-from benchmarks.sections import FAMILIES, Bench
+from benchmarks.sections import Bench
 from ipod_cli.arrays import Floats
 from ipod_cli.estimators.fit import Fit
-from ipod_cli.evaluation.losses import edge_pattern, entropy_loss, recovery
+from ipod_cli.evaluation.losses import edge_pattern, recovery
 from ipod_cli.linalg.precision import Precision
 
 Row = Sequence[object]
@@ -85,20 +84,6 @@ def dependent(bench: Bench) -> None:
     fits = [bench.ipod(cases.with_outlying_rows(each.values, seed)) for seed, each in enumerate(drawn)]
     reversed_signs = sum((fit.residual_precision.diagonal(1) > 0).sum() for fit in fits)
     print(f"Five outlying rows in 500 reverse {reversed_signs} of {19 * len(fits)} edges of a chain.\n")
-
-
-def gaps(bench: Bench) -> None:
-    def rows() -> Iterator[Row]:
-        for n, p in (500, 100), (200, 300):
-            drawn, cells = bench.draws(FAMILIES, 1, n=n, p=p, k=3), []
-            for share in 0, 0.1:
-                pairs = [(bench.ipod(cases.with_gaps(each.values, share)), each.truth) for each in drawn]
-                loss = gmean([entropy_loss(fit.precision, truth.precision) for fit, truth in pairs])
-                f1 = np.mean([recovery(f.residual_precision, t.residual_precision).f1 for f, t in pairs])
-                cells.append(f"{loss:.2f} / {f1:.2f}")
-            yield f"{n}, {p}", *cells
-
-    print_table("All families, K = 3: entropy loss / edge F1", ["n, p", "No gaps", "10% gaps"], rows())
 
 
 def survey(bench: Bench) -> None:
@@ -248,4 +233,4 @@ def genes(bench: Bench) -> None:
         print_table("Blocks of adjacent genes: our held-out loss less the peer's", header, rows())
 
 
-SECTIONS = (modules, small, dependent, gaps, survey, crashes, sector_risk, genes)
+SECTIONS = (modules, small, dependent, survey, crashes, sector_risk, genes)

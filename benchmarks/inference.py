@@ -35,7 +35,6 @@ ROWS = {
     "Gaussian": {},
     "t(4)": {"tail_df": 4},
     "AR(1), 0.5": {"autocorrelation": 0.5},
-    "Likert, 5 points": {},
     "10% gaps": {},
 }
 LINKED_GRAPHS = [name for name in GRAPHS if name != "independent"]
@@ -43,9 +42,7 @@ LINKED_GRAPHS = [name for name in GRAPHS if name != "independent"]
 Table = Iterator[Sequence[object]]
 
 
-def _observed(kind: str, values: Floats, scale: Floats) -> Floats:
-    if kind.startswith("Likert"):
-        return np.digitize(values / scale, [-1.2, -0.4, 0.4, 1.2]).astype(float)
+def _observed(kind: str, values: Floats) -> Floats:
     return cases.with_gaps(values, 0.1) if kind.endswith("gaps") else values
 
 
@@ -53,15 +50,6 @@ def _partial_correlations(precision: Floats) -> Floats:
     """Of the pairs above the diagonal."""
     roots = np.sqrt(precision.diagonal())
     return (-precision / np.outer(roots, roots))[np.triu_indices(len(roots), 1)]
-
-
-def _true_values(kind: str, graph: str, truth: Fit, seed: int) -> Floats:
-    """Coarse answers have partial correlations of their own, found here from a great many rows."""
-    if not kind.startswith("Likert"):
-        return _partial_correlations(truth.residual_precision.toarray())
-    many, p = draw(graph, 50_000, len(truth.mean), truth.k, seed), len(truth.mean)
-    joint = np.column_stack([_observed(kind, many.values, truth.scale), many.truth.scores])
-    return _partial_correlations(np.linalg.inv(np.cov(joint.T))[:p, :p])
 
 
 def _is_linked(fit: Fit) -> Mask:
@@ -79,12 +67,12 @@ def _means(figures: Sequence[Sequence[float]]) -> list[str]:
 def calibration(bench: Bench) -> None:
     def figures(graph: str, kind: str, n: int, p: int, k: int, seed: int) -> tuple[float, ...]:
         drawn = draw(graph, n, p, k, seed, **ROWS[kind])
-        observations = Observations(_observed(kind, drawn.values, drawn.truth.scale))
+        observations = Observations(_observed(kind, drawn.values))
         fit = fit_ipod(observations, IpodOptions(fdr=RATE, blend=False), bench.workers, np.ones(p, bool))
         tests, real, true = (
             fit.pair_tests,
             _is_linked(drawn.truth),
-            _true_values(kind, graph, drawn.truth, seed),
+            _partial_correlations(drawn.truth.residual_precision.toarray()),
         )
         covered, chance = (tests.lower <= true) & (true <= tests.upper), tests.p_value[~real]
         sizes = 100 * np.mean(chance < 0.05), 100 * np.mean(chance < 0.001)
@@ -175,8 +163,7 @@ def differences(bench: Bench) -> None:
         for change, kind, k, samples in scenarios():
             figures = []
             for each in samples:
-                scale = np.vstack(each.values).std(axis=0)
-                values = np.split(_observed(kind, np.vstack(each.values), scale), 2)
+                values = np.split(_observed(kind, np.vstack(each.values)), 2)
                 figures.append(_scored(_compared(bench, values), each.differs))
             yield change, kind, k, "`diff`", *_means(figures)
             if kind == "Gaussian" and has_r_package("DiffNetFDR"):

@@ -55,7 +55,7 @@ def true_pairs(name):
     return pd.read_csv(f"sample_data/{name}_true_edges.csv", index_col=["source", "target"]).index
 
 
-@pytest.mark.parametrize("page", ["cron", "python", "report", "compare", "inference"])
+@pytest.mark.parametrize("page", ["cron", "python", "report", "compare", "inference", "kinds"])
 def test_a_pages_code_runs(page, follow):
     follow(page)
     assert list(Path("out").rglob("edges.csv"))

@@ -112,7 +112,10 @@ def _blended(
     problem: Problem, model: Model, rivals: list[Search], factors: FactorChoice, validation: Validation
 ) -> Precision:
     """The average of the models under each K, and its mean with the shrinkage estimate."""
-    models = [model, *(rival.likeliest_model(problem.workers)[0] for rival in rivals)]
+    # Expected rows have changed their scale a little since the rivals were fitted.
+    scales = (problem.sample.scale / rival.sample.scale for rival in rivals)
+    others = (rival.likeliest_model(problem.workers)[0] for rival in rivals)
+    models = [model, *map(Model.divided_by, others, scales, strict=True)]
     averaged = Precision.mixed([each.precision for each in models], factors.weights.values())
     if (weight := validation.weight) == 1:
         return averaged

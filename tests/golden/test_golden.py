@@ -92,7 +92,9 @@ CASES = [*(f"{run}, {data}" for run in RUNS for data in INPUTS), *OTHERS]
 def test_the_figures_are_those_recorded(case):
     recorded = json.loads(RECORD.read_text())[case]
     # A forecast's weights come from a numerical optimiser, which stops at its own tolerance.
-    assert figures(case) == pytest.approx(recorded, rel=1e-3 if "forecast" in case else 1e-6, abs=1e-8)
+    # So does EM for gaps, whose single precision also rounds differently from one processor to another.
+    tolerance = 2e-2 if "gaps" in case else 1e-3 if "forecast" in case else 1e-6
+    assert figures(case) == pytest.approx(recorded, rel=tolerance, abs=tolerance * ("gaps" in case) + 1e-8)
 
 
 if __name__ == "__main__":

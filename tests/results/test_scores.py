@@ -85,9 +85,7 @@ def test_the_stored_preparation_gives_the_fits_own_rows_again(data, transform, t
     result = ipod_cli.load(tmp_path)
     scores = result.score(prices)
     assert len(scores) == result.summary["n"]
-    assert scores["mahalanobis"].mean() == pytest.approx(
-        8 - (transform == "clr"), rel=0.15
-    )  # Less the depth.
+    assert scores["mahalanobis"].mean() == pytest.approx(8 - (transform == "clr"), rel=0.15)
     np.testing.assert_allclose(result.score(prices[-2:], last=1)["mahalanobis"], scores["mahalanobis"][-1:])
     with pytest.raises(InputError, match="regressed out batch"):
         result.score(prices.drop(columns="batch"))

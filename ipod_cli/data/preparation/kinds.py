@@ -49,7 +49,11 @@ def measure(
     if (kinds == CONTINUOUS).all() and not has_depth.any():
         return None, None
     values = recorded(inputs, table, kinds.tolist(), options.transform).values
-    measurement = Measurement.learn(values, kinds.tolist(), has_depth, bool(options.covariates))
+    from ipod_cli.estimators.sample.order import canonical_order
+
+    # EM would magnify the rounding that another order of the rows brings.
+    in_order = values[canonical_order(values, workers)]
+    measurement = Measurement.learn(in_order, kinds.tolist(), has_depth, bool(options.covariates))
     return measurement, measurement.read(values)
 
 

@@ -31,7 +31,9 @@ from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import cholesky_root, gram
 from ipod_cli.runtime.workers import Workers
 
-_ROUNDS, _NEARLY_EXACT = 6, 0.85
+_ROUNDS = 6
+_NEARLY_EXACT = 0.85
+"""A reliability: the share of a variable's variance that its cells remove."""
 _UNSETTLED = 0.4
 """While a round changes this share of the edges, it is too early to say that they only flicker."""
 
@@ -46,8 +48,8 @@ class Completion:
     parameters: Parameters
     imputation: Imputation
     sample: Sample
-    reliability: float
-    """Of the mean cell."""
+    reliabilities: Floats
+    """Of each variable's cells, were the variables independent."""
     search: Search | None = None
     """On the sample, with the information that its rows hold. None for a model that is not `searched`."""
     converged: bool = False
@@ -73,13 +75,16 @@ class Completion:
         parameters = Parameters(coefficients, _independent(incomplete.variances))
         expected = incomplete.expect(coefficients, parameters.model.precision, imputation, True, workers)
         sample = _sample(incomplete, parameters, expected, units, workers)
-        return cls(
-            incomplete, units, parameters, expected.imputation, sample, float(expected.reliabilities.mean())
-        )
+        reliabilities = expected.reliabilities.mean(axis=1, dtype=float)
+        return cls(incomplete, units, parameters, expected.imputation, sample, reliabilities)
 
     @property
     def k(self) -> int:
         return self.parameters.model.loadings.shape[1]
+
+    @property
+    def reliability(self) -> float:
+        return float(self.reliabilities.mean())
 
     @property
     def is_nearly_exact(self) -> bool:
@@ -91,10 +96,8 @@ class Completion:
         """Of the model's Ω."""
         loadings, residual = self.parameters.model.loadings, self.parameters.model.residual
         graph = csr_array(residual - diags_array(residual.diagonal()))
-        return (
-            Refit(graph, self.sample.n).log_det(residual)
-            - np.linalg.slogdet(np.eye(self.k) + loadings.T @ (residual @ loadings))[1]
-        )
+        capacitance = np.eye(self.k) + loadings.T @ (residual @ loadings)
+        return Refit(graph, self.sample.n).log_det(residual) - np.linalg.slogdet(capacitance)[1]
 
     def searched(self, k: int, select: Nodewise, workers: Workers) -> Self:
         """With K factors, and the edges that `select` chooses.
@@ -112,7 +115,7 @@ class Completion:
             before, graph = search.changed, conditioning_graph(search, select, workers)
             tolerance = float(np.clip(before**2, TOLERANCE, LOOSE_TOLERANCE))
             completion, search = completion._moved(graph, search, tolerance, workers)
-            if self.is_nearly_exact:  # Other edges would hardly move the rows.
+            if self.reliabilities.min() > _NEARLY_EXACT:  # Other edges would hardly move the rows.
                 return replace(completion, search=search.settled(select, workers))
             search = search.next_round(select, workers)
             if search.has_converged or before <= search.changed < _UNSETTLED:
@@ -139,13 +142,8 @@ class Completion:
         return Sample.of(rows[: rows.divisor], None, workers)
 
     def unweighted_sample(self, workers: Workers) -> Sample:
-        return _sample(
-            self.incomplete,
-            self.parameters,
-            self._expected(self.incomplete, False, workers),
-            self.units,
-            workers,
-        )
+        expected = self._expected(self.incomplete, False, workers)
+        return _sample(self.incomplete, self.parameters, expected, self.units, workers)
 
     def row_by_row(self, weighted: bool, workers: Workers) -> Floats:
         """(1 + draws) × rows × variables: each row's deviations from the model's means, and its probes."""

@@ -26,6 +26,7 @@ the aim, and the second counts as converged."""
 _EFFECT_SPREAD = 3
 """Of the prior of a category's effect, in residual standard deviations. It keeps an all-zero one finite."""
 _LONGEST_MOVE = 0.5
+"""Of any parameter, in standard errors from one complete row."""
 _LEAST_SHARE = 0.01
 
 
@@ -106,9 +107,8 @@ def _maximised(
     left, _, right = np.linalg.svd(covariance.loadings.T @ (before.residual @ before.loadings))
     loadings = covariance.loadings @ (left @ right)
     if (depth := incomplete.evidence.depth) is not None and depth.all():
-        loadings -= np.outer(
-            depth, (loadings / depth[:, None]).mean(axis=0)
-        )  # Depth would hide any such shift.
+        # Depth would hide a shift of all the loadings, which could then drift.
+        loadings -= np.outer(depth, (loadings / depth[:, None]).mean(axis=0))
     scale = np.sqrt(np.where(incomplete.has_fixed_variance, squares / incomplete.variances, n))
     coefficients = parameters.coefficients + expected.shifts
     if design := incomplete.design:
@@ -135,10 +135,8 @@ class _Metric:
     def of(cls, incomplete: Incomplete, parameters: Parameters, expected: Expectation) -> Self:
         residual, k = parameters.model.residual, parameters.model.loadings.shape[1]
         cells = expected.reliabilities[:, :: -(-len(incomplete.clusters) // AMPLE_ROWS)].astype(float)
-        (i, j), single = (
-            residual.tocoo().coords,
-            expected.reliabilities.mean(axis=1, dtype=float).clip(_LEAST_SHARE),
-        )
+        single = expected.reliabilities.mean(axis=1, dtype=float).clip(_LEAST_SHARE)
+        i, j = residual.tocoo().coords
         both = (Covariance.from_root(cells).entries(i, j) / cells.shape[1]).clip(_LEAST_SHARE)
         roots, sizes = np.sqrt(residual.diagonal()), np.sqrt((incomplete.regressors**2).mean(axis=0))
         # Each edge is listed twice.
