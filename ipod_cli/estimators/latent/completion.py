@@ -32,8 +32,8 @@ from ipod_cli.linalg.dense import cholesky_root, gram
 from ipod_cli.runtime.workers import Workers
 
 _ROUNDS = 6
-_NEARLY_EXACT = 0.85
-"""A reliability: the share of a variable's variance that its cells remove."""
+_NEARLY_EXACT, _ALL_BUT_EXACT = 0.85, 0.95
+"""Reliabilities: the share of a variable's variance that its cells remove."""
 _UNSETTLED = 0.4
 """While a round changes this share of the edges, it is too early to say that they only flicker."""
 
@@ -115,7 +115,7 @@ class Completion:
             before, graph = search.changed, conditioning_graph(search, select, workers)
             tolerance = float(np.clip(before**2, TOLERANCE, LOOSE_TOLERANCE))
             completion, search = completion._moved(graph, search, tolerance, workers)
-            if self.reliabilities.min() > _NEARLY_EXACT:  # Other edges would hardly move the rows.
+            if self.reliabilities.min() > _ALL_BUT_EXACT:  # Other edges would hardly move the rows.
                 return replace(completion, search=search.settled(select, workers))
             search = search.next_round(select, workers)
             if search.has_converged or before <= search.changed < _UNSETTLED:
