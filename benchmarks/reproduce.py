@@ -86,7 +86,7 @@ def webkb(bench: Bench) -> None:
         **{name.title(): (terms[category == name], 3) for name in ("student", "faculty")},
     }
     counts, links, factors = [], [], []
-    settings = {"transform": "log-entropy", "continuous": "*", "jobs": bench.workers.jobs}
+    settings = {"transform": "log-entropy", "jobs": bench.workers.jobs}
     for name, (frame, k) in groups.items():
         spectrum = ipod_cli.estimate_k(frame, standardize=False, **settings)
         plain = ipod_cli.ipod(frame, k=k, plain=True, standardize=False, **settings)

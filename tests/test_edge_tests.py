@@ -146,7 +146,7 @@ def test_refusals(options, message):
 
 def test_many_rows_of_a_survey_agree_with_the_inverse_of_its_covariance(real_data):
     answers = pd.read_csv(real_data / "bfi.csv").dropna()
-    tests = ipod_cli.ipod(answers, pairs="*").pair_tests
+    tests = ipod_cli.ipod(answers, pairs="*", continuous="*").pair_tests
     classical = partial_correlations(np.linalg.inv(answers.cov()))[tests.source, tests.target]
     assert np.mean((tests.lower <= classical) & (classical <= tests.upper)) > 0.95
     assert np.median(tests.upper - tests.lower) == pytest.approx(2 * 1.96 / len(answers) ** 0.5, rel=0.1)

@@ -19,10 +19,12 @@ def volatilities(result, portfolios):
 
 
 @pytest.mark.parametrize("split", [0, 1, 2])
-def test_halves_of_a_survey_agree(split):
+def test_halves_of_a_survey_agree_in_their_recorded_values(split):
     answers = datasets.read("bfi.csv")
     half = np.random.default_rng(split).permutation(len(answers)) < len(answers) // 2
-    results = [ipod_cli.ipod(answers[rows], seed=seed) for seed, rows in enumerate([half, ~half])]
+    results = [
+        ipod_cli.ipod(answers[rows], seed=seed, continuous="*") for seed, rows in enumerate([half, ~half])
+    ]
     weights = [result.edges.set_index(["source", "target"])["partial_correlation"] for result in results]
     pairs = np.pad(pd.concat(weights, axis=1).fillna(0).to_numpy(), [(0, 300), (0, 0)])[:300]
     assert [result.k for result in results] == [0, 0] and np.corrcoef(pairs.T)[0, 1] >= 0.88

@@ -18,6 +18,8 @@ from ipod_cli.options.data import KIND_OPTIONS, InputOptions
 from ipod_cli.runtime.workers import Workers
 
 _FOR_COUNTS = frozenset({"none", "log1p", "clr"})
+_FOR_VALUES = DIFFERENCING | {"log-entropy"}
+"""These ask for values as such. A price that moves by a few ticks is still a price."""
 _MOST_LEVELS, _ROWS_PER_LEVEL = 11, 4
 """The longest scale in common use runs from 0 to 10."""
 _LEAST_PILE, _PILE_RATIO = 0.05, 3
@@ -31,7 +33,7 @@ def measure(
     """Neither, if no variable is latent. `inputs` hold the table's rows before the transforms."""
     names, transforms = table.names, set(options.transform)
     kinds = np.full(len(names), CONTINUOUS, object)
-    if not transforms & DIFFERENCING:  # A price that moves by a few ticks is still a price.
+    if not transforms & _FOR_VALUES:
         kinds[:] = _by_ties(table.values, workers)
         if transforms <= _FOR_COUNTS:
             kinds[_are_counts(inputs, table, transforms)] = "counts"

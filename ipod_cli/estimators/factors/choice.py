@@ -96,9 +96,10 @@ def complexity(
 ) -> float:
     """What integrating out the edges and the loadings adds to the deviance. `reliability` is the cells'."""
     p, edges = covariance.p, graph.nnz / 2
-    # The share of the m pairs that are linked has a Beta(1, m + 1) prior (Castillo and van der Vaart 2012).
-    # Each edge's value costs 1 + ln χ².
-    graph_penalty = -2 * betaln(edges + 1, p * (p - 1) - edges + 1)
+    # Graphs with e of the m pairs are equally likely (Scott and Berger 2010). The model is sparse, so e has
+    # the prior exp(−e²/m), which only a dense graph feels. Each edge's value costs 1 + ln χ².
+    pairs = p * (p - 1) / 2
+    graph_penalty = 2 * edges**2 / pairs - 2 * betaln(edges + 1, pairs - edges + 1)
     graph_penalty += edges + np.log(graph.data.clip(1)).sum() / 2
     # A factor that one variable carries is a hub, and also pays for the edges that it stands for.
     # Inexact cells blur which variable that is.
