@@ -12,10 +12,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
+from scipy.sparse import csr_array
 from scipy.stats import gmean
 
 import ipod_cli
-from benchmarks import cases, cells, datasets
+from benchmarks import cases, cells, datasets, peers
 from benchmarks.markdown import print_table
 from benchmarks.sections import Bench, run_sections
 from ipod_cli.arrays import Floats
@@ -24,6 +25,13 @@ from ipod_cli.evaluation.scenarios import Simulation, draw
 
 FAMILIES = ("chain", "neighbours", "scale-free", "random")
 _FIGURES = ["False share", "Power", "Coverage", "Default list's F1", "K right"]
+
+_RIVALS = {
+    "four levels with a floor": (1000, "qgraph"),
+    "binary": (1000, "IsingFit"),
+    "single cells": (1000, "SpiecEasi"),
+    "taxa": (400, "SpiecEasi"),
+}
 
 type Table = Iterator[Sequence[object]]
 
@@ -77,6 +85,26 @@ def many_rows(bench: Bench) -> None:
     once = Bench(bench.workers, bench.seeds or 1)
     rows = (_simulated(once, name, n, k) for (name, n), k in product(sizes.items(), (0, 2)))
     print_table("Five times the rows", ["Cells", "n", "K", *_FIGURES], rows)
+
+
+def rivals(bench: Bench) -> None:
+    """Each default list, on the same rows."""
+
+    def of_draw(name: str, peer: str, simulation: Simulation) -> list[float]:
+        values, truth = cells.recorded(name, simulation.values, 0), simulation.truth.residual_precision
+        result, (links,) = fitted(values, bench), peers.links_from_rows(peer, values)[1]
+        kept = np.array(result.names, int)
+        ours = recovery(result.residual_precision, truth[kept][:, kept])
+        return [ours.f1, recovery(csr_array(links + np.eye(len(links))), truth).f1]
+
+    def rows() -> Table:
+        for (name, (n, peer)), k in product(_RIVALS.items(), (0, 2)):
+            if peers.has_r_package(peer):
+                draws = bench.draws(FAMILIES, 1, n=n, p=50, k=k, loading_scale=0.7)
+                means = np.mean([of_draw(name, peer, each) for each in draws], axis=0)
+                yield name, k, peer, *(f"{mean:.2f}" for mean in means)
+
+    print_table("Edge F1 beside the peers", ["Cells", "K", "Peer", "ipod", "The peer"], rows())
 
 
 def few_items(bench: Bench) -> None:
@@ -229,20 +257,25 @@ def cost(bench: Bench) -> None:
     def rows() -> Table:
         seconds(cells.recorded("single cells", draw("chain", 200, 20, 1).values, 0))  # Loads the kernels.
         for name, n, p in (
-            ("binary", 1000, 50),
-            ("taxa", 400, 50),
-            ("binary", 1000, 500),
+            *(("binary", 1000, p) for p in (50, 500)),
+            *(("taxa", 400, p) for p in (50, 500)),
             ("single cells", 1500, 2000),
         ):
-            values = draw("chain", n, p, 2, loading_scale=0.7).values
-            plain, latent = seconds(values), seconds(cells.recorded(name, values, 0))
-            yield f"{name}, {n:,} × {p:,}", f"{plain:.1f}", f"{latent:.1f}", f"{latent / plain:.0f}"
+            values, peer = draw("chain", n, p, 2, loading_scale=0.7).values, _RIVALS[name][1]
+            recorded, theirs = cells.recorded(name, values, 0), ""
+            if p <= 500 and peers.has_r_package(peer):
+                theirs = f"{peer} {peers.links_from_rows(peer, recorded)[0]:.1f}"
+            yield f"{name}, {n:,} × {p:,}", f"{seconds(values):.1f}", f"{seconds(recorded):.1f}", theirs
+        if datasets.available():
+            yield "blood cells, 3,774 × 1,000", "", f"{seconds(_cells(1000)):.1f}", ""
 
     print_table(
-        "Seconds through the API", ["Cells", "The Gaussian rows behind them", "The cells", "Ratio"], rows()
+        "Seconds through the API", ["Cells", "The Gaussian rows behind them", "The cells", "A peer"], rows()
     )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ipod_cli.DataWarning)
-    run_sections(__doc__, [kinds, many_rows, few_items, other_laws, gaps, levels, nulls, halves, cost])
+    run_sections(
+        __doc__, [kinds, many_rows, rivals, few_items, other_laws, gaps, levels, nulls, halves, cost]
+    )

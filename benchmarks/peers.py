@@ -1,7 +1,7 @@
 """Other people's estimators, for the benchmarks. Each is used where it is installed.
 
-R peers need `Rscript` on the PATH, with the packages glassoFast, huge, fastclime, flare, gL0Learn, BDgraph
-or qgraph. Nonlinear shrinkage needs the PyPI package non-linear-shrinkage.
+R peers need `Rscript` on the PATH, with the packages glassoFast, huge, fastclime, flare, gL0Learn, BDgraph,
+qgraph, IsingFit, SpiecEasi or fnets. Nonlinear shrinkage needs the PyPI package non-linear-shrinkage.
 """
 
 import shutil
@@ -85,6 +85,11 @@ def network_estimates(name: str, values: Floats) -> Floats:
     return (estimates + estimates.mT) / 2 / np.outer(scale, scale)
 
 
+def links_from_rows(name: str, values: Floats, k: int = 0) -> tuple[float, Floats]:
+    """A peer of row_peers.R: its seconds, and matrices that are nonzero at the links that it selects."""
+    return _run_script("row_peers.R", name, values.T, [*values.shape, k])
+
+
 @cache
 def installed_peers() -> dict[str, Peer]:
     peers: dict[str, Peer] = {}
@@ -100,13 +105,19 @@ def installed_peers() -> dict[str, Peer]:
 def _run_r(
     task: str, correlation: Floats, numbers: list[float], timeout: float | None = None
 ) -> tuple[float, Floats]:
-    """The task's seconds, and the matrices that it leaves behind."""
+    # The peers tell a covariance matrix from data by its symmetry.
+    symmetric = (correlation + correlation.T) / 2
+    return _run_script("peers.R", task, symmetric, [len(correlation), *numbers], timeout)
+
+
+def _run_script(
+    script: str, task: str, columns: Floats, numbers: list[float], timeout: float | None = None
+) -> tuple[float, Floats]:
+    """The task's seconds, and the p × p matrices that it leaves behind."""
     with tempfile.TemporaryDirectory() as folder:
-        file, script = Path(folder, "matrix"), Path(__file__).with_suffix(".R")
-        # The peers tell a covariance matrix from data by its symmetry.
-        ((correlation + correlation.T) / 2).tofile(file)
-        command = ["Rscript", *map(str, [script, task, file, len(correlation), *numbers])]
+        columns.tofile(file := Path(folder, "matrix"))
+        command = ["Rscript", *map(str, [Path(__file__).with_name(script), task, file, *numbers])]
         finished = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
         if finished.returncode:
             raise RuntimeError(f"{task} failed in R: {finished.stderr.strip()}")
-        return float(finished.stdout.split()[-1]), np.fromfile(file).reshape(-1, *correlation.shape)
+        return float(finished.stdout.split()[-1]), np.fromfile(file).reshape(-1, len(columns), len(columns))

@@ -89,7 +89,7 @@ def test_the_seed_the_column_order_and_the_units_do_not_matter():
     rng, values = np.random.default_rng(0), with_gaps(draw("neighbours", 150, 40, 1).values, 0.05)
     order, units = rng.permutation(40), 10.0 ** rng.uniform(-6, 6, 40) * rng.choice([-1, 1], 40)
     first, other = ipod(values), ipod(values[:, order] * units, jobs=3, seed=9)
-    assert_allclose(other.precision.scaled(units), first.precision.block(order, order), atol=2e-3)
+    assert_allclose(other.precision.scaled(units), first.precision.block(order, order), atol=1e-6)
     assert (ipod(values, jobs=3, seed=9).precision.to_dense() == first.precision.to_dense()).all()
 
 

@@ -4,12 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import norm
+from scipy.stats import norm, poisson
 
 import ipod_cli
 from benchmarks import cells, latent
+from ipod_cli.estimators.fit import Observations
+from ipod_cli.estimators.latent.cells import Measurement
+from ipod_cli.estimators.latent.expectation import Incomplete
+from ipod_cli.estimators.latent.kinds import Counts
+from ipod_cli.estimators.sample.source import Source
 from ipod_cli.evaluation.losses import recovery
 from ipod_cli.evaluation.scenarios import draw
+from ipod_cli.runtime.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::ipod_cli.DataWarning")
 
@@ -134,3 +140,43 @@ def test_answers_that_imply_each_other_leave_a_sound_matrix():
     answers[:, 1:4] *= answers[:, :1]  # Skipped questions, coded 0.
     result = ipod(answers)
     assert result.precision.is_positive_definite() and result.edges["partial_correlation"].abs().max() < 0.99
+
+
+def test_the_deviance_of_yes_no_answers_follows_their_orthant_probabilities():
+    z = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 4000)
+    above, workers = z > np.median(z, axis=0), Workers()
+    read = Measurement.learn(above * 1.0, ["ordinal"] * 2, np.zeros(2, bool), False).read(above * 1.0)
+    source = Source.of(Observations(above * 1.0, cells=read), False, workers)
+    incomplete, imputation = Incomplete.of(source, workers)
+    spreads = np.sqrt(incomplete.variances) * np.sign(source.standardisation.unit)
+
+    def deviances(r):
+        omega = np.linalg.inv(np.array([[1, r], [r, 1]]) * np.outer(spreads, spreads))
+        model, settled = (np.zeros((2, 1)), ipod_cli.Precision.from_matrix(omega)), imputation
+        for _ in range(8):
+            settled = incomplete.expect(*model, settled, True, workers).imputation
+        agree, chance = np.sum(above[:, 0] == above[:, 1]), 0.25 + np.arcsin(r) / (2 * np.pi)
+        exact = -2 * (agree * np.log(chance) + (4000 - agree) * np.log(0.5 - chance))
+        return incomplete.deviance(*model, np.linalg.slogdet(omega)[1], settled, workers), exact
+
+    found, exact = np.transpose([deviances(r) for r in (0, 0.3, 0.6)])
+    assert_allclose(found, exact, rtol=0.003)
+
+
+def test_a_count_has_its_poisson_lognormal_probability():
+    def exact(count, mean, variance):
+        z = np.linspace(-15, 8, 20_001)
+        return np.log(np.trapezoid(poisson.pmf(count, np.exp(z)) * norm.pdf(z, mean, variance**0.5), z))
+
+    for count in 0, 3, 200:
+        laws = np.array([[-1, 0.5], [1, 1], [4, 0.2]])
+        found = Counts.log_probabilities(np.full(3, count), np.full(3, count + 1), *laws.T)
+        assert_allclose(np.diff(found), np.diff([exact(count, *law) for law in laws]), atol=0.01)
+
+
+def test_em_converges_in_few_passes_where_most_counts_are_zero(monkeypatch):
+    values = draw("chain", 2000, 40, 2, seed=50, loading_scale=1.5).values
+    counts, passes = np.random.default_rng(0).poisson(np.exp(values / values.std(axis=0) - 1.5)), []
+    expect = Incomplete.expect
+    monkeypatch.setattr(Incomplete, "expect", lambda *given: passes.append(1) or expect(*given))
+    assert ipod(counts, k=2, counts="*").details["latent_converged"] and len(passes) < 40

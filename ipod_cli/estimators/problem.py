@@ -255,7 +255,8 @@ class Problem:
             loops = {"gaps": np.isnan(self.observations.values.sum()), "latent": self.source.cells}
             if self.source.cells:
                 details["free_depth"] = bool(self.source.cells.has_depth.any())
-            details |= {f"{loop}_converged": self.completion.converged for loop, ran in loops.items() if ran}
+            converged = self.completion.converged and self.completion.is_settled
+            details |= {f"{loop}_converged": converged for loop, ran in loops.items() if ran}
         return details
 
 

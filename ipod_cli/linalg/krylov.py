@@ -1,18 +1,21 @@
-"""A power of a positive definite matrix times a vector, from products with the matrix alone."""
+"""A function of a positive definite matrix times a vector, from products with the matrix alone."""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from ipod_cli.arrays import Singles
+from ipod_cli.arrays import Floats, Singles
 from ipod_cli.runtime.kernels import kernel
 
 _MOST_STEPS = 40
 
 
-def power_times(
-    multiply: Callable[[Singles], Singles], power: float, vector: Singles, error: float
+def function_times(
+    multiply: Callable[[Singles], Singles],
+    function: Callable[[Floats], Floats],
+    vector: Singles,
+    error: float,
 ) -> Singles:
     """By Lanczos's method, until a step changes the answer by less than `error` in length.
 
@@ -31,7 +34,7 @@ def power_times(
         following = multiply(basis[step])
         diagonal.append(float(np.vdot(following, basis[step])))
         values, vectors = eigh_tridiagonal(diagonal, beside)
-        before, weights = np.append(weights, 0), length * vectors @ (values.clip(1e-6) ** power * vectors[0])
+        before, weights = np.append(weights, 0), length * vectors @ (function(values.clip(1e-6)) * vectors[0])
         if np.linalg.norm(weights - before) < error:
             break
         _add(following, -diagonal[step], basis[step])

@@ -52,6 +52,10 @@ class Precision:
         strengths, rotation = np.linalg.eigh(loadings.T @ weighted)
         return self.plus(weighted @ rotation, -1 / (1 + strengths))
 
+    def log_det_lost_to(self, loadings: Floats) -> float:
+        """By how much these factors lower log det Ω: log det(I + B′ΩB)."""
+        return float(np.linalg.slogdet(np.eye(loadings.shape[1]) + loadings.T @ (self @ loadings))[1])
+
     def plus(self, basis: Floats, weights: Floats, factors: Floats | None = None) -> Self:
         """Ω + V diag(w) V′, and that `scaled` by any factors, with one copy of the basis."""
         if factors is None and not len(weights):

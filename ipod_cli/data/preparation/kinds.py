@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.data.names import matching, positions_of, split_names
@@ -32,15 +33,9 @@ def measure(
 ) -> tuple[Measurement, Cells] | tuple[None, None]:
     """Neither, if no variable is latent. `inputs` hold the table's rows before the transforms."""
     names, transforms = table.names, set(options.transform)
-    kinds = np.full(len(names), CONTINUOUS, object)
-    if not transforms & _FOR_VALUES:
-        kinds[:] = _by_ties(table.values, workers)
-        if transforms <= _FOR_COUNTS:
-            kinds[_are_counts(inputs, table, transforms)] = "counts"
-    for kind, chosen in _named(names, options).items():
-        kinds[chosen] = kind
-    if settled:
-        kinds[:] = [settled[name] for name in names]
+    kinds = (
+        np.array([settled[name] for name in names]) if settled else _chosen(inputs, table, options, workers)
+    )
     is_count = kinds == "counts"
     if is_count.any() and not transforms <= _FOR_COUNTS:
         raise InputError("--counts takes the counts themselves, so --transform may only be log1p or clr")
@@ -57,6 +52,17 @@ def measure(
     in_order = values[canonical_order(values, workers)]
     measurement = Measurement.learn(in_order, kinds.tolist(), has_depth, bool(options.covariates))
     return measurement, measurement.read(values)
+
+
+def _chosen(inputs: Table, table: Table, options: InputOptions, workers: Workers) -> NDArray[np.str_]:
+    kinds, transforms = np.full(len(table.names), CONTINUOUS, object), set(options.transform)
+    if not transforms & _FOR_VALUES:
+        kinds[:] = _by_ties(table.values, workers)
+        if transforms <= _FOR_COUNTS:
+            kinds[_are_counts(inputs, table, transforms)] = "counts"
+    for kind, chosen in _named(table.names, options).items():
+        kinds[chosen] = kind
+    return kinds.astype(str)
 
 
 def recorded(inputs: Table, table: Table, kinds: Sequence[str], transforms: Sequence[str]) -> Table:

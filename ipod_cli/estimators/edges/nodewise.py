@@ -89,6 +89,8 @@ class _Scorer:
         threshold are found first, and compete with the near ones on equal terms.
         """
         candidates = candidates & ~sets.is_owner
+        if (information := self.noise.information) and information.is_closed:
+            candidates &= information.is_fitted(sets.owners, sets.members)
         i, j = sets.owners[candidates], sets.members[candidates]
 
         def selected(thresholds: Floats) -> Floats:

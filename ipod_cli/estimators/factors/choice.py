@@ -24,6 +24,7 @@ from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Search
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 _SALIENT_LOADING, _LEAST_SALIENT = 0.2, 9
@@ -87,7 +88,7 @@ def _evidence(search: Search, workers: Workers) -> float:
     covariance = reestimate_factors(search.covariance, residual, workers)
     # At the likeliest loadings tr(SΩ) = tr(CΩε). The variances' common scale has n − K degrees of freedom.
     deviance = n * (p * np.log(covariance.trace(residual) / (n - k)) - refit.log_det(residual))
-    deviance += n * np.linalg.slogdet(np.eye(k) + covariance.loadings.T @ (residual @ covariance.loadings))[1]
+    deviance += n * Precision.from_matrix(residual).log_det_lost_to(covariance.loadings)
     return deviance + complexity(search.graph, covariance, residual, n)
 
 

@@ -1,7 +1,6 @@
 """Fit the latent model: run EM on a graph, choose the edges again from the expected rows, and go round."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,11 +16,11 @@ from ipod_cli.estimators.latent.information import Information
 from ipod_cli.estimators.latent.maximisation import (
     LOOSE_TOLERANCE,
     TOLERANCE,
-    Parameters,
     likeliest_parameters,
     with_loadings_near,
 )
 from ipod_cli.estimators.latent.propagation import Imputation
+from ipod_cli.estimators.latent.scoring import Parameters
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import Rows, is_tall
 from ipod_cli.estimators.sample.source import Source
@@ -29,13 +28,14 @@ from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.values.refit import Refit
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import cholesky_root, gram
+from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 _ROUNDS = 6
 _NEARLY_EXACT, _ALL_BUT_EXACT = 0.85, 0.95
 """Reliabilities: the share of a variable's variance that its cells remove."""
-_UNSETTLED = 0.4
-"""While a round changes this share of the edges, it is too early to say that they only flicker."""
+_UNSETTLED, _PROGRESS = 0.4, 0.8
+"""Rounds that go on changing this share of the edges must each change at most this multiple of the last's."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Completion:
     search: Search | None = None
     """On the sample, with the information that its rows hold. None for a model that is not `searched`."""
     converged: bool = False
+    is_settled: bool = True
+    """These say whether EM reached its limit, and whether the rounds of selection did."""
 
     @classmethod
     def of(cls, source: Source, units: Floats | None, workers: Workers) -> Self:
@@ -91,13 +93,14 @@ class Completion:
         """Whether expected rows may choose K and the first loadings as observed ones would."""
         return self.reliability > _NEARLY_EXACT
 
-    @cached_property
-    def log_det(self) -> float:
-        """Of the model's Ω."""
-        loadings, residual = self.parameters.model.loadings, self.parameters.model.residual
-        graph = csr_array(residual - diags_array(residual.diagonal()))
-        capacitance = np.eye(self.k) + loadings.T @ (residual @ loadings)
-        return Refit(graph, self.sample.n).log_det(residual) - np.linalg.slogdet(capacitance)[1]
+    def deviance(self, workers: Workers) -> float:
+        """−2 ln of the cells' probability under the model, up to a constant."""
+        model = self.parameters.model
+        graph = csr_array(model.residual - diags_array(model.residual.diagonal()))
+        log_det = Refit(graph, self.sample.n).log_det(model.residual)
+        log_det -= Precision.from_matrix(model.residual).log_det_lost_to(model.loadings)
+        coefficients = self.parameters.coefficients
+        return self.incomplete.deviance(coefficients, model.precision, log_det, self.imputation, workers)
 
     def searched(self, k: int, select: Nodewise, workers: Workers) -> Self:
         """With K factors, and the edges that `select` chooses.
@@ -116,11 +119,15 @@ class Completion:
             tolerance = float(np.clip(before**2, TOLERANCE, LOOSE_TOLERANCE))
             completion, search = completion._moved(graph, search, tolerance, workers)
             if self.reliabilities.min() > _ALL_BUT_EXACT:  # Other edges would hardly move the rows.
-                return replace(completion, search=search.settled(select, workers))
+                return replace(completion, search=search.settled(select, workers), is_settled=True)
             search = search.next_round(select, workers)
-            if search.has_converged or before <= search.changed < _UNSETTLED:
+            if search.has_converged or search.changed >= before * (_PROGRESS if before > _UNSETTLED else 1):
                 break
-        return replace(completion, search=search)
+        if search.changed <= _UNSETTLED or search.information is None:
+            return replace(completion, search=search, is_settled=True)
+        # Such edges stand in for weak factors. One step of scoring proposes them, and a fit rejects them.
+        search = replace(search, information=replace(search.information, is_closed=True))
+        return replace(completion, search=search.next_round(select, workers), is_settled=False)
 
     def search_by(self, select: Selector, default: Nodewise, workers: Workers) -> Search:
         """Another selector's edges on the same expected rows, which `default` has made."""

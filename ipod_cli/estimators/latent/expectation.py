@@ -12,10 +12,10 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ipod_cli.arrays import Floats, Indices, Mask, Singles
-from ipod_cli.estimators.latent.posterior import Innovations
+from ipod_cli.estimators.latent.posterior import Innovations, Prior
 from ipod_cli.estimators.latent.probes import Probes
 from ipod_cli.estimators.latent.propagation import Evidence, Imputation
-from ipod_cli.estimators.sample.rows import Rows
+from ipod_cli.estimators.sample.rows import AMPLE_ROWS, Rows
 from ipod_cli.estimators.sample.source import Source
 from ipod_cli.linalg.dense import row_blocks
 from ipod_cli.linalg.design import Design
@@ -26,6 +26,10 @@ from ipod_cli.runtime.workers import Workers, blocks
 _PRIOR_ROWS = 0.05
 """Times √n, as far as cells are inexact. They keep variances off 0 and correlations off ±1, and their pull
 stays a small share of a standard error."""
+PRIOR_POWER, _LARGE_INFLATION = 3, 10
+"""Where no cell is exact, the prior's penalty grows as this power of a variance inflation factor beyond this.
+Answers that imply each other would otherwise drive it without bound."""
+_DECIMALS = 7
 _LEAST_CAVITY_SHARE = 0.01
 """Of the precision that a cell has given the other latent values."""
 
@@ -72,7 +76,8 @@ class Incomplete:
                 cells.spreads / standard.unit,
             )
             is_fixed = cells.has_fixed_spread
-        means[np.isnan(means)] = 0
+        # EM magnifies rounding, so that which other units would bring is rounded away.
+        means = np.nan_to_num(means).round(_DECIMALS)
         (p, n), clusters = means.shape, source.blocks
         if source.design:  # A row that has no contrast goes with the next one that has.
             clusters = clusters[source.design.kept.searchsorted(np.arange(n)).clip(max=len(clusters) - 1)]
@@ -89,7 +94,7 @@ class Incomplete:
             evidence,
             variances,
             is_fixed,
-            Innovations.independent(n) if weights is None else Innovations(*weights),
+            Innovations.independent(n) if weights is None else Innovations(*weights.round(_DECIMALS)),
             source.design,
             clusters,
             source.independence,
@@ -107,6 +112,15 @@ class Incomplete:
         """Each row has probes of its own."""
         return replace(self, probes=replace(self.probes, pooling=1))
 
+    @property
+    def ample_rows(self) -> slice:
+        return slice(None, None, -(-len(self.clusters) // AMPLE_ROWS))
+
+    @property
+    def constant(self) -> Mask:
+        """The regressors whose sum is 1 in every row."""
+        return np.arange(self.regressors.shape[1]) < (len(self.design.sizes) if self.design else 1)
+
     @cached_property
     def regressors(self) -> csr_array:
         """Rows × orthogonal columns: the groups' indicators, and then any other covariates."""
@@ -120,7 +134,7 @@ class Incomplete:
         self, coefficients: Floats, precision: Precision, start: Imputation, weighted: bool, workers: Workers
     ) -> Expectation:
         """One pass, under a model of the weighted rows whose means are `coefficients` · regressors."""
-        (p, n), probes, prior = start.means.shape, self.probes, self.evidence.prior(precision)
+        (p, n), probes, prior = start.means.shape, self.probes, Prior.of(self.evidence.with_depth(precision))
         output = self.innovations if weighted else Innovations.independent(n)
         labels = np.append(self.clusters, np.tile(self.clusters[:: probes.pooling], probes.draws))
         values, reliabilities = np.empty((p, len(labels))), np.empty((p, n), np.float32)
@@ -128,8 +142,7 @@ class Incomplete:
         by_draw = values[:, n:].reshape(p, probes.draws, -1, copy=False)
 
         def condition(run: slice) -> Floats:
-            wide = slice(max(run.start - self._reach, 0), min(run.stop + self._reach, n))
-            inner = slice(run.start - wide.start, run.stop - wide.start)
+            wide, inner = self._widened(run)
             innovations, fitted = self.innovations[wide], coefficients @ self.regressors[wide].T
             moved, posterior, shares = self.evidence[wide].sweep(prior, innovations, fitted, start[wide])
             means[:, run], sites[..., run], reliabilities[:, run] = (
@@ -157,7 +170,38 @@ class Incomplete:
         if not self.is_used.all():
             rows = rows[np.flatnonzero(np.isin(rows.clusters, self.clusters[self.is_used]))]
         prior_rows = _PRIOR_ROWS * np.sqrt(rows.divisor) * (1 - reliabilities.mean(axis=1, dtype=float))
+        inflations = self.evidence.is_free.all(axis=1) * self.variances * precision.diagonal()
+        prior_rows *= 1 + (inflations / _LARGE_INFLATION) ** (PRIOR_POWER - 1)
         return Expectation(imputation, rows, shifts, reliabilities, prior_rows * self.variances)
+
+    def deviance(
+        self, coefficients: Floats, precision: Precision, log_det: float, start: Imputation, workers: Workers
+    ) -> float:
+        """−2 ln of the cells' probability, by expectation propagation and up to a constant. `log_det` is Ω's.
+
+        A row with posterior mean m and precision A gives m′Ωm + ln det A − ln det Ω, and its sites' part.
+        """
+        prior, (p, n) = Prior.of(self.evidence.with_depth(precision)), start.means.shape
+
+        def of_run(run: slice) -> float:
+            wide, inner = self._widened(run)
+            evidence, innovations = self.evidence[wide], self.innovations[wide]
+            fitted = coefficients @ self.regressors[wide].T
+            moved, posterior, _ = evidence.sweep(prior, innovations, fitted, start[wide])
+            rows = innovations.of(moved.means - fitted) / prior.spreads[:, None]
+            deviances = np.einsum("jt,jt->t", rows, prior.times(rows.astype(np.float32)))
+            deviances += (
+                posterior.log_dets(self.probes.noise(p, wide)) - 2 * np.log(prior.spreads) @ evidence.is_free
+            )
+            return float(np.sum((deviances + evidence.site_deviances(prior, innovations, moved))[inner]))
+
+        log_det -= precision.log_det_lost_to(self.evidence.depth_loadings)
+        return self.independence * (sum(workers.map(of_run, self._runs)) - n * log_det)
+
+    def _widened(self, run: slice) -> tuple[slice, slice]:
+        """With the rows on either side that bear on it, and its place among these."""
+        wide = slice(max(run.start - self._reach, 0), min(run.stop + self._reach, len(self.clusters)))
+        return wide, slice(run.start - wide.start, run.stop - wide.start)
 
     def _regressed(self, rows: Rows) -> tuple[Rows, Floats]:
         """The contrasts that the covariates leave, and the coefficients."""

@@ -17,11 +17,13 @@ def with_likeliest_k(start: Completion, most: int, select: Nodewise, workers: Wo
     of the cells.
     """
     best = start.searched(_proposed(start, most, select, workers), select, workers)
+    least = None
     while _is_contested(best):
         rival = best.searched(best.k - 1, select, workers)
-        if _deviance_gain(best, rival) > _penalty(best) - _penalty(rival):
+        least, criterion = least or _criterion(best, workers), _criterion(rival, workers)
+        if criterion > least:
             break
-        best = rival
+        best, least = rival, criterion
     return best
 
 
@@ -35,31 +37,16 @@ def _proposed(start: Completion, most: int, select: Nodewise, workers: Workers) 
 
 
 def _is_contested(completion: Completion) -> bool:
+    """Edges that do not settle are a sign of too few factors, not of too many."""
     assert completion.search is not None
     n, reliability = completion.sample.n, completion.reliability
-    return could_be_edges(completion.search.covariance, round(n * reliability), reliability)
+    return completion.is_settled and could_be_edges(
+        completion.search.covariance, round(n * reliability), reliability
+    )
 
 
-def _deviance_gain(one: Completion, other: Completion) -> float:
-    """How much better the first model fits the cells.
-
-    By EM's inequality, its gain on its own expected rows is too large and that on the other's too small
-    (Dempster, Laird and Rubin 1977). Their mean is exact to second order.
-    """
-    return float(np.mean([_deviance(other, rows) - _deviance(one, rows) for rows in (one, other)]))
-
-
-def _deviance(model: Completion, rows: Completion) -> float:
-    """n(tr SΩ − log det Ω), with S about the model's means."""
-    sample, regressors = rows.sample, rows.incomplete.regressors
-    precision = model.parameters.model.precision.scaled(sample.scale)
-    shifts = (model.parameters.coefficients - rows.parameters.coefficients) / sample.scale[:, None]
-    roots = sample.covariance.root, shifts * np.sqrt((regressors**2).mean(axis=0))
-    return sample.n * (sum(float(np.vdot(root, precision @ root)) for root in roots) - model.log_det)
-
-
-def _penalty(completion: Completion) -> float:
-    """The doubtful edges that the model holds give their gain back."""
+def _criterion(completion: Completion, workers: Workers) -> float:
+    """−2 ln of the marginal likelihood. The doubtful edges that the model holds give their gain back."""
     search, sample = completion.search, completion.sample
     assert search is not None and search.information is not None
     n, fitted = round(sample.n * completion.reliability), search.information.graph
@@ -68,6 +55,7 @@ def _penalty(completion: Completion) -> float:
     residual = completion.parameters.model.divided_by(sample.scale).residual
     doubtful = fitted - fitted * (search.graph != 0)
     return (
-        complexity(fitted - doubtful, search.covariance, residual, n, completion.reliability)
+        completion.deviance(workers)
+        + complexity(fitted - doubtful, search.covariance, residual, n, completion.reliability)
         + doubtful.sum() / 2
     )

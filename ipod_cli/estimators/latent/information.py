@@ -42,6 +42,8 @@ class Information:
     cancelled: Floats
     """For two variables, the product of these is the share of the probes' noise that is orthogonal."""
     probes_per_row: float
+    is_closed: bool = False
+    """Whether only the fitted edges may be selected."""
 
     @classmethod
     def of(

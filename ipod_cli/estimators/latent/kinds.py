@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import erfcx, ndtri
+from scipy.special import erfcx, log_ndtr, ndtri, xlogy
 
 from ipod_cli.arrays import Floats, Mask
+from ipod_cli.runtime.workers import blocks
 
 type Bounds = tuple[Floats, Floats]
 type Moments = tuple[Floats, Floats]
@@ -22,6 +23,7 @@ _FAR = 30.0
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _NEWTON_STEPS, _SCORING_STEPS = 3, 8
 _LEAST_VARIANCE = 0.05
+_COLUMNS_IN_CACHE = 8
 LEAST_PARTS = 9
 """The depth of fewer counts would, like a factor of fewer variables, be confused with their edges."""
 
@@ -52,15 +54,23 @@ class Kind(ABC):
     def moments(lower: Floats, upper: Floats, mean: Floats, variance: Floats) -> Moments:
         """Of a normal variable, once its cell is known. By default it lies between the bounds."""
         spread = np.sqrt(variance)
-        a, b = (lower - mean) / spread, (upper - mean) / spread
-        # Reflected so that a is the nearer end. Dividing through by its density then keeps far tails exact.
-        side = np.where(a > -b, 1, -1)
-        a, b = np.minimum(side * a, side * b).clip(-_FAR), np.maximum(side * a, side * b)
-        width = (b - a).clip(1e-3, 2 * _FAR)
-        b, ratio = a + width, np.exp(-width * (a + width / 2))
+        side, a, b = _standard_bounds(lower, upper, mean, spread)
+        # Dividing through by the density at the nearer end keeps far tails exact.
+        ratio = np.exp((a - b) * (a + b) / 2)
         density = np.sqrt(2 / np.pi) / (erfcx(a / np.sqrt(2)) - ratio * erfcx(b / np.sqrt(2)))
         shift = density * (1 - ratio)
         return mean + side * spread * shift, variance * (1 + density * (a - b * ratio) - shift**2)
+
+    @staticmethod
+    def log_probabilities(lower: Floats, upper: Floats, mean: Floats, variance: Floats) -> Floats:
+        """Of the cells, where the latent value is normal, up to terms that depend on the cell alone."""
+        a, b = _standard_bounds(lower, upper, mean, np.sqrt(variance))[1:]
+        return (tail := log_ndtr(-a)) + np.log1p(-np.exp(log_ndtr(-b) - tail))
+
+    @staticmethod
+    def skews(reliabilities: Floats) -> Floats:
+        """For each variable, how far its mean must fall to make up for a unit more of variance."""
+        return np.zeros(len(reliabilities))
 
 
 class Ordinal(Kind):
@@ -127,9 +137,18 @@ class Counts(Kind):
 
     @classmethod
     def learn(cls, values: Floats) -> Self:
-        """Each column's law, by Fisher scoring. EM would take hundreds of steps where most counts are 0."""
-        rates, is_observed = np.nanmean(values, axis=0), ~np.isnan(values)
+        rates = np.nanmean(values, axis=0)
         depths = _log_depths(values, rates)
+        laws = [
+            cls._likeliest_laws(np.asfortranarray(values[:, part]), depths)
+            for part in blocks(len(rates), _COLUMNS_IN_CACHE)
+        ]
+        return cls(np.vstack([np.hstack(laws), rates]))
+
+    @classmethod
+    def _likeliest_laws(cls, values: Floats, depths: Floats) -> Floats:
+        """Means and standard deviations, by Fisher scoring. EM is very slow where most counts are 0."""
+        is_observed = ~np.isnan(values)
         counts, variance = np.nan_to_num(values), np.ones(values.shape[1])
         mean = np.log((counts.sum(axis=0) + 0.5) / (np.exp(depths) * is_observed).sum(axis=0)) - variance / 2
         for _ in range(_SCORING_STEPS):
@@ -146,7 +165,7 @@ class Counts(Kind):
             mean -= (
                 (variance - before) / 2 * (1 - before * curvatures.sum(axis=0) / is_observed.sum(axis=0)) ** 2
             )
-        return cls(np.array([mean, np.sqrt(variance), rates]))
+        return np.array([mean, np.sqrt(variance)])
 
     def bounds(self, values: Floats) -> Bounds:
         return values, values + 1
@@ -157,24 +176,51 @@ class Counts(Kind):
 
     @staticmethod
     def moments(lower: Floats, upper: Floats, mean: Floats, variance: Floats) -> Moments:
-        """By Gauss–Hermite quadrature around the mode.
+        rate, spread, _, first, second = _poisson_posterior(lower, mean, variance)
+        return np.log(rate) + spread * first, spread**2 * (second - first**2)
 
-        There w = variance · rate solves w + ln w = c. Single precision makes exp and ln several times faster.
-        """
-        c = (np.log(variance) + mean + variance * lower).astype(np.float32).clip(-_FAR)
-        variance = variance.astype(np.float32)
-        w = np.where(c > 1, c, np.exp(c.clip(max=1) - 1))
-        for _ in range(_NEWTON_STEPS):
-            w *= (1 + c - np.log(w)) / (1 + w)
-        rate, spread = w / variance, np.sqrt(variance / (1 + w))
-        # Beyond this rate the posterior is normal, and rounding would only blur it.
-        skewing, (mass, first, second) = rate.clip(max=1000), np.zeros((3, *c.shape), np.float32)
-        for node, weight in zip(_NODES.tolist(), _WEIGHTS.tolist(), strict=True):
-            step = spread * node
-            height = weight * np.exp(skewing * (1 + step * (1 + step / 2) - np.exp(step)))
-            mass, first, second = mass + height, first + height * node, second + height * node**2
-        first /= mass
-        return np.log(rate) + spread * first, spread**2 * (second / mass - first**2)
+    @staticmethod
+    def log_probabilities(lower: Floats, upper: Floats, mean: Floats, variance: Floats) -> Floats:
+        rate, spread, mass = np.array(_poisson_posterior(lower, mean, variance)[:3], float)
+        at_mode = xlogy(lower, rate) - rate - (np.log(rate) - mean) ** 2 / (2 * variance)
+        return at_mode + np.log(mass * spread / np.sqrt(variance))
+
+    @staticmethod
+    def skews(reliabilities: Floats) -> Floats:
+        """It is ½ where counts are mostly 0, since these show little but the mean rate exp(μ + σ²/2)."""
+        return (reliabilities * (1 - reliabilities)).sum(axis=1) / (2 * reliabilities.sum(axis=1) + 1e-100)
+
+
+def _standard_bounds(lower: Floats, upper: Floats, mean: Floats, spread: Floats) -> tuple[Floats, ...]:
+    """A sign, and the standard interval times that sign: finite ends a < b, of which a is nearer to 0."""
+    a, b = (lower - mean) / spread, (upper - mean) / spread
+    side, nearer = np.where(a > -b, 1.0, -1.0), np.maximum(a, -b).clip(-_FAR)
+    return side, nearer, nearer + (np.maximum(b, -a) - nearer).clip(1e-3, 2 * _FAR)
+
+
+def _poisson_posterior(counts: Floats, mean: Floats, variance: Floats) -> tuple[Floats, ...]:
+    """The rate at the mode, the spread there, and the zeroth to second moments about it in that unit.
+
+    At the mode w = variance · rate solves w + ln w = c. The moments come from Gauss–Hermite quadrature, whose
+    nodes go in pairs. Single precision makes exp and ln several times faster.
+    """
+    c = (np.log(variance) + mean + variance * counts).astype(np.float32).clip(-_FAR)
+    w, single = np.where(c > 1, c, np.exp(c.clip(max=1) - 1)), variance.astype(np.float32)
+    for _ in range(_NEWTON_STEPS):
+        w *= (1 + c - np.log(w)) / (1 + w)
+    rate, spread = w / single, np.sqrt(single / (1 + w))
+    # Beyond this rate the posterior is normal, and rounding would only blur it.
+    skewing, (mass, first, second) = rate.clip(max=1000), np.zeros((3, *c.shape), np.float32)
+    for node, weight in zip(_NODES[-3:].tolist(), _WEIGHTS[-3:].tolist(), strict=True):
+        step = spread * node
+        growth, even = np.exp(step), 1 + step * step / 2
+        above, below = np.exp(skewing * (even + step - growth)), np.exp(skewing * (even - step - 1 / growth))
+        first += weight * node * (above - below)
+        above += below
+        mass += weight * above
+        second += weight * node**2 * above
+    mass += float(_WEIGHTS[3])
+    return rate, spread, mass, first / mass, second / mass
 
 
 def _log_depths(counts: Floats, rates: Floats) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices, Mask, Singles
-from ipod_cli.linalg.krylov import power_times
+from ipod_cli.linalg.krylov import function_times
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.kernels import kernel
 
@@ -105,13 +105,23 @@ class Posterior:
 
     def solve(self, gradient: Singles) -> Singles:
         """A⁻¹ · gradient."""
-        solved = power_times(self._times, -1, self._scales * gradient[:, None], _MEAN_ERROR * self._size)
+        solved = function_times(
+            self._times, np.reciprocal, self._scales * gradient[:, None], _MEAN_ERROR * self._size
+        )
         return (self._scales * solved)[:, 0]
 
     def draws(self, noise: Singles) -> Singles:
         """Variables × draws × rows, with covariance A⁻¹ where the noise is white."""
         error = _DRAW_ERROR * self._size
-        return self._scales * power_times(self._times, -0.5, noise * self._is_free, error)
+        return self._scales * function_times(self._times, lambda x: x**-0.5, noise * self._is_free, error)
+
+    def log_dets(self, noise: Singles) -> Floats:
+        """Each row's part of ln det A, from white noise (Ubaru, Chen and Saad 2017)."""
+        noise = noise * self._is_free
+        # Adding 1 keeps the first step from being 0, which would pass for convergence.
+        logs = function_times(self._times, lambda x: 1 + np.log(x), noise, _MEAN_ERROR * self._size) - noise
+        diagonal = -2 * np.log(np.where(self._is_free, self._scales, 1), dtype=float)
+        return np.einsum("jdt,jdt->t", noise, logs, dtype=float) + diagonal.sum(axis=(0, 1))
 
     def couplings(self, draws: Singles) -> Floats:
         """Two sums for each variable, whose ratio is its cavities' mean precision.

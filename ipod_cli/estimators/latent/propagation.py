@@ -6,7 +6,6 @@ take an inverse for each row, so each variable's mean variance serves for all it
 variables × rows.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask, Singles
 from ipod_cli.estimators.latent.cells import Cells
-from ipod_cli.estimators.latent.kinds import Moments
+from ipod_cli.estimators.latent.kinds import Kind
 from ipod_cli.estimators.latent.posterior import Innovations, Posterior, Prior
 from ipod_cli.linalg.dense import row_blocks
 from ipod_cli.linalg.precision import Precision
@@ -34,17 +33,22 @@ class Likelihood:
     upper: Floats
     centre: Floats
     unit: Floats
-    moments: Callable[[Floats, Floats, Floats, Floats], Moments]
+    kind: type[Kind]
 
     def sites(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """For these cavities: the sites' precisions τ, and τ times their means."""
         own_mean, own_variance = self.centre + self.unit * mean, self.unit**2 * variance
-        tilted_mean, tilted_variance = self.moments(self.lower, self.upper, own_mean, own_variance)
+        tilted_mean, tilted_variance = self.kind.moments(self.lower, self.upper, own_mean, own_variance)
         gain = 1 / (tilted_variance / own_variance).clip(_LEAST_VARIANCE, 1)
         precisions = (gain - 1) / variance
         shifts = precisions * mean + gain * (tilted_mean - own_mean) / (self.unit * variance)
         has_site = self.lower < self.upper
         return np.where(has_site, precisions, 0), np.where(has_site, shifts, 0)
+
+    def log_probabilities(self, mean: Floats, variance: Floats) -> Floats:
+        """Of the cells that have sites, under these cavities."""
+        own = self.centre + self.unit * mean, self.unit**2 * variance
+        return np.where(self.lower < self.upper, self.kind.log_probabilities(self.lower, self.upper, *own), 0)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,13 @@ class Imputation:
     def __getitem__(self, run: slice) -> Self:
         return type(self)(self.means[:, run], self.sites[..., run], self.excess)
 
+    def cavities(self, j: Indices | slice, prior: Prior, innovations: Innovations) -> tuple[Floats, Floats]:
+        """The means and the variances, for these variables."""
+        variances = (prior.spreads[j] ** 2 + self.excess[j])[:, None]
+        variances = variances if innovations.is_white else variances / innovations.diagonal
+        means, (precisions, shifts) = self.means[j], self.sites[:, j]
+        return means - variances * (shifts - precisions * means), variances
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -76,7 +87,7 @@ class Evidence:
     def of(cls, cells: Cells, centre: Floats, unit: Floats) -> Self:
         lower, upper = cells.lower.T, cells.upper.T
         likelihoods = [
-            Likelihood(np.flatnonzero(j), lower[j], upper[j], centre[j, None], unit[j, None], kind.moments)
+            Likelihood(np.flatnonzero(j), lower[j], upper[j], centre[j, None], unit[j, None], kind)
             for kind, j in cells.by_kind
         ]
         depth = cells.has_depth / unit if cells.has_depth.any() else None
@@ -86,11 +97,20 @@ class Evidence:
         cut = [replace(each, lower=each.lower[:, run], upper=each.upper[:, run]) for each in self.likelihoods]
         return replace(self, is_free=self.is_free[:, run], likelihoods=cut)
 
-    def prior(self, precision: Precision) -> Prior:
+    def with_depth(self, precision: Precision) -> Precision:
         """Of the latent values plus their depth, which is one more factor with known loadings."""
-        return Prior.of(
-            precision if self.depth is None else precision.with_factors(_DEPTH_SPREAD * self.depth[:, None])
-        )
+        return precision.with_factors(self.depth_loadings)
+
+    @property
+    def depth_loadings(self) -> Floats:
+        return np.empty((len(self.is_free), 0)) if self.depth is None else _DEPTH_SPREAD * self.depth[:, None]
+
+    def skews(self, reliabilities: Floats) -> Floats:
+        """As `Kind.skews`, in the model's units."""
+        skews = np.zeros(len(reliabilities))
+        for each in self.likelihoods:
+            skews[each.variables] = each.kind.skews(reliabilities[each.variables]) * each.unit[:, 0]
+        return skews
 
     def without_depth[Array: (Floats, Singles)](
         self, precision: Precision, shifted: Array, noise: Floats | None = None
@@ -137,8 +157,7 @@ class Evidence:
         (means, posterior), sites = solved(start.means, start.sites), start.sites.copy()
         for likelihood in self.likelihoods:
             j = likelihood.variables if len(likelihood.variables) < len(means) else slice(None)
-            variance = (spreads[j] ** 2 + start.excess[j, None]) / innovations.diagonal
-            cavity = means[j] - variance * (sites[1, j] - sites[0, j] * means[j])
+            cavity, variance = replace(start, means=means).cavities(j, prior, innovations)
             # All sites move at once, which overshoots as far as cells lean on each other.
             damping = start.excess[j, None] / (2 * (spreads[j] ** 2 + start.excess[j, None]))
             precisions, shifts = likelihood.sites(cavity, variance)
@@ -148,6 +167,20 @@ class Evidence:
         if self.likelihoods:
             means, posterior = solved(means, sites)
         return Imputation(means, sites, start.excess), posterior, reliabilities
+
+    def site_deviances(self, prior: Prior, innovations: Innovations, imputation: Imputation) -> Floats:
+        """For each row, −2 ln of the ratios of its cells' probabilities to their sites', under the cavities.
+
+        The sites are scaled to be 1 at the posterior means.
+        """
+        deviances = np.zeros(self.is_free.shape[1])
+        for likelihood in self.likelihoods:
+            mean, variance = imputation.cavities(j := likelihood.variables, prior, innovations)
+            of_sites = (
+                np.log1p(imputation.sites[0, j] * variance) + (imputation.means[j] - mean) ** 2 / variance
+            )
+            deviances -= (2 * likelihood.log_probabilities(mean, variance) + of_sites).sum(axis=0)
+        return deviances
 
 
 def latent_means(cells: Cells, fitted: Floats, precision: Precision, excess: Floats) -> Floats:
@@ -171,7 +204,7 @@ def with_gaps_filled(values: Floats, mean: Floats, precision: Precision) -> Floa
 def _deviations(
     evidence: Evidence, guesses: Floats, fitted: Floats, precision: Precision, excess: Floats
 ) -> Floats:
-    prior, deviations = evidence.prior(precision), np.empty(guesses.shape)
+    prior, deviations = Prior.of(evidence.with_depth(precision)), np.empty(guesses.shape)
     for run in row_blocks(*guesses.shape):
         means, some = np.where(np.isnan(guesses[run]), fitted[run], guesses[run]).T.copy(), evidence[run]
         imputation = replace(some.first_imputation(means), excess=excess)

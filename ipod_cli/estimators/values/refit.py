@@ -21,6 +21,7 @@ from ipod_cli.runtime.workers import Workers
 _SHARES = (1.0, 0.95, 0.87, 0.77, 0.65, 0.5, 0.3, 0.0)
 _TOLERANCE = 1e-4
 """As a share of the sampling error, which costs each variable about 1/n in likelihood."""
+_NEARBY_STEPS, _NEARBY_RATIO = 100, 4
 
 
 class Refit:
@@ -67,9 +68,31 @@ class Refit:
             details = {"refit": "likelihood", "refit_converged": converged}
         return scale_symmetric(precision, correlation.scale), details
 
-    def is_definite(self, precision: csr_array) -> bool:
-        """For a matrix on this graph."""
-        return self._log_det(precision.data) is not None
+    def covariances(self, precision: csr_array) -> Floats:
+        """A definite matrix's inverse on this graph; only to first order, where its factor would fill in."""
+        factor = self._elimination and self._elimination.factorise(precision.data)
+        return factor.into_inverse() if factor else self._first_order_inverse(precision.data)
+
+    def with_covariances(self, covariances: Floats, start: csr_array) -> csr_array:
+        """The matrix that has these `covariances` or, if that is nearly singular, one nearer `start`."""
+        now = self.covariances(start)
+        for share in (1, 0.5, 0.25):
+            target = now + share * (covariances - now)
+            if self._elimination:
+                found, is_valid = maximum_likelihood(
+                    target, start, self._elimination, _TOLERANCE / self._n, _NEARBY_STEPS
+                )
+            else:
+                found = self._matrix(self._first_order_inverse(target))
+                is_valid = self._log_det(found.data) is not None
+            if is_valid and (found.diagonal() < _NEARBY_RATIO * start.diagonal()).all():
+                return found
+        return start
+
+    def _first_order_inverse(self, values: Floats) -> Floats:
+        """This map is its own inverse."""
+        diagonal = values[self._on_diagonal]
+        return np.where(self._on_diagonal, values, -values) / (diagonal[self._rows] * diagonal[self._columns])
 
     def log_det(self, precision: csr_array) -> float:
         """Of a definite matrix on this graph."""
