@@ -13,7 +13,7 @@ estimate <- switch(peer,
   IsingFit = function() IsingFit(rows, plot = FALSE, progressbar = FALSE)$weiadj,
   qgraph = function() EBICglasso(cor(rows, method = "spearman"), nrow(rows), threshold = TRUE),
   SpiecEasi = function() {
-    subsamples <- list(rep.num = 20, ncores = parallel::detectCores())
+    subsamples <- list(rep.num = 20) # With more than one core, its workers fail to find the solver.
     fit <- spiec.easi(rows, method = "mb", lambda.min.ratio = 1e-2, nlambda = 20, pulsar.params = subsamples)
     as.matrix(getRefit(fit))
   },
