@@ -149,7 +149,7 @@ def _taxa() -> Floats:
     return counts[:, np.mean(counts > 0, axis=0) >= 0.15]
 
 
-def _share(bench: Bench, runs: int, is_alarm: Callable[[Generator], bool]) -> str:
+def share_of_runs(bench: Bench, runs: int, is_alarm: Callable[[Generator], bool]) -> str:
     alarms = [is_alarm(np.random.default_rng(seed)) for seed in range(bench.seeds or runs)]
     return f"{sum(alarms)} of {len(alarms)}"
 
@@ -174,15 +174,15 @@ def levels(bench: Bench) -> None:
         return is_alarm
 
     def rows() -> Table:
-        yield "Severity, by one standard deviation", _share(bench, 20, by_severity)
+        yield "Severity, by one standard deviation", share_of_runs(bench, 20, by_severity)
         if datasets.available():
             yield (
                 "Depth: vaginal taxa, one half thinned to 25%",
-                _share(bench, 20, by_depth(_taxa(), 0.25, "clr")),
+                share_of_runs(bench, 20, by_depth(_taxa(), 0.25, "clr")),
             )
             yield (
                 "Depth: 60 genes of blood cells, one half thinned to 50%",
-                _share(bench, 10, by_depth(_cells(60), 0.5, "log1p")),
+                share_of_runs(bench, 10, by_depth(_cells(60), 0.5, "log1p")),
             )
 
     print_table("False alarms of diff", ["The groups differ in", "Overall p < 0.05"], rows())
@@ -209,13 +209,13 @@ def nulls(bench: Bench) -> None:
             values = datasets.read(f"{name}.csv").to_numpy(float)
             yield (
                 f"{name}, each column shuffled",
-                _share(bench, 10, lambda rng, values=values: has_edge(rng.permuted(values, axis=0))),
+                share_of_runs(bench, 10, lambda rng, values=values: has_edge(rng.permuted(values, axis=0))),
             )
-        yield "Vaginal taxa, shuffled and drawn again at the real depths", _share(bench, 10, redrawn_taxa)
-        yield "Poisson genes at the real depths", _share(bench, 10, lambda rng: poisson_genes(rng, False))
+        yield "Vaginal taxa, shuffled and drawn again at the real depths", share_of_runs(bench, 10, redrawn_taxa)
+        yield "Poisson genes at the real depths", share_of_runs(bench, 10, lambda rng: poisson_genes(rng, False))
         yield (
             "The same, normalised and logged",
-            _share(bench, 10, lambda rng: poisson_genes(rng, True)),
+            share_of_runs(bench, 10, lambda rng: poisson_genes(rng, True)),
         )
 
     if datasets.available():

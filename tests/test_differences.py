@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 import ipod_cli
 from benchmarks.groups import alike_but_for, with_edges_removed, with_signs_changed
-from ipod_cli.estimators.differences.influence import influences
 from ipod_cli.estimators.differences.permutation import overall_p_value, p_values
+from ipod_cli.estimators.edges.influence import influences
 from ipod_cli.estimators.edges.partial import ConditioningSets, Partials
 from ipod_cli.evaluation.scenarios import draw
 from ipod_cli.linalg.covariance import Covariance

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ipod_cli.arrays import Mask
+from ipod_cli.arrays import Indices, Mask
 from ipod_cli.data.names import matching, positions_of
 from ipod_cli.data.notes import warn
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.data.preparation.regression import regress
 from ipod_cli.errors import InputError, VariableError
-from ipod_cli.estimators.fit import Fit
+from ipod_cli.estimators.fit import Fit, Observations
 from ipod_cli.options.comparison import SimulateOptions
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import FactorOptions, IpodOptions, Options, TiltOptions
@@ -51,12 +51,23 @@ def estimate(
             from ipod_cli.estimators.forecast.forecaster import Forecaster
 
             fit = Forecaster.learn(prepared.observations, estimator, workers).fit
+        elif options.lags:
+            from ipod_cli.estimators.lags.fitting import fit_with_lags
+
+            fit, kept = fit_with_lags(prepared.observations, estimator, options, workers)
+            prepared = _of_rows(prepared, kept)
         else:
             fit = estimator(prepared.observations)
     result = name_fit(
         *_with_latent_effects(fit, prepared, workers), describe_run([options, reading], workers.seconds)
     )
     return replace(result, provenance={**result.provenance, **describe_fit(result.summary)})
+
+
+def _of_rows(prepared: Prepared, rows: Indices) -> Prepared:
+    """To label and count these alone."""
+    values = prepared.values[rows]
+    return replace(prepared, values=values, rows=prepared.rows[rows], observations=Observations(values))
 
 
 def _with_latent_effects(fit: Fit, prepared: Prepared, workers: Workers) -> tuple[Fit, Prepared]:

@@ -17,6 +17,7 @@ from ipod_cli.data.reading import Source
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.differences.pooling import LEAST_ROWS, Pool
+from ipod_cli.estimators.differences.subjects import Subjects
 from ipod_cli.estimators.differences.tests import find_differences
 from ipod_cli.estimators.fit import MIN_VARIABLES
 from ipod_cli.options.estimation import IpodOptions
@@ -85,6 +86,10 @@ def _prepared(runner: Runner, tables: Mapping[str, Table], options: IpodOptions)
         )
     groups = {name: runner.start(partial(tables.__getitem__, name), None, options, shared) for name in tables}
     names = next(iter(groups.values())).names
+    if len(subjects := {prepared.rows.subject for prepared in groups.values()}) > 1 and None in subjects:
+        raise InputError(
+            "only some of the groups seem to have subjects: give --subject COLUMN, or --subject none"
+        )
     for prepared in groups.values():
         if lost := sorted(set(shared.names or []).difference(prepared.names)):
             raise InputError(
@@ -125,6 +130,7 @@ def _compared(runner: Runner, groups: Mapping[str, Prepared], options: IpodOptio
         asked = False if paired is None else paired[tests.source] | paired[tests.target]
         tests = tests[np.flatnonzero((tests.q_value <= options.fdr) | asked)]
     own, details = replace(options, k=pool.k, criterion=None, max_k=None), pool.problem.details()
+    details |= subjects.counts if (subjects := Subjects.of(pool.panels)) else {}
     del pool
     seconds, fits = dict(workers.seconds), {}
     for name, prepared in groups.items():

@@ -49,7 +49,7 @@ def accepts[Function: Callable[..., Any]](
     return decorate
 
 
-@accepts(IpodOptions, InputOptions, RunOptions, also=("forecast",))
+@accepts(IpodOptions, InputOptions, RunOptions, also=("forecast", "lags"))
 def ipod(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by IPOD: factors, then CLIME, refit and blend.
 
@@ -58,7 +58,7 @@ def ipod(data: Source, **options: Any) -> Result:
     return _run(analyses.estimate, IpodOptions.of(options), data, options)
 
 
-@accepts(TiltOptions, InputOptions, RunOptions, also=("forecast",))
+@accepts(TiltOptions, InputOptions, RunOptions, also=("forecast", "lags"))
 def tilt(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by pairwise tilting. `data` is as for `ipod`."""
     return _run(analyses.estimate, TiltOptions.of(options), data, options)
@@ -89,7 +89,7 @@ def diff(*data: Source | Mapping[Any, Source], group_by: str | None = None, **op
     return result
 
 
-@accepts(CompareOptions, InputOptions, RunOptions)
+@accepts(CompareOptions, InputOptions, RunOptions, without=("between",))
 def compare(
     data: Source,
     *,

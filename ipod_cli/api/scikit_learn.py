@@ -21,6 +21,7 @@ from ipod_cli.runtime.machine import require_memory
 
 _AS_GIVEN = {
     "transform": "none",
+    "subject": "none",
     "row_labels": False,
     "transpose": False,
     "columns": "*",

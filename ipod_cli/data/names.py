@@ -57,7 +57,7 @@ def matching(names: Sequence[str], patterns: tuple[str, ...], option: str | None
 
 def is_wanted(names: Sequence[str], options: InputOptions) -> Mask:
     """Which columns the options leave to be variables."""
-    other = matching(names, (*options.exclude, *options.covariates, *options.keys))
+    other = matching(names, (*options.exclude, *options.covariates, *options.keys, *options.time))
     return ~other & matching(names, options.columns) if options.columns else ~other
 
 

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.lags.autoregression import Autoregression
 from ipod_cli.estimators.latent.cells import Cells
+from ipod_cli.estimators.sample.panel import Panel
 from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.solvers.clime import Certificate
@@ -63,6 +66,8 @@ class Observations:
     """The vector b whose optimism is to be calibrated; by default, ones."""
     cells: Cells | None = None
     """What the cells say of the latent values, unless these are simply `values`."""
+    panel: Panel | None = None
+    """None for one subject whose rows, if their order matters, follow each other without a break."""
 
     @property
     def n(self) -> int:
@@ -89,10 +94,25 @@ class PairTests:
     def __getitem__(self, which: Indices) -> PairTests:
         return PairTests(**{name: values[which] for name, values in vars(self).items()})
 
+    def scaled(self, factors: Floats) -> PairTests:
+        """For estimates that are multiplied by these."""
+        lower, upper = np.sort([self.lower * factors, self.upper * factors], axis=0)
+        return replace(self, estimate=self.estimate * factors, lower=lower, upper=upper)
+
     def find(self, source: Indices, target: Indices) -> Indices:
         """The places of pairs that it holds, when it is in the order of the ends."""
         width = self.target.max(initial=0) + 1
         return (self.source * width + self.target).searchsorted(source * width + target)
+
+
+@dataclass(frozen=True, eq=False)
+class Lags:
+    autoregression: Autoregression
+    """It holds the doubtful links too."""
+    tests: PairTests
+    """Of the listed links' coefficients. Variable j at lag l is source (l − 1)p + j."""
+    spreads: Floats
+    """The variables' standard deviations, by which a coefficient is standardised."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +163,8 @@ class Fit:
     covariates: Covariates | None = None
     latent: Latent | None = None
     """None where the values were taken as they are."""
+    lags: Lags | None = None
+    """Where there are lags, all else describes their innovations."""
     calibration: Calibration | None = None
     """None where no rows were held out, as in the plain estimators."""
     details: Details = field(default_factory=dict)

@@ -16,8 +16,10 @@ from ipod_cli.estimators.edges.tests import Tester
 from ipod_cli.estimators.factors.choice import FactorChoice, choose_k
 from ipod_cli.estimators.factors.loadings import oriented, quartimax
 from ipod_cli.estimators.fit import Calibration, Details, FactorCount, Fit, Observations
+from ipod_cli.estimators.lags.detection import has_plain_lagged_links
 from ipod_cli.estimators.latent.completion import Completion
 from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.residuals import subject_clusters
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.estimators.validation import Validation
@@ -60,7 +62,9 @@ def fit_default(
     with workers.stage("testing edges"):
         # Tests need each variable's true neighbours, so they rest on the default's graph whatever is listed.
         tested = searches if select is default else _certified_searches(problem, factors, default)
-        tester = Tester.of(tested, factors.weights.values(), default, workers)
+        tester = Tester.of(
+            tested, factors.weights.values(), default, workers, subject_clusters(problem, tested[0])
+        )
     with workers.stage("refitting"):
         problem, search, model, details = _refitted(problem, search, tester)
         estimate = _blended(problem, model, rivals, factors, validation) if options.blend else model.precision
@@ -135,7 +139,10 @@ def _rescaled(
 
 def _details(problem: Problem, search: Search, factors: FactorChoice) -> Details:
     degrees_of_freedom = problem.noise.degrees_of_freedom(problem.sample.n, np.array(factors.k))
+    is_series = problem.source and problem.source.is_ordered and not problem.options.lags
+    is_lagged = is_series and has_plain_lagged_links(problem.observations, problem.workers)
     return {
+        **({"lagged_links_seen": True} if is_lagged else {}),
         "edges_converged": search.has_converged,
         "edges_changed": search.changed,
         "factors_converged": search.factors_converged,

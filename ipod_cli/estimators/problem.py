@@ -21,7 +21,8 @@ from ipod_cli.estimators.latent.factor_count import with_likeliest_k
 from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.estimators.sample.moments import Sample
 from ipod_cli.estimators.sample.rows import is_tall
-from ipod_cli.estimators.sample.source import Source, Standardisation, rows_of_covariance
+from ipod_cli.estimators.sample.source import Source, rows_of_covariance
+from ipod_cli.estimators.sample.standardisation import Standardisation
 from ipod_cli.estimators.search import Model, Search
 from ipod_cli.linalg.covariance import WIDEST_HELD
 from ipod_cli.linalg.precision import Precision, scale_symmetric
@@ -174,6 +175,12 @@ class Problem:
         back = np.argsort(self.standardisation.order)
         return matrix[back].T.tocsr()[back]
 
+    def restored_model(self, model: Model) -> Model:
+        """From the sample's units and order, back in the observations'."""
+        scale = self.restored(self.standardisation.unit * self.sample.scale)
+        loadings = oriented(self.restored(model.loadings) * np.sign(scale)[:, None]) * abs(scale)[:, None]
+        return Model(loadings, scale_symmetric(self.restored_matrix(model.residual), 1 / scale))
+
     def completed(self) -> Floats:
         """Continuous observations without covariates, with a draw from its posterior in each gap."""
         assert self.source is not None
@@ -186,8 +193,7 @@ class Problem:
 
     def _as_observed(self, rows: Floats, order: Indices) -> Floats:
         """Standard rows in this order, back in the observations' units and orders."""
-        values = self.standardisation.centre + self.standardisation.unit * rows
-        return values[np.ix_(np.argsort(order), np.argsort(self.standardisation.order))]
+        return self.standardisation.restored(rows[np.argsort(order)])
 
     def _scores(self, model: Model, mean: Floats) -> Floats:
         assert self.source is not None
@@ -220,8 +226,7 @@ class Problem:
         scale = self.restored(unit * self.sample.scale)
         mean = self.restored(self.standardisation.centre + unit * self._mean)
         shared = precision.sparse is model.residual  # As when nothing is blended.
-        loadings = oriented(self.restored(model.loadings) * np.sign(scale)[:, None]) * abs(scale)[:, None]
-        model = Model(loadings, scale_symmetric(self.restored_matrix(model.residual), 1 / scale))
+        model = self.restored_model(model)
         basis = self.restored(precision.basis)
         basis /= scale[:, None]
         sparse = (
@@ -251,6 +256,8 @@ class Problem:
                 "row_autocorrelation": weighting.autocorrelation,
                 "row_volatility": weighting.reliability,
             }
+        if (panel := self.observations.panel) and 1 < len(panel.sizes) < len(panel.labels):
+            details["subjects"] = len(panel.sizes)
         if self.completion and self.source:
             loops = {"gaps": np.isnan(self.observations.values.sum()), "latent": self.source.cells}
             if self.source.cells:

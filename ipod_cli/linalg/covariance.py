@@ -39,6 +39,8 @@ class Covariance:
     variances: Floats
     """The diagonal of S − BB′."""
     scale: Floats
+    first_regressor: int = 0
+    """Screening passes over the variables before this one, which may only own sets."""
     _formed: list[Floats] = field(default_factory=list)
     """S, once any of the covariances that share W has needed it."""
 

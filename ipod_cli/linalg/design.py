@@ -46,6 +46,12 @@ class Design:
         """For the same rows in another order."""
         return type(self)(self.groups[order], self.basis[order])
 
+    def of_some(self, rows: Indices) -> Self:
+        """For these rows alone."""
+        return self.of(
+            np.unique(self.groups[rows], return_inverse=True)[1], self.basis[rows] * np.sqrt(len(rows))
+        )
+
     @cached_property
     def sizes(self) -> Indices:
         return np.bincount(self.groups)

@@ -92,7 +92,9 @@ def large_entries(
     scale, errors = covariance.scale.astype(np.float32), covariance.rounding_errors()
     heights = np.repeat((limits / norms).astype(np.float32)[:, None], min(count, covariance.p), axis=1)
     found = np.full(heights.shape, -1)
-    for tile in blocks(covariance.p, _TILE):
+    regressors = slice(covariance.first_regressor, covariance.p)
+    for part in blocks(regressors.stop - regressors.start, _TILE):
+        tile = _within(regressors, part)
         _keep_highest(
             covariance.rough_block(probes, tile), scale[tile], errors[tile], tile.start, heights, found
         )

@@ -6,7 +6,7 @@ from functools import partial
 from typing import ClassVar, Literal, get_args
 
 from ipod_cli.errors import InputError
-from ipod_cli.options.declaration import Forecasting, Seeded, option, split_commas
+from ipod_cli.options.declaration import Dynamics, Seeded, option, split_commas
 
 Transform = Literal[
     "none", "log", "log1p", "diff", "log-return", "return", "winsorize", "rank", "log-entropy", "clr"
@@ -27,7 +27,7 @@ _preparing = partial(option, section="Preparing")
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputOptions(Seeded, Forecasting):
+class InputOptions(Seeded, Dynamics):
     """`None` leaves a choice to the file. A tuple field also takes a list or one string."""
 
     words_may_be_gaps: ClassVar[bool] = True
@@ -61,6 +61,15 @@ class InputOptions(Seeded, Forecasting):
         "COLUMN|FILE",
         section="Output",
         on_request=True,
+    )
+    subject: str | None = _preparing(
+        None,
+        "The column that says whose each row is, or none. The network is then the one within subjects.",
+        "COLUMN",
+    )
+    between: bool = _preparing(False, "Give the network of the subjects' means instead.")
+    time: tuple[str, ...] = _preparing(
+        (), "The columns that order each subject's rows, coarsest first, as in day,beep.", "COLUMNS"
     )
     columns: tuple[str, ...] = _preparing(
         (), "Keep these variables: names or wildcards, separated by commas.", "PATTERNS"
@@ -108,15 +117,16 @@ class InputOptions(Seeded, Forecasting):
     @property
     def keys(self) -> tuple[str, ...]:
         """The columns that an option takes as names or groups, whatever they hold."""
-        return self.long[:2] if self.group_by is None else (*self.long[:2], self.group_by)
+        return (*self.long[:2], *(name for name in (self.group_by, self.subject) if name is not None))
 
     def __post_init__(self) -> None:
         super().__post_init__()
         # Names and paths may hold commas, so the other lists are split only once the table is known.
         for name in ("long", "transform"):
             object.__setattr__(self, name, split_commas(getattr(self, name)))
-        if self.until is not None:
-            object.__setattr__(self, "until", str(self.until))
+        for name in ("until", "subject"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
         if self.delimiter in (r"\t", "tab"):
             object.__setattr__(self, "delimiter", "\t")
         self._check_values()
@@ -145,6 +155,14 @@ class InputOptions(Seeded, Forecasting):
             raise InputError("--long already says which column holds the variables' names: drop --transpose")
         if (self.categorical or self.numeric) and not self.covariates:
             raise InputError("--categorical and --numeric say how to read covariates: give --covariates too")
+        if self.between and (self.lags or self.forecast):
+            raise InputError(
+                "the subjects' means have no order in time: drop --between, or --lags and --forecast"
+            )
+        if self.between and self.covariates and {"diff", "return", "log-return"} & {*self.transform}:
+            raise InputError(
+                "--between takes no covariates of differences: drop --covariates or the transform"
+            )
         if self.samples and (self.long or self.transpose is False):
             raise InputError("--samples is for variables in rows: otherwise give --columns")
         if self.covariance is not None:
@@ -157,9 +175,13 @@ class InputOptions(Seeded, Forecasting):
                 "last",
                 "covariates",
                 "forecast",
+                "lags",
+                "subject",
+                "between",
+                "time",
                 *KIND_OPTIONS[:-1],
             ):
-                if getattr(self, name) not in (None, False, (), ("none",)):
+                if getattr(self, name) not in (None, False, (), "none", ("none",)):
                     raise InputError(f"--{name.replace('_', '-')} needs rows, which --covariance input lacks")
 
 

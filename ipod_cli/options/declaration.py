@@ -98,12 +98,20 @@ class Seeded(OptionSet):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Forecasting(OptionSet):
-    """It steers both the preparation and the estimator."""
+class Dynamics(OptionSet):
+    """These steer both the preparation and the estimator."""
 
     forecast: bool = option(
         False,
         "Estimate the matrix of the row after the last, with volatilities and betas that move.",
+        on_request=True,
+    )
+    lags: int = option(
+        0,
+        "Also find the links from up to N rows earlier. The edges are then those of the innovations.",
+        "N",
+        least=0,
+        most=100,
         on_request=True,
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from ipod_cli.errors import InputError
-from ipod_cli.options.declaration import Forecasting, Seeded, option
+from ipod_cli.options.declaration import Dynamics, Seeded, option
 
 Criterion = Literal["fit", "ratio", "growth", "ic1", "ic2", "ic3", "onatski", "parallel"]
 Tuning = Literal["nodewise", "bic", "cv"]
@@ -38,7 +38,7 @@ class FactorOptions(SampleOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(FactorOptions, Forecasting):
+class Options(FactorOptions, Dynamics):
     """What both estimators take."""
 
     k: int | None = option(
@@ -74,6 +74,8 @@ class Options(FactorOptions, Forecasting):
             raise InputError("--fdr must lie between 0 and 1, as in --fdr 0.05")
         if self.plain and self.forecast:
             raise InputError("the estimators as published make no forecast: drop --plain or --forecast")
+        if self.lags and (self.plain or self.forecast):
+            raise InputError("--lags does not go with --plain or --forecast: drop one of them")
         if self.plain and (self.fdr or self.pairs):
             raise InputError("the estimators as published have no tests: drop --plain, or --fdr and --pairs")
 

@@ -15,6 +15,8 @@ _WORKS = {
     "sparse precision matrix estimation. Journal of the American Statistical Association 106, 594–607.",
     "Genovese, Roeder and Wasserman 2006": "Genovese, C. R., Roeder, K. and Wasserman, L. (2006). False "
     "discovery control with p-value weighting. Biometrika 93, 509–524.",
+    "Han, Lu and Liu 2015": "Han, F., Lu, H. and Liu, H. (2015). A direct estimation of high dimensional stationary "
+    "vector autoregressions. Journal of Machine Learning Research 16, 3115–3150.",
     "Huang and Fryzlewicz": "Huang and Fryzlewicz. Large precision matrix estimation via pairwise tilting. "
     "Poster.",
     "Minka 2001": "Minka, T. P. (2001). Expectation propagation for approximate Bayesian inference. "
@@ -53,6 +55,7 @@ def describe_fit(summary: Summary) -> dict[str, Any]:
         *_preparation(summary),
         _factors(summary),
         *_edges(summary),
+        *_lagged_links(summary),
         *[_FORECAST] * summary["options"]["forecast"],
     )
 
@@ -67,8 +70,8 @@ def describe_differences(summary: Summary) -> dict[str, Any]:
         _factors(summary),
         "Each group had its own means, scales and loadings. Each variable's neighbours were found in the "
         f"pooled groups by {_STEPWISE}.",
-        "Each pair was tested given the factors and its ends' neighbours, with a variance taken from the "
-        f"observations' influences. Q-values count all {_all_pairs(summary)}, with weights estimated from "
+        "Each pair was tested given the factors and its ends' neighbours, with a variance taken from "
+        f"{_pair_variances(summary)}. Q-values count all {_all_pairs(summary)}, with weights estimated from "
         f"the pooled data {_WEIGHTED_RULE}, and {summary['discoveries']:,} had q ≤ "
         f"{summary['false_discovery_rate']:g}.",
         "Pairs beside a likely difference were tested again in each group's own regressions, and kept the "
@@ -76,6 +79,26 @@ def describe_differences(summary: Summary) -> dict[str, Any]:
         "The test of any difference joined the least q-value to a permutation test of the pooled edges' "
         f"summed statistics by Bonferroni's rule, and gave p = {summary['p_value']:.2g}.",
     )
+
+
+def _lagged_links(summary: Summary) -> Iterator[str]:
+    if not (lags := summary["options"]["lags"]):
+        return
+    rate, links = summary["options"]["fdr"], counted(summary["lagged_edges"], "lagged link")
+    yield (
+        f"Those edges are between the innovations of a sparse vector autoregression of order {lags} beneath the "
+        "factors. Its links were chosen by stepwise regression on candidates from the same path (Han, Lu and Liu "
+        "2015), and fitted by generalised least squares, with robust standard errors."
+    )
+    yield f"We kept the {links} with q ≤ {rate:g}." if rate else f"We selected {links}."
+
+
+def _pair_variances(summary: Summary) -> str:
+    if "paired_subjects" not in (details := summary["details"]):
+        return "the observations' influences"
+    count = details["paired_subjects"]
+    paired = f", of whom {count:,} were compared with themselves" * bool(count)
+    return f"the influences of {details['subjects']:,} subjects{paired}"
 
 
 def _all_pairs(summary: Summary) -> str:
@@ -107,8 +130,12 @@ def _preparation(summary: Summary) -> Iterator[str]:
     if "top_columns" in items:
         others = counted(len(items["top_columns"]), "other")
         yield f"We kept the {options['top']:,} variables of largest variance, and left out {others}."
+    if options["between"]:
+        yield "Each observation was the mean of one subject's rows."
     if "covariates" in items:
         yield f"We regressed out {', '.join(items['covariates'])}."
+    if "taken_as_continuous" in items:
+        yield f"We took {counted(len(items['taken_as_continuous']), 'discrete or censored variable')} as continuous."
     if readings := list(describe_kinds(kinds)):
         yield (
             f"We modelled {'; '.join(readings)}. The network is that of the latent Gaussian variables. "

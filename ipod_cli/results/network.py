@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array, triu
@@ -12,7 +12,7 @@ from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import Fit, PairTests
+from ipod_cli.estimators.fit import Fit, Lags, PairTests
 from ipod_cli.estimators.latent.cells import CONTINUOUS
 from ipod_cli.linalg.marginal import Marginal
 
@@ -43,6 +43,33 @@ class Network:
         """Symmetric, with a value for each edge."""
         upper = csr_array((values, (self.source, self.target)), shape=(len(self.degree),) * 2)
         return csr_array(upper + upper.T)
+
+
+@dataclass(frozen=True, eq=False)
+class LaggedNetwork:
+    """One entry for each lagged link: those between variables and then own lags, each strongest first."""
+
+    source: Indices
+    target: Indices
+    lag: Indices
+    standardised: Floats
+    """The coefficient, were both variables of unit variance."""
+    tests: PairTests
+
+    @classmethod
+    def of(cls, lags: Lags) -> Self:
+        (earlier, source), target = np.divmod(lags.tests.source, len(lags.spreads)), lags.tests.target
+        standardised = lags.tests.estimate * lags.spreads[source] / lags.spreads[target]
+        order = np.lexsort((-abs(standardised), source == target))
+        return cls(source[order], target[order], earlier[order] + 1, standardised[order], lags.tests[order])
+
+    def __len__(self) -> int:
+        """Own lags aside."""
+        return int(np.count_nonzero(self.source != self.target))
+
+    def strengths(self, ends: Indices, p: int) -> Floats:
+        """The sum of the standardised sizes at each variable, as the `source` or as the `target`."""
+        return np.bincount(ends[: len(self)], abs(self.standardised[: len(self)]), p).astype(float)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -105,6 +132,10 @@ class NamedFit(Fit):
             total = total.scaled(np.full(p, covariates.share**-0.5)).with_factors(covariates.loadings)
         gone = np.flatnonzero([] if self.stopped is None else self.stopped)
         return (Marginal(total, gone) @ np.ones((p, 1)))[:, 0]
+
+    @cached_property
+    def lagged_network(self) -> LaggedNetwork | None:
+        return LaggedNetwork.of(self.lags) if self.lags else None
 
     @cached_property
     def network(self) -> Network:

@@ -50,6 +50,7 @@ class Result(NamedFit, Storable):
             "p": len(self.names),
             "k": self.k,
             "edges": len(self.network),
+            **({} if self.lagged_network is None else {"lagged_edges": len(self.lagged_network)}),
             "positive_definite": self.positive_definite,
             "blend_weight": self.blend_weight,
             "min_variance_risk": self.min_variance_risk,
@@ -62,6 +63,12 @@ class Result(NamedFit, Storable):
     def edges(self) -> pd.DataFrame:
         """One row for each linked pair, strongest first."""
         return tables.edges_sheet(self).to_frame()
+
+    @property
+    def lagged_edges(self) -> pd.DataFrame | None:
+        """One row for each lagged link, strongest first, and then each variable's own lags. None without `lags`."""
+        sheet = tables.lagged_edges_sheet(self)
+        return sheet and sheet.to_frame()
 
     @property
     def pairs(self) -> pd.DataFrame | None:
@@ -160,6 +167,8 @@ class Result(NamedFit, Storable):
         sheets = {"edges": tables.edges_sheet(self), "variables": tables.variables_sheet(self)}
         if factors := tables.factors_sheet(self):
             sheets["factors"] = factors
+        if lagged_edges := tables.lagged_edges_sheet(self):
+            sheets["lagged_edges"] = lagged_edges
         if pairs := tables.pairs_sheet(self):
             sheets["pairs"] = pairs
         if dense or len(self.names) <= DENSE_LIMIT:

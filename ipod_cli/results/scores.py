@@ -75,6 +75,9 @@ def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], work
     ):  # A file's layout says nothing of a DataFrame's.
         inherited |= {name: stored[name] for name in READING if name != "samples"}
         inherited["transpose"] = any(note.kind == "transposed" for note in result.notes)
+    inherited |= {"subject": preparation.subject or "none", "between": preparation.between}
+    if result.lags:
+        inherited |= {"lags": result.lags.autoregression.lags, "time": preparation.times}
     source = source if is_file else _as_rows(source)
     reading = InputOptions.of(inherited | dict(options))
     table = read_table(source, reading, workers)

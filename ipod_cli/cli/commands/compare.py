@@ -61,6 +61,7 @@ def _list_methods(ctx: click.Context, _: click.Parameter, asked: bool) -> None:
     reading=InputOptions,
     running=RunOptions,
     also=("format", "report"),
+    without=("between",),
 )
 @click.option(
     "--list-methods",

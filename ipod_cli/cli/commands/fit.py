@@ -12,13 +12,15 @@ from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import IpodOptions, TiltOptions
 from ipod_cli.options.running import OutputOptions, RunOptions
 
-_ALSO = ("format", "dense", "graphml", "report", "groups", "batch", "group_by", "forecast")
+_ALSO = ("format", "dense", "graphml", "report", "groups", "batch", "group_by", "forecast", "lags")
 _print_option = output_option(
     "--print",
     "printed",
-    type=click.Choice(["edges", "pairs", "partial-correlation", "precision", "covariance", "summary"]),
+    type=click.Choice(
+        ["edges", "lagged-edges", "pairs", "partial-correlation", "precision", "covariance", "summary"]
+    ),
     metavar="WHAT",
-    help="Send edges, pairs, the matrix partial-correlation, precision or covariance (as CSV), or summary "
+    help="Send edges, lagged-edges, pairs, the matrix partial-correlation, precision or covariance (as CSV), or summary "
     "(as JSON), to standard output.",
 )
 
@@ -29,6 +31,7 @@ _print_option = output_option(
         "ipod-cli ipod returns.csv -o result/",
         "ipod-cli ipod prices.csv --transform log-return,winsorize --last 750 --forecast -o result/",
         "ipod-cli ipod genes.csv --fdr 0.05 --pairs TP53 -o result/",
+        "ipod-cli ipod diary.csv --subject ID --time day,beep --lags 1 -o result/",
         "ipod-cli ipod days/*.csv --batch -o nightly/ --quiet",
         "cat counts.csv | ipod-cli ipod - --transform log-entropy --k 2 | head",
     ),
@@ -83,6 +86,7 @@ def _fit(
     from ipod_cli.cli.display.closing import headline, show_closing_summary
     from ipod_cli.results.export.tables import (
         edges_sheet,
+        lagged_edges_sheet,
         matrix_sheet,
         pairs_sheet,
         partial_correlation_sheet,
@@ -94,7 +98,10 @@ def _fit(
     folder, terminal = output.folder, Terminal(output.quiet)
     if printed == "pairs" and not options.pairs:
         raise click.UsageError("--print pairs needs to know which: give --pairs PATTERNS.")
+    if printed == "lagged-edges" and not options.lags:
+        raise click.UsageError("--print lagged-edges needs lags: give --lags 1.")
     names = ["edges", "variables", "factors", "precision", *["pairs"] * bool(options.pairs)]
+    names += ["lagged_edges"] * bool(options.lags)
     tables = [f"{name}.{output.format}" for name in names]
     runner = Runner(
         reading, running, output, inputs=sources, files=[*tables, MODEL], method=method, listener=terminal
@@ -121,6 +128,8 @@ def _fit(
         match printed or (None if folder else "pairs" if options.pairs else "edges"):
             case "edges":
                 print_sheet(edges_sheet(result))
+            case "lagged-edges" if sheet := lagged_edges_sheet(result):
+                print_sheet(sheet)
             case "pairs" if sheet := pairs_sheet(result):
                 print_sheet(sheet)
             case "partial-correlation":

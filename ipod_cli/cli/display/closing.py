@@ -35,6 +35,7 @@ def show_closing_summary(
         "Rows": describe_rows(result.details, result.summary["n"] or 0),
         "Factors": _factors(result),
         "Edges": _edges(result),
+        "Lags": _lagged_links(result),
         "Hubs": _hubs(result),
         "Blend": _blend(result.blend_weight),
         "Forecast": _forecast(result),
@@ -51,11 +52,20 @@ def show_differences(terminal: Terminal, result: DiffResult, folder: Path | None
             f"{name}: {group['n']:,} rows, {headline(result.groups[name])}" for name, group in groups.items()
         ],
         "Cells": describe_kinds(result.summary["kinds"]),
+        "Subjects": _subjects(result.summary["details"]),
         "Overall": [f"p = {result.p_value:.2g} for any difference between the networks"],
         "Pairs": _differences(result),
         "Files": [f"{folder}: the differences, and a result for each group"] if folder else [],
     }
     _show(terminal, sections)
+
+
+def _subjects(details: Mapping[str, int]) -> Iterator[str]:
+    if "paired_subjects" in details:
+        paired = f", and the {details['paired_subjects']:,} in several groups are paired" * bool(
+            details["paired_subjects"]
+        )
+        yield f"the tests are across {details['subjects']:,} subjects{paired}"
 
 
 def _differences(result: DiffResult) -> Iterator[str]:
@@ -91,6 +101,23 @@ def _edges(result: Result) -> Iterator[str]:
     for edge in strongest:
         pair = f"{names[network.source[edge]]} – {names[network.target[edge]]}"
         yield f"  {network.partial_correlation[edge]:+.2f}  {pair}"
+
+
+def _lagged_links(result: Result) -> Iterator[str]:
+    if result.details.get("lagged_links_seen"):
+        yield "some variables plainly follow others' earlier rows; if the rows are times, give --lags 1"
+    if (links := result.lagged_network) is None:
+        return
+    if any(note.kind == "taken_as_continuous" for note in result.notes):
+        yield "answers and counts are taken as continuous"
+    sure = np.count_nonzero(links.tests.q_value[: len(links)] <= 0.05)
+    yield (
+        f"{counted(len(links), 'link')}"
+        + f" ({sure:,} with q ≤ 0.05), the strongest in standard units" * bool(len(links))
+    )
+    for link in range(min(len(links), _SHOWN)):
+        pair = f"{result.names[links.source[link]]} → {result.names[links.target[link]]}"
+        yield f"  {links.standardised[link]:+.2f}  {pair} at lag {links.lag[link]}"
 
 
 def _hubs(result: Result) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ipod_cli.arrays import Floats
 from ipod_cli.data.preparation.flat import blank_flat_runs
 from ipod_cli.data.preparation.kinds import recorded
+from ipod_cli.data.preparation.panel import subject_means
 from ipod_cli.data.preparation.regression import Coding, Regression
 from ipod_cli.data.preparation.transforms import Step, apply_transforms, divisors
 from ipod_cli.data.table.labelled import Table, errors_about
@@ -34,6 +35,11 @@ class Preparation:
     """Of latent variables, if there are any."""
     latent_regression: Regression | None = None
     """Of these on the covariates."""
+    subject: str | None = None
+    times: list[str] = field(default_factory=list)
+    """The names of these columns."""
+    between: bool = False
+    """Whether each subject's rows are replaced by their means."""
 
     @property
     def kinds(self) -> list[str]:
@@ -66,7 +72,8 @@ class Preparation:
         inputs = table.select(self.inputs)
         if not self.keep_flat:
             inputs = blank_flat_runs(inputs, [step.transform for step in self.transforms])
-        return apply_transforms(inputs, self.transforms, workers).select(self.names)
+        table = apply_transforms(inputs, self.transforms, workers).select(self.names)
+        return subject_means(replace(table, text={})) if self.between else table
 
     def divisors(self) -> dict[str, float]:
         """What each column was divided by, to give it unit norm."""

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.data.formats.frame import known
 from ipod_cli.data.names import make_unique, matching, split_names
 from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.data.preparation.codes import refuse_codes
@@ -19,16 +21,20 @@ from ipod_cli.data.preparation.transforms import DIFFERENCING
 from ipod_cli.data.reading import read_table
 from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.reshaping import column_as_text, encode
+from ipod_cli.data.table.subjects import doubtful_subject, may_be_subject, repeating_levels, stands_in_runs
 from ipod_cli.errors import InputError
+from ipod_cli.linalg.design import Design
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
 _FEW_LEVELS = 20
+_JUDGED_COLUMNS, _LEAST_JUMP = 50, 2.5
+"""The last is an F ratio, which chance seldom gives over twenty levels or more."""
 
 
 def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> Table:
     """The covariates of each row, as numbers and categories to learn from. Its notes are its own."""
-    found = _with_categories(find_covariates(table, options), options)
+    found = _with_subject(_with_categories(find_covariates(table, options), options), table, options)
     refuse_codes(found, Ranges.of(found.values, workers), options.keep_values, workers)
     own = [
         name for name in found.names if DIFFERENCING.intersection(options.transform) and name in table.names
@@ -38,7 +44,7 @@ def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> 
     _refuse_prices(found.without(own), table, options)
     for name, column in found.text.items():
         codes, levels = encode(column)
-        if np.sum(np.bincount(codes[codes >= 0]) == 1) > len(column) / 2:
+        if name != found.rows.subject and np.sum(np.bincount(codes[codes >= 0]) == 1) > len(column) / 2:
             raise InputError(
                 f"the covariate {name} has {len(levels):,} levels in {len(column):,} rows, "
                 "so most rows are alone in theirs: leave it out"
@@ -48,17 +54,17 @@ def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> 
 
 def find_covariates(table: Table, options: InputOptions) -> Table:
     """As they stand in the table's own columns and in files."""
-    known = [*table.names, *table.text]
-    given = split_names(options.covariates, {*known, *filter(_is_file, options.covariates)})
-    files = [item for item in given if item not in known and _is_file(item)]
-    is_covariate = matching(known, tuple(item for item in given if item not in files), "--covariates")
-    found = replace(table.without(set(compress(known, ~is_covariate))), annotations={}, notes=())
+    columns = [*table.names, *table.text]
+    given = split_names(options.covariates, {*columns, *filter(_is_file, options.covariates)})
+    files = [item for item in given if item not in columns and _is_file(item)]
+    is_covariate = matching(columns, tuple(item for item in given if item not in files), "--covariates")
+    found = replace(table.without(set(compress(columns, ~is_covariate))), annotations={}, notes=())
     differenced = bool(DIFFERENCING.intersection(options.transform))
     for file in files:
         side = _read_covariates(file, options)
         rows, note = _join(table.rows, side, differenced)
-        names = make_unique([*known, *side.names, *side.text])[0][len(known) :]
-        known += names
+        names = make_unique([*columns, *side.names, *side.text])[0][len(columns) :]
+        columns += names
         values = np.hstack([found.values, np.where(rows[:, None] < 0, np.nan, side.values[rows])])
         cells = [column.take(pa.array(rows, mask=rows < 0)) for column in side.text.values()]
         text = found.text | dict(zip(names[len(side.names) :], cells, strict=True))
@@ -71,8 +77,8 @@ def find_covariates(table: Table, options: InputOptions) -> Table:
 
 def gather_groups(table: Table, group_by: str, options: InputOptions) -> tuple[Table, str]:
     """The table and its column of groups, which is joined to it like a covariate if `group_by` is a file."""
-    known = [*table.names, *table.text]
-    if group_by in known or not _is_file(group_by):
+    columns = [*table.names, *table.text]
+    if group_by in columns or not _is_file(group_by):
         return table, group_by
     side = _read_covariates(group_by, options)
     if len(names := [*side.names, *side.text]) > 1:
@@ -80,7 +86,7 @@ def gather_groups(table: Table, group_by: str, options: InputOptions) -> tuple[T
     if side.names:  # Read as a key, 1.10 stays apart from 1.1.
         side = _read_covariates(group_by, options, key=names[0])
     rows, note = _join(table.rows, side, differenced=False)
-    name = make_unique([*known, *names])[0][-1]
+    name = make_unique([*columns, *names])[0][-1]
     groups = side.text[names[0]].take(pa.array(rows, mask=rows < 0))
     return replace(table, text=table.text | {name: groups}).noted(*side.notes, note), name
 
@@ -94,8 +100,13 @@ def _with_categories(covariates: Table, options: InputOptions) -> Table:
         raise InputError(f"--numeric {names[torn.argmax()]} names a covariate that is text, or --categorical")
     unsaid = ~(categorical | numeric)[:p] & ~(covariates.values > np.floor(covariates.values)).any(axis=0)
     guessed = unsaid & np.array([_names_categories(column) for column in covariates.values.T], bool)
+    unsaid &= np.array([name != covariates.rows.subject for name in covariates.names], bool)
     for chosen, kind, message in (
-        (guessed, "categorical_covariates", "read whole numbers as categories (--numeric fits a slope)"),
+        (
+            guessed & unsaid,
+            "categorical_covariates",
+            "read whole numbers as categories (--numeric fits a slope)",
+        ),
         (unsaid & ~guessed, "numeric_covariates", "fitted a slope to whole numbers (see --categorical)"),
     ):
         if chosen.any():
@@ -103,6 +114,37 @@ def _with_categories(covariates: Table, options: InputOptions) -> Table:
     coded = covariates.names_of(guessed | categorical[:p])
     text = {name: column_as_text(covariates, name, "--covariates") for name in coded}
     return replace(covariates.without(coded), text=covariates.text | text)
+
+
+def _with_subject(covariates: Table, table: Table, options: InputOptions) -> Table:
+    """Where none is named yet, the categorical covariate that looks most like one. No id gets a slope."""
+    subject = table.rows.subject
+    if subject is None and options.subject is None:
+        ids = [name for name in (*covariates.text, *covariates.names) if may_be_subject(covariates, name)]
+        ids = [*compress(ids, ~matching(ids, options.numeric))]
+        sure = [name for name in ids if name in covariates.text or known([name], "subject")[0]]
+        subject = max(sure, key=partial(repeating_levels, covariates), default=None)
+        for name in [] if subject else ids:
+            if stands_in_runs(covariates, name) or _has_own_levels(covariates.select([name]), table):
+                raise doubtful_subject(name, f"--numeric {shlex.quote(name)} to fit a slope")
+    if subject in covariates.names:
+        cells = column_as_text(covariates, subject, "--subject")
+        covariates = replace(covariates.without([subject]), text=covariates.text | {subject: cells})
+    return replace(covariates, rows=replace(covariates.rows, subject=subject))
+
+
+def _has_own_levels(covariate: Table, table: Table) -> bool:
+    """Whether the variables' means jump between its neighbouring values, which no trend would make them do."""
+    is_known = ~np.isnan(covariate.values[:, 0])
+    groups = np.unique(covariate.values[is_known, 0], return_inverse=True)[1]
+    design = Design(groups, np.empty((len(groups), 0)))
+    values = table.without(covariate.names).values[:, spaced(len(table.names) - 1, _JUDGED_COLUMNS)][is_known]
+    jumps = (
+        np.diff(design.group_means(values), axis=0) ** 2
+        / (1 / design.sizes[1:] + 1 / design.sizes[:-1])[:, None]
+    )
+    within = np.nansum(design.within(values) ** 2, axis=0) / (len(groups) - design.rank)
+    return bool(np.mean(np.nansum(jumps, axis=0) / len(jumps) > _LEAST_JUMP * within) > 0.5)
 
 
 def _names_categories(whole_numbers: Floats) -> bool:
@@ -148,7 +190,11 @@ def _is_file(item: str) -> bool:
 
 def _read_covariates(file: str, options: InputOptions, key: str | None = None) -> Table:
     reading = InputOptions(
-        na_values=options.na_values, day_first=options.day_first, transpose=False, group_by=key
+        na_values=options.na_values,
+        day_first=options.day_first,
+        transpose=False,
+        group_by=key,
+        subject="none",
     )
     side = read_table(file, reading)
     notes = [

@@ -37,14 +37,7 @@ _UNEXPLAINED = 1e-7
 def diagnose(
     table: Table, ranges: Ranges, transforms: Sequence[str], as_values: Mask, workers: Workers
 ) -> list[Note]:
-    """Stop at price levels, and warn of dependent columns. Of those taken `as_values`, also warn of skew and
-    of dominant cells.
-    """
-    if not {"none", *DIFFERENCING}.intersection(transforms) and looks_like_levels(table.values):
-        raise InputError(
-            "each row is close to the one before, as with price levels: give --transform log-return "
-            f"(or diff), or --transform {','.join([*transforms, 'none'])} to go on without differences"
-        )
+    """Warn of dependent columns. Of those taken `as_values`, also warn of skew and of dominant cells."""
     notes, values, ranges = [], table.keep_columns(as_values), ranges[as_values]
     if "clr" in transforms and (p := len(table.names)) < (_FEW_PARTS if as_values.any() else LEAST_PARTS):
         message = f"clr makes each row sum to zero, which by itself links as few as {p} variables: try log1p"
@@ -54,6 +47,14 @@ def diagnose(
     if as_values.any() and not {"winsorize", "rank"}.intersection(transforms):
         notes += _huge_cells(values, ranges, returns_among(transforms), workers)
     return [*notes, *_dependent_columns(table, "clr" not in transforms, workers)]
+
+
+def refuse_levels(values: Floats, transforms: Sequence[str]) -> None:
+    if not {"none", *DIFFERENCING}.intersection(transforms) and looks_like_levels(values):
+        raise InputError(
+            "each row is close to the one before, as with price levels: give --transform log-return "
+            f"(or diff), or --transform {','.join([*transforms, 'none'])} to go on without differences"
+        )
 
 
 def looks_like_levels(values: Floats) -> bool:

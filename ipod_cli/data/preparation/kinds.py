@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.data.names import matching, positions_of, split_names
-from ipod_cli.data.notes import first_few
+from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.data.preparation.statistics import by_columns, skewness, spaced
 from ipod_cli.data.preparation.transforms import DIFFERENCING, as_counts
 from ipod_cli.data.table.labelled import Table
@@ -48,10 +48,19 @@ def measure(
     values = recorded(inputs, table, kinds.tolist(), options.transform).values
     from ipod_cli.estimators.sample.order import canonical_order
 
+    panel = table.rows.panel
+    has_covariates = bool(options.covariates or (table.rows.subject and panel and panel.sizes.max() > 1))
     # EM would magnify the rounding that another order of the rows brings.
     in_order = values[canonical_order(values, workers)]
-    measurement = Measurement.learn(in_order, kinds.tolist(), has_depth, bool(options.covariates))
+    measurement = Measurement.learn(in_order, kinds.tolist(), has_depth, has_covariates)
     return measurement, measurement.read(values)
+
+
+def note_coarse(inputs: Table, table: Table, options: InputOptions, workers: Workers) -> list[Note]:
+    """Name the variables that would be latent without --lags."""
+    coarse = table.names_of(_chosen(inputs, table, options, workers) != CONTINUOUS)
+    message = "--lags takes as continuous the answers, counts and censored values"
+    return [inform("taken_as_continuous", message, coarse)] if coarse else []
 
 
 def _chosen(inputs: Table, table: Table, options: InputOptions, workers: Workers) -> NDArray[np.str_]:
@@ -103,7 +112,8 @@ def check_kind_options(table: Table, options: InputOptions, is_latent: bool) -> 
         if patterns := getattr(options, kind):
             if not is_latent and kind != CONTINUOUS:
                 raise InputError(
-                    f"--{kind} does not go with --plain, --forecast or compare, which take values as they are"
+                    f"--{kind} does not go with --plain, --forecast, --lags, --between or compare, "
+                    "which take values as they are"
                 )
             matching(table.names, patterns, f"--{kind}")
 

@@ -12,11 +12,12 @@ from ipod_cli.data.notes import counted, inform
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.covariates import gather_covariates
-from ipod_cli.data.preparation.diagnostics import diagnose
+from ipod_cli.data.preparation.diagnostics import diagnose, refuse_levels
 from ipod_cli.data.preparation.flat import blank_flat_runs, even_trends
-from ipod_cli.data.preparation.kinds import check_kind_options, measure
+from ipod_cli.data.preparation.kinds import check_kind_options, measure, note_coarse
 from ipod_cli.data.preparation.matrix_input import prepare_covariance, refuse_covariance
 from ipod_cli.data.preparation.missing import drop_gaps, drop_stopped, note_gaps
+from ipod_cli.data.preparation.panel import drop_unanswered, note_panel, subject_means, with_panel
 from ipod_cli.data.preparation.regression import drop_uncovered_rows, learn_coding, regress
 from ipod_cli.data.preparation.statistics import Ranges, by_columns, mean, variance
 from ipod_cli.data.preparation.transforms import (
@@ -66,9 +67,9 @@ def prepare(
     Without `kinds`, values are taken as they are. Empty, it leaves the kinds to the options and the values.
     """
     options, workers = options or InputOptions(), workers or Workers()
-    kinds = None if options.forecast else kinds
+    kinds = None if options.forecast or options.between else kinds
     with errors_about(table.source):
-        check_kind_options(table, options, kinds is not None)
+        check_kind_options(table, options, kinds is not None and not options.lags)
         if options.covariance:
             table = prepare_covariance(table, options)
             _require_size(table, least_rows=0)
@@ -76,6 +77,7 @@ def prepare(
             return Prepared(**vars(table), observations=observations)
         refuse_covariance(table)
         covariates = gather_covariates(table, options, workers) if options.covariates else None
+        table, covariates = with_panel(table, covariates, options)
         return learn(table, covariates, options, workers, among=among, kinds=kinds)
 
 
@@ -89,8 +91,9 @@ def learn(
     kinds: Mapping[str, str] | None = None,
 ) -> Prepared:
     """Prepare all rows, or those at the positions `training` alone. `among` takes the place of --top."""
-    table, coding = given, None
+    table, coding, unprepared = given, None, (given, covariates)
     if covariates:
+        covariates = subject_means(covariates) if options.between else covariates
         coding = learn_coding(covariates, table.names, options, training, workers)
         table = table.without({*covariates.names, *covariates.text}).noted(*covariates.notes)
     table = select_columns(table, options)
@@ -104,7 +107,12 @@ def learn(
         table = table.select(screened.names).take_rows(slice(end))
     levels = table if options.keep_flat else blank_flat_runs(table, options.transform, options.last)
     table, steps = learn_transforms(levels, options.transform, training, workers)
-    table = _cut(table.at(training), steps, options, among, workers)
+    table = note_panel(table.at(training))
+    if options.between:
+        table = subject_means(replace(table, text={}))
+    elif table.rows.panel and options.missing != "error":
+        table = drop_unanswered(table)
+    table = _cut(table, steps, options, among, workers)
     if even := even_trends(levels, table.rows.positions, options.transform).intersection(table.names):
         reason = "with a constant rate of change, but for rounding"
         table = table.drop_columns(np.isin(table.names, list(even)), "constant_columns", reason)
@@ -123,13 +131,17 @@ def learn(
         table, regression, design, explained = regress(table, coding, covariates, workers)
         _require_size(table)
     measurement, cells, as_values = None, None, np.ones(len(transformed.names), bool)
-    if kinds is not None:
+    if kinds is not None and options.lags:
+        table = table.noted(*note_coarse(levels, transformed.select(table.names), options, workers))
+    elif kinds is not None:
         measurement, cells = measure(levels, transformed.select(table.names), kinds, options, workers)
     if measurement:
         as_values[positions_of(table.names, transformed.names)] = np.isin(
             measurement.kinds, [CONTINUOUS, "censored"]
         )
     if training is None:
+        # The subjects' means would pass for slow moves.
+        refuse_levels((transformed if table.rows.subject is None else table).values, options.transform)
         table = table.noted(*diagnose(transformed, ranges, options.transform, as_values, workers))
     table, stopped = note_gaps(table) if ranges.has_gaps.any() else (table, ())
 
@@ -142,15 +154,20 @@ def learn(
         names=table.names,
         regression=regression,
         measurement=measurement,
+        subject=table.rows.subject,
+        times=[*table.rows.times],
+        between=options.between,
         means=by_columns(mean, table.values, workers) if ranges.has_gaps.any() else table.values.mean(axis=0),
     )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
     return Prepared(
         **vars(replace(table, values=values)),
-        observations=Observations(values, design=design, covariates=explained, cells=cells),
+        observations=Observations(
+            values, design=design, covariates=explained, cells=cells, panel=table.rows.panel
+        ),
         preparation=preparation,
         stopped=stopped,
-        unprepared=(given, covariates),
+        unprepared=unprepared,
         covariates=covariates if measurement else None,
     )
 

@@ -6,15 +6,17 @@ import numpy as np
 
 from ipod_cli.arrays import Floats
 from ipod_cli.data.names import positions_of
-from ipod_cli.data.notes import counted, first_few, warn
+from ipod_cli.data.notes import counted, first_few, inform, warn
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.data.preparation.covariates import find_covariates
-from ipod_cli.data.preparation.regression import Coding
+from ipod_cli.data.preparation.panel import subject_means, with_panel
+from ipod_cli.data.preparation.regression import Coding, Regression
 from ipod_cli.data.preparation.transforms import DIFFERENCING
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.data.table.reshaping import column_as_text
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit
+from ipod_cli.linalg.design import Design
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
@@ -36,33 +38,59 @@ def prepare_new_rows(
         covariates = None
         if regression := preparation.regression:
             covariates = _covariates(table, regression.coding, replace(options, transform=transforms))
+        # Without lags the rows' times don't matter, and need not be in order.
+        table = replace(table, rows=replace(table.rows, times=table.rows.times if fit.lags else ()))
+        table, covariates = with_panel(table, covariates and replace(covariates, rows=table.rows), options)
         table = _with_columns(table, preparation)
         if np.isinf(table.values).any():
             raise InputError(table.first_cell(np.isinf(table.values)))
+        if covariates and preparation.between:
+            covariates = subject_means(covariates)
     last = slice(-(options.last or 0), None)
+    needed = slice(None) if table.rows.panel else last
     if preparation.measurement:
-        table, means = preparation.recorded(table, workers).take_rows(last), fit.mean
+        table, means = preparation.recorded(table, workers).take_rows(needed), fit.mean
         table = replace(table, values=_posterior_means(table, covariates, preparation, fit, workers))
     else:
-        table, means = preparation.apply(table, covariates, workers).take_rows(last), preparation.means
+        table, means = preparation.apply(table, covariates, workers).take_rows(needed), preparation.means
     if regression and covariates:
-        coded = regression.coding.code(covariates, table.rows.positions, workers)
-        # An effect learnt from m rows adds 1/m of the errors' covariance.
-        learnt_from = (
-            np.append(regression.sizes, np.inf)[coded.groups] if regression.coding.categorical else np.inf
-        )
-        deviations = (table.values - means).T / np.sqrt(1 + 1 / learnt_from)
-        table = replace(table, values=means + deviations.T)
-        for rows, kind, message in (
-            (coded.unknown, "rows_without_covariates", "these rows lack a covariate, and so a score"),
-            (
-                ~coded.unknown & (coded.groups < 0),
-                "new_levels",
-                "the effect of a new level counts as unusual in",
-            ),
-        ):
-            if rows.any():
-                table = table.noted(warn(kind, message, table.rows.describe(np.flatnonzero(rows))))
+        table = _net_of_levels(table, means, regression, covariates, workers)
+    if (panel := table.rows.panel) is None:
+        return table
+    if fit.lags:
+        innovations = fit.lags.autoregression.innovations(table.values - means, panel, fit.precision)
+        table = replace(table, values=means + innovations)
+        if len(rows := np.flatnonzero(~panel.has_past(fit.lags.autoregression.lags)[last])):
+            message = "these rows lack the rows before them, and so a score"
+            table = table.noted(
+                inform("rows_without_past", message, table.take_rows(last).rows.describe(rows))
+            )
+    in_order = table.rows.positions if table.rows.dates is None else table.rows.dates
+    return table.take_rows(in_order.argsort(kind="stable")).take_rows(last)
+
+
+def _net_of_levels(
+    table: Table, means: Floats, regression: Regression, covariates: Table, workers: Workers
+) -> Table:
+    """Give the residuals the errors' covariance. An effect learnt from m rows adds 1/m of it.
+
+    A new subject is centred on its own m rows, which takes 1/m away.
+    """
+    coded = regression.coding.code(covariates, table.rows.positions, workers)
+    deviations, is_new = table.values - means, ~coded.unknown & (coded.groups < 0)
+    added = 1 / np.append(regression.sizes, np.inf)[coded.groups] * bool(regression.coding.categorical)
+    if (panel := table.rows.panel) and table.rows.subject in regression.coding.categorical:
+        sizes = panel.members.T @ (panel.members @ ~np.isnan(deviations).all(axis=1))
+        own = np.flatnonzero(is_new & (sizes > 1))
+        deviations[own] = Design(panel.labels, deviations[:, :0]).within(deviations)[own]
+        added[own], is_new[own] = -1 / sizes[own], False
+    table = replace(table, values=means + deviations / np.sqrt(1 + added)[:, None])
+    for rows, kind, message in (
+        (coded.unknown, "rows_without_covariates", "these rows lack a covariate, and so a score"),
+        (is_new, "new_levels", "the effect of a new level counts as unusual in"),
+    ):
+        if rows.any():
+            table = table.noted(warn(kind, message, table.rows.describe(np.flatnonzero(rows))))
     return table
 
 

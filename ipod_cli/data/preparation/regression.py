@@ -44,7 +44,7 @@ class Coding:
     """Those that go through `transforms`: an index's price must become a return with the stocks'."""
     transforms: list[Step]
     categorical: list[str]
-    """The one with the most levels comes first."""
+    """The subject comes first, or else the one with the most levels."""
     levels: list[list[str]]
 
     def code(self, covariates: Table, positions: Indices, workers: Workers) -> Coded:
@@ -101,7 +101,7 @@ def learn_coding(
     transforms = [name for name in options.transform if transformed and name != "clr"]
     steps = learn_transforms(covariates.select(transformed), transforms, training, workers)[1]
     levels = {name: encode(cells)[1].to_pylist() for name, cells in covariates.at(training).text.items()}
-    categorical = sorted(levels, key=lambda name: -len(levels[name]))
+    categorical = sorted(levels, key=lambda name: (name != covariates.rows.subject, -len(levels[name])))
     return Coding(covariates.names, transformed, steps, categorical, [levels[name] for name in categorical])
 
 
@@ -145,11 +145,16 @@ def regress(
     )
     residuals = regression.remove(table, covariates, workers)
     left, total = (by_columns(variance, each.values, workers) for each in (residuals, table))
+    causes = (
+        "the subjects and any covariates"
+        if covariates.rows.subject in coding.categorical
+        else "the covariates"
+    )
     explained = left < 1e-10 * total
     residuals = residuals.noted(inform("covariates", "regressed out", [*coding.numeric, *coding.categorical]))
     regression = replace(regression, coefficients=coefficients[:, ~explained], effects=effects[:, ~explained])
     return (
-        residuals.drop_columns(explained, "explained_columns", "that the covariates determine"),
+        residuals.drop_columns(explained, "explained_columns", f"that {causes} determine"),
         regression,
         design,
         _as_factors(regression, design, within, np.sqrt(total[~explained])),

@@ -141,12 +141,16 @@ def _adjusted(table: Table, step: Step, workers: Workers, returns: str | None = 
 
 
 def _differenced(table: Table) -> Table:
-    if (dates := table.rows.dates) is not None and (repeats := np.flatnonzero(dates[1:] == dates[:-1])).size:
+    """Each subject loses its first row."""
+    panel, dates = table.rows.panel, table.rows.dates
+    is_same = np.ones(len(table.values), bool)[1:] if panel is None else np.diff(panel.subjects) == 0
+    if dates is not None and (repeats := np.flatnonzero((dates[1:] == dates[:-1]) & is_same)).size:
         message = "differences are taken between rows of the same date; --long or --group-by may be needed"
         table = table.noted(warn("repeated_dates", message, table.rows.describe(repeats + 1)))
     if len(table.values) < 2:
         raise InputError("there are too few rows to take differences")
-    return replace(table.take_rows(slice(1, None)), values=np.diff(table.values, axis=0))
+    table = replace(table.take_rows(slice(1, None)), values=np.diff(table.values, axis=0))
+    return table if is_same.all() else table.take_rows(np.flatnonzero(is_same))
 
 
 def _rows_centred(table: Table, means: Floats) -> Table:

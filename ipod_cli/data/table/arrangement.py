@@ -67,7 +67,14 @@ def drop_survey_metadata(table: Table, options: InputOptions) -> Table:
     names = [*table.names, *table.text]
     if not known(names, "survey").any():
         return table
-    named = (*options.columns, *options.exclude, *options.covariates, *options.long, *options.keys)
+    named = (
+        *options.columns,
+        *options.exclude,
+        *options.covariates,
+        *options.long,
+        *options.keys,
+        *options.time,
+    )
     metadata = list(compress(names, known(names, "survey", "beside_survey") & ~matching(names, named)))
     note = inform("survey_metadata", "left out what the survey tool recorded", metadata)
     return table.without(metadata).noted(note) if metadata else table
@@ -91,6 +98,7 @@ def refuse_long_form(table: Table, options: InputOptions) -> None:
             raise InputError(
                 f"each {time} has several lines, one for each {keys[0]}: give --long {time},{keys[0]},VALUE "
                 f"to make each {keys[0]} a variable, --group-by {keys[0]} to get a result for each, "
+                f"--subject {keys[0]} for the network within them, "
                 f"or --exclude {','.join(keys)} to pool the lines"
             )
 

@@ -21,6 +21,7 @@ from ipod_cli.data.table.ending import end_at
 from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.labels import find_row_labels
 from ipod_cli.data.table.reshaping import transpose, widen
+from ipod_cli.data.table.subjects import with_subject_and_time
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 
@@ -51,10 +52,18 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
         table = widen(table, options)
     elif transposed:
         table = transpose(table, wanted[: len(table.names)])
-    elif guess and len(table.values) > 1 and not (options.group_by or options.columns or options.covariance):
-        refuse_long_form(table, options)
     if not options.covariance:
-        table = _in_time_order(table, options)
+        named = with_subject_and_time(_in_time_order(table, options), options)
+        # With a value or two on each line, the ids may as well be those of the variables.
+        is_panel = (
+            options.subject
+            or options.time
+            or (named.rows.subject and len({*named.names} - {*named.rows.times}) > 2)
+        )
+        is_settled = is_panel or options.long or transposed or options.group_by or options.columns
+        if guess and len(table.values) > 1 and not is_settled:
+            refuse_long_form(table, options)
+        table = named
     if options.until is not None:
         table = end_at(table, options.until)
     if CODES in frame.annotations and not (options.long or transposed):

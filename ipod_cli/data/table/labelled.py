@@ -13,6 +13,7 @@ from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import Note, counted, warn
 from ipod_cli.errors import InputError
+from ipod_cli.estimators.sample.panel import Panel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,13 +28,24 @@ class RowIndex:
     label_name: str = "row"
     dates: NDArray[np.datetime64] | None = None
     """Set where every label is a date."""
+    subject: str | None = None
+    times: tuple[str, ...] = ()
+    """The names of the columns that say whose each row is, and when it was taken."""
+    panel: Panel | None = None
+    """Set once the rows have been put in order by these."""
 
     def __getitem__(self, rows: Indices | slice) -> RowIndex:
         labels = self.labels
         if labels is not None:
             labels = labels[rows] if isinstance(rows, slice) else labels.take(rows)
         dates = None if self.dates is None else self.dates[rows]
-        return replace(self, positions=self.positions[rows], labels=labels, dates=dates)
+        return replace(
+            self,
+            positions=self.positions[rows],
+            labels=labels,
+            dates=dates,
+            panel=self.panel and self.panel[rows],
+        )
 
     def describe(self, rows: Indices) -> list[str]:
         """Such as "row 3 (2024-01-04)"."""

@@ -10,7 +10,7 @@ from ipod_cli.arrays import Indices, Mask
 from ipod_cli.data.formats.cells import as_text
 from ipod_cli.data.formats.content import require_room
 from ipod_cli.data.formats.frame import known
-from ipod_cli.data.names import make_unique, matching, no_such_column
+from ipod_cli.data.names import make_unique, matching, no_such_column, split_names
 from ipod_cli.data.notes import counted, inform
 from ipod_cli.data.table.labelled import RowIndex, Table, errors_about
 from ipod_cli.errors import InputError
@@ -58,7 +58,7 @@ def transpose(table: Table, is_sample: Mask) -> Table:
 
 
 def widen(table: Table, options: InputOptions) -> Table:
-    """Pivot on `options.long`. A row is a label within a group, where --group-by is given."""
+    """Pivot on `options.long`. A row is a label within any group, subject and time that the options name."""
     row_column, name_column, value_column = options.long
     keys = {name: column_as_text(table, name, "--long") for name in (row_column, name_column)}
     if value_column not in table.names:
@@ -69,10 +69,11 @@ def widen(table: Table, options: InputOptions) -> Table:
             (row,) = table.rows.describe(np.flatnonzero(cells.is_null())[:1])
             raise InputError(f"{row}, column {name} is empty, so --long has no place for its value")
     columns, names = encode(keys.pop(name_column))
-    rows, labels = encode(keys[row_column])
-    if options.group_by in table.text:
-        keys[options.group_by] = table.text[options.group_by]
-        rows = encode(pa.array(encode(keys[options.group_by])[0] * len(labels) + rows))[0]
+    rows = encode(keys[row_column])[0]
+    for name in (*options.keys[2:], *split_names(options.time, table.names)):
+        if name in (*table.text, *table.names):
+            keys[name] = column_as_text(table, name, "--long")
+            rows = encode(pa.array(encode(keys[name])[0] * len(rows) + rows))[0]
     firsts = np.unique(rows, return_index=True)[1]
     require_room(len(firsts), len(names))
     owner = np.full((len(firsts), len(names)), -1)
@@ -83,7 +84,7 @@ def widen(table: Table, options: InputOptions) -> Table:
         first = clashes[0]
         raise InputError(
             f"rows {first + 1} and {lines[first] + 1} give different values for "
-            f"{keys[row_column][first]} and {names[columns[first]]}: remove one, or give --group-by"
+            f"{keys[row_column][first]} and {names[columns[first]]}: remove one, or give --group-by or --subject"
         )
     if (repeats := np.flatnonzero(lines != np.arange(len(rows)))).size:
         merged = table.rows.describe(repeats)

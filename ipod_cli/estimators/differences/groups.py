@@ -9,12 +9,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.estimators.differences.influence import influences
+from ipod_cli.estimators.differences import permutation
 from ipod_cli.estimators.differences.pooling import Pool
+from ipod_cli.estimators.differences.subjects import Subjects
+from ipod_cli.estimators.edges.influence import influences
 from ipod_cli.estimators.edges.partial import ConditioningSets, Partials, to_correlation
 from ipod_cli.estimators.edges.selection import ridge
 from ipod_cli.estimators.edges.tests import conditioning_graph
 from ipod_cli.estimators.latent.information import Information
+from ipod_cli.estimators.residuals import standardised
 from ipod_cli.estimators.search import PARTNERS
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.dense import principal_root, row_blocks
@@ -65,11 +68,20 @@ class Groups:
     graph: csr_array
     """The pool's edges, with the doubtful ones."""
     information: Information | None
+    subjects: Subjects | None
+    """None where the rows are the units."""
 
     @classmethod
     def of(cls, pool: Pool, workers: Workers) -> Self:
         search, n = pool.search, pool.search.sample.n
-        parts = [each / np.sqrt(np.mean(each**2, axis=1).sum(axis=0) + 1e-100) for each in pool.residuals]
+        parts = [*map(standardised, pool.residuals)]
+        if subjects := Subjects.of(pool.panels):
+            ends = np.cumsum([part.shape[1] for part in parts[:-1]])
+            parts = [
+                *map(
+                    standardised, np.split(subjects.standardised(np.concatenate(parts, axis=1)), ends, axis=1)
+                )
+            ]
         rows, information = np.concatenate(parts, axis=1), search.information
         graph = conditioning_graph(search, pool.problem.nodewise, workers)
         graph = graph.maximum(information.graph) if information else graph
@@ -80,6 +92,7 @@ class Groups:
             unbiased=search.covariance.correlation(ridge(n)),
             graph=graph,
             information=information,
+            subjects=subjects,
         )
 
     @property
@@ -106,6 +119,17 @@ class Groups:
             variances = np.maximum(variances, own @ (1 - sizes / sizes.sum()) / (len(sizes) - 1))
         variances *= 1 + (partials.variance_inflation - 1) ** 2 / (2 * sizes.min())
         return values / np.sqrt(variances)[:, None]
+
+    def p_values(self, influences: Floats) -> Floats:
+        """Of each pair's difference."""
+        if self.subjects:
+            return self.subjects.p_values(influences)
+        return permutation.p_values(influences, self.sizes, self.independence)
+
+    def overall_p_value(self, influences: Floats, share_not_copied: float) -> float:
+        if self.subjects:
+            return self.subjects.overall_p_value(influences)
+        return permutation.overall_p_value(influences, self.sizes, self.independence, share_not_copied)
 
     def partners(self, workers: Workers) -> Sets:
         """Of each group's strongest correlations, those least like the pool's, where signs can cancel."""

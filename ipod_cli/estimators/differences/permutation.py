@@ -8,7 +8,7 @@ from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.sample.dependence import LAGS
 
 _TILTS = (1.0, 0.7, 0.4)
-_PERMUTATIONS = 1999
+PERMUTATIONS = 1999
 _MOST_BLOCKS = 500
 
 
@@ -54,7 +54,7 @@ def overall_p_value(
     near = _near_blocks(counts, length)
     products = np.where(near, 0, products - products[~near].mean())
     labels = np.arange(len(sizes)).repeat(counts)
-    permutations = np.random.default_rng(0).permuted(np.tile(labels, (_PERMUTATIONS, 1)), axis=1)
+    permutations = np.random.default_rng(0).permuted(np.tile(labels, (PERMUTATIONS, 1)), axis=1)
     members = [
         (np.vstack([labels, permutations]) == group) / np.sqrt(count) for group, count in enumerate(counts)
     ]

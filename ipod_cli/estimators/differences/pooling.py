@@ -16,7 +16,10 @@ from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.latent.cells import Cells
 from ipod_cli.estimators.pipeline import choose_factors, search_under
 from ipod_cli.estimators.problem import Problem
-from ipod_cli.estimators.sample.source import Source, arranged
+from ipod_cli.estimators.residuals import contrasts, rows_and_drivers
+from ipod_cli.estimators.sample.arrangement import Arrangement
+from ipod_cli.estimators.sample.panel import Panel
+from ipod_cli.estimators.sample.source import Source
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.design import Design
 from ipod_cli.options.estimation import Options
@@ -36,6 +39,8 @@ class Pool:
 
     They are layers × rows × variables. Where cells are inexact, the layers after the first are probes.
     """
+    panels: list[Panel] | None
+    """Of these contrasts."""
     order: Indices
     """Which of the given groups each of these is."""
 
@@ -43,15 +48,16 @@ class Pool:
     def of(cls, groups: Sequence[Observations], options: Options, workers: Workers) -> Self:
         if all(group.cells for group in groups):
             return cls._of_latent(groups, options, workers)
-        rows = [
-            values[order]
-            for values, order, *_ in (arranged(group.values, group.design, workers) for group in groups)
-        ]
+        arrangements = [Arrangement.of(group, workers) for group in groups]
+        rows = [each.values[each.order] for each in arrangements]
         rows = [values - np.nanmean(values, axis=0) for values in rows]
         order = _canonical_order(rows)
-        rows = [rows[group] for group in order]
+        rows, panel = (
+            [rows[group] for group in order],
+            Panel.stacked([arrangements[group].panel for group in order]),
+        )
         scales = _scales(rows)
-        pool = cls._fitted(*_stacked(rows, scales), order, options, workers)
+        pool = cls._fitted(*_stacked(rows, scales, panel), order, options, workers)
         if not pool.k:
             return pool
         # Other loadings change a variable's spread too. It is the residuals that must be on one scale.
@@ -60,7 +66,7 @@ class Pool:
         if np.mean(np.log(better / scales) ** 2) < _NEGLIGIBLE_RESCALING**2:
             return pool
         options = replace(options, k=pool.k, criterion=None, max_k=None)
-        return cls._fitted(*_stacked(rows, better), order, options, workers)
+        return cls._fitted(*_stacked(rows, better, panel), order, options, workers)
 
     @classmethod
     def _of_latent(cls, groups: Sequence[Observations], options: Options, workers: Workers) -> Self:
@@ -75,9 +81,16 @@ class Pool:
             for group, part in zip(order, parts, strict=True)
         ]
         cells, design = Cells.pooled(parts), Design.side_by_side(designs)
+        panels = [
+            (panel := groups[group].panel) and panel[np.asarray(sources[group].row_order)] for group in order
+        ]
         labels = np.arange(len(parts)).repeat([len(part.lower) for part in parts])
         return cls._fitted(
-            Observations(cells.guesses, design=design, cells=cells), labels, order, options, workers
+            Observations(cells.guesses, design=design, cells=cells, panel=Panel.stacked(panels)),
+            labels,
+            order,
+            options,
+            workers,
         )
 
     @classmethod
@@ -93,7 +106,7 @@ class Pool:
             problem = problem.completed_under(k := min(factors.k, most))
             with workers.stage("choosing edges"):
                 search = search_under(k, problem, factors, problem.nodewise)
-                return cls(problem, search, _residuals(problem, search, labels), order)
+                return cls(problem, search, *_residuals(problem, search, labels), order)
 
     @property
     def k(self) -> int:
@@ -110,10 +123,10 @@ def _canonical_order(rows: list[Floats]) -> Indices:
     return np.argsort([np.sqrt(1 + np.arange(len(each))) @ each for each in products])
 
 
-def _stacked(rows: list[Floats], scales: Floats) -> tuple[Observations, Indices]:
+def _stacked(rows: list[Floats], scales: Floats, panel: Panel | None) -> tuple[Observations, Indices]:
     """With each row's group."""
     stacked = np.vstack([values / scale for values, scale in zip(rows, scales, strict=True)])
-    return Observations(stacked), np.arange(len(rows)).repeat([*map(len, rows)])
+    return Observations(stacked, panel=panel), np.arange(len(rows)).repeat([*map(len, rows)])
 
 
 def _scales(rows: list[Floats]) -> Floats:
@@ -132,17 +145,9 @@ def _scales(rows: list[Floats]) -> Floats:
     return np.exp(logs / 2 * (1 - 1 / signal.clip(1)))
 
 
-def _residuals(problem: Problem, search: Search, labels: Indices) -> list[Floats]:
-    source, workers = problem.source, problem.workers
+def _residuals(problem: Problem, search: Search, labels: Indices) -> tuple[list[Floats], list[Panel] | None]:
+    source, (layers, drivers) = problem.source, rows_and_drivers(problem, search)
     assert source is not None
-    rows = source.read(np.arange(len(source.values)), True)
-    layers = problem.completion.row_by_row(True, workers) if problem.completion else rows.values[None]
-    drivers = np.zeros((*layers.shape[:2], 1))
-    drivers[0, :, 0] = rows.intercept
-    if search.covariance.k:
-        residual = search.quick_residual(workers)
-        scores = layers @ (residual @ search.covariance.loadings / search.sample.scale[:, None])
-        drivers = np.concatenate([drivers, scores / scores[0].std(axis=0)], axis=2)
     places = (
         source.order
         if source.design is None or source.row_order is None
@@ -151,13 +156,8 @@ def _residuals(problem: Problem, search: Search, labels: Indices) -> list[Floats
     members = [
         (own := np.flatnonzero(labels[places] == group))[places[own].argsort()] for group in np.unique(labels)
     ]
-    return [_contrasts(layers[:, own], drivers[:, own]) for own in members]
-
-
-def _contrasts(layers: Floats, drivers: Floats) -> Floats:
-    centred = drivers[0] - drivers[0].mean(axis=0)
-    design = Design.of(np.zeros(len(centred), np.int64), centred)
-    coordinates = design.basis.T @ layers[0]
-    slopes = np.linalg.pinv(design.basis.T @ centred) @ coordinates
-    probes = layers[1:, design.kept] - drivers[1:, design.kept] @ slopes
-    return np.vstack([design.contrasts(layers[0] - design.basis @ coordinates)[None], probes])
+    residuals, kept = zip(*(contrasts(layers[:, own], drivers[:, own]) for own in members), strict=True)
+    panel = source.panel
+    return [*residuals], None if panel is None else [
+        panel[own[rows]] for own, rows in zip(members, kept, strict=True)
+    ]

@@ -6,7 +6,6 @@ from scipy.special import chdtrc, expit
 
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.estimators.differences.groups import Groups, Pairs
-from ipod_cli.estimators.differences.permutation import overall_p_value, p_values
 from ipod_cli.estimators.differences.pooling import Pool
 from ipod_cli.estimators.edges.discovery import BUDGET, LEVEL, Ranking
 from ipod_cli.estimators.edges.nodewise import LENIENCY
@@ -54,9 +53,7 @@ def find_differences(pool: Pool, paired: Mask | None, workers: Workers) -> Diffe
     influences = groups.influences(groups.pooled.controls.roles(first[summed], second[summed]))
     # Permutations know nothing of the allowance for collinearity, so pairs that need much of it are left out.
     influences = influences[influences.var(axis=1) > _LEAST_UNINFLATED]
-    of_sum = overall_p_value(
-        influences, groups.sizes, groups.independence, pool.problem.source.share_not_copied
-    )
+    of_sum = groups.overall_p_value(influences, pool.problem.source.share_not_copied)
     # Many small differences show in the sum, and a single large one in the least q-value.
     overall = 2 * min(of_sum, ranking.rates[0], 0.5)
 
@@ -76,7 +73,7 @@ def _compare(pairs: Pairs, groups: Groups) -> Floats:
     worth, shrinkage = groups.information.losses(*pairs, roles) if groups.information else (1, 1)
     gain = np.log1p((pooled.tangent(n) / shrinkage) ** 2 * pooled.efficiency * worth)
     evidence = groups.independence * pooled.degrees_of_freedom(n)[2] * gain
-    return np.array([evidence, p_values(groups.influences(roles), groups.sizes, groups.independence)])
+    return np.array([evidence, groups.p_values(groups.influences(roles))])
 
 
 def _checked(

@@ -16,9 +16,9 @@ from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime.columns import solve_columns
 from ipod_cli.solvers.clime.path import trace_paths
 
-_LOOK_AHEAD = 5
+LOOK_AHEAD = 5
 """A path is followed until its support exceeds the variable's neighbours so far by this many."""
-_LEAST_LAMBDA = 1e-3
+LEAST_LAMBDA, LEAST_THRESHOLD = 1e-3, 1.5
 LENIENCY = 5.0
 """Taken off the threshold, this admits edges whose odds are down to about one to twelve."""
 
@@ -50,7 +50,7 @@ class Nodewise:
         )
         penalty = Penalty.learn(neighbourhood, n, self.gamma)
         scorer = _Scorer(penalty, self.leniency, noise, degrees_of_freedom)
-        support = (degrees + _LOOK_AHEAD).clip(1, max(2, (n - covariance.k) // 3))
+        support = (degrees + LOOK_AHEAD).clip(1, max(2, (n - covariance.k) // 3))
         followed = workers.distribute(_follow, tasks(working), correlation, support, scorer)
         choices, visited, stops = zip(*followed, strict=True)
         lambdas = np.concatenate(stops)
@@ -94,7 +94,7 @@ class _Scorer:
         i, j = sets.owners[candidates], sets.members[candidates]
 
         def selected(thresholds: Floats) -> Floats:
-            thresholds = (thresholds - self.leniency).clip(1.5)
+            thresholds = (thresholds - self.leniency).clip(LEAST_THRESHOLD)
             critical_values = np.full(len(candidates), np.inf)
             critical_values[candidates] = self.noise.critical_value(
                 thresholds, i, j, self.degrees_of_freedom[i]
@@ -113,7 +113,7 @@ def _follow(
 ) -> tuple[_Choice, Sets, Floats]:
     """The chosen neighbours, all that the path visited, and a λ at which the last chosen has just arrived."""
     submatrices = scorer.submatrices(correlation, sets)
-    paths = trace_paths(sets, submatrices, np.full(len(sets), _LEAST_LAMBDA), support[sets.columns])
+    paths = trace_paths(sets, submatrices, np.full(len(sets), LEAST_LAMBDA), support[sets.columns])
     evidence = scorer.evidence(sets, submatrices, paths.arrival > 0)
     chosen = (evidence > 0) | sets.is_owner
     last = sets.reduce(np.minimum, np.where(chosen, paths.arrival, 1))

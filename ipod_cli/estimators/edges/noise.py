@@ -42,7 +42,7 @@ class Noise:
         of rare products, each of s = √(κᵢκⱼ/n) standard deviations, exceeds z about as often as a χ²₁ exceeds
         2h(zs)/s², with Bennett's h(u) = (1 + u) ln(1 + u) − u.
         """
-        threshold = threshold * self._inflation(i, j)
+        threshold = threshold * self.inflation(i, j)
         level = np.maximum(threshold * self.kurtosis[i] * self.kurtosis[j] / (2 * df), 1e-8)
         u = np.sqrt(2 * level) + level / 3
         for _ in range(3):  # Newton's method on h(u) = level.
@@ -57,9 +57,9 @@ class Noise:
         share = -np.expm1(-gain)
         u = np.sqrt(share * spikes).clip(1e-4)
         share *= 2 * ((1 + u) * np.log1p(u) - u) / u**2
-        return -df * np.log1p(-share) / self._inflation(i, j)
+        return -df * np.log1p(-share) / self.inflation(i, j)
 
-    def _inflation(self, i: Indices, j: Indices) -> Floats:
+    def inflation(self, i: Indices, j: Indices) -> Floats:
         """Of a correlation's variance."""
         empirical = 1 if self.inflation_factors is None else self.inflation_factors[[i, j]].max(axis=0)
         incomplete = self.information.inflation(i, j) if self.information else 1

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array, eye_array
 from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.regression import Submatrices
-from ipod_cli.linalg.sets import strongest_neighbours
+from ipod_cli.linalg.sets import Sets, strongest_neighbours
 
 _MOST_NEIGHBOURS = 32
 _BESIDE_FIRST, _BESIDE_SECOND, _FIRST, _SECOND = 1, 2, 4, 8
@@ -129,6 +129,15 @@ class Partials:
         """τ, from n rows."""
         df = self.degrees_of_freedom(n)
         return (self.weights * self.estimates * np.sqrt(df / df[2])).sum(axis=0) / self.efficiency
+
+
+def regression_roles(sets: Sets) -> csr_array:
+    """A row for each member of each set: it and the owner are a pair, and the other members its controls."""
+    members = np.flatnonzero(~sets.is_owner)
+    roles = sets.to_sparse(np.where(sets.is_owner, _FIRST, _BESIDE_FIRST | _BESIDE_SECOND))
+    roles = roles[np.searchsorted(sets.columns, sets.owners[members])]
+    roles.data[roles.indices == sets.members[members].repeat(np.diff(roles.indptr))] = _SECOND
+    return roles
 
 
 def nuisance_terms(roles: csr_array) -> tuple[Indices, Indices, Indices]:

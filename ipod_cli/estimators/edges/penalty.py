@@ -45,8 +45,8 @@ class Penalty:
             return cls(fixed, fixed, neighbourhood, np.zeros(p, np.int64), 1.0)
         edges, degrees = graph.tocoo(), np.diff(graph.indptr).astype(np.int64)
         is_near, near_pairs = neighbourhood.near.has(edges.row, edges.col), len(neighbourhood.near.keys) - p
-        far = _threshold(p * (p - 1) - near_pairs, edges.data[~is_near])
-        near = _threshold(near_pairs, edges.data[is_near])
+        far = learnt_threshold(p * (p - 1) - near_pairs, edges.data[~is_near], repeats=2)
+        near = learnt_threshold(near_pairs, edges.data[is_near], repeats=2)
         # The rates vary no more than an exponential's, or chance edges at one variable would attract more.
         gamma_shape = max(degrees.mean() ** 2 / max(degrees.var() - degrees.mean(), 1e-12), 1)
         return cls(far, near, neighbourhood, degrees, gamma_shape)
@@ -74,11 +74,11 @@ class Penalty:
         return (self.gamma_shape + degrees) / (self.gamma_shape + self.degrees.mean())
 
 
-def _threshold(ordered_pairs: int, evidence: Floats) -> float:
-    """For a class of pairs, from the evidence of its edges. Both count each pair twice."""
-    unlinked = (ordered_pairs - len(evidence)) / 2 + _PRIOR_PAIRS
-    weak_edges = len(evidence) / 2
+def learnt_threshold(pairs: int, evidence: Floats, repeats: int = 1) -> float:
+    """For a class of pairs, from the evidence of its edges. Both count each pair `repeats` times."""
+    unlinked = (pairs - len(evidence)) / repeats + _PRIOR_PAIRS
+    weak_edges = len(evidence) / repeats
     for _ in range(5):
         threshold = 2 * np.log(max(unlinked / (1 + weak_edges), 1)) + _MARGIN
-        weak_edges = (np.minimum(threshold / evidence, 1) ** 2).sum() / 2
+        weak_edges = (np.minimum(threshold / evidence, 1) ** 2).sum() / repeats
     return float(threshold)

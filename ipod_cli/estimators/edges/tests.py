@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, triu
-from scipy.special import chdtri, erfc
+from scipy.special import chdtri, erfc, fdtrc, fdtri
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.estimators.edges.clustering import Clusters
 from ipod_cli.estimators.edges.discovery import BUDGET, LEVEL, Ranking
 from ipod_cli.estimators.edges.nodewise import Nodewise
 from ipod_cli.estimators.edges.noise import Noise
@@ -18,7 +19,7 @@ from ipod_cli.estimators.edges.penalty import Penalty
 from ipod_cli.estimators.edges.selection import joined_by_or, ridge
 from ipod_cli.estimators.fit import PairTests
 from ipod_cli.estimators.latent.information import Information
-from ipod_cli.estimators.sample.source import Standardisation
+from ipod_cli.estimators.sample.standardisation import Standardisation
 from ipod_cli.estimators.search import Search
 from ipod_cli.linalg.covariance import Covariance
 from ipod_cli.linalg.regression import PAIRS_PER_TASK
@@ -41,13 +42,27 @@ class Tester:
 
     @classmethod
     def of(
-        cls, searches: Sequence[Search], weights: Collection[float], select: Nodewise, workers: Workers
+        cls,
+        searches: Sequence[Search],
+        weights: Collection[float],
+        select: Nodewise,
+        workers: Workers,
+        clusters: Clusters | None = None,
     ) -> Self:
-        """`select` made the searches: under the chosen K, and then under any rivals."""
+        """`select` made the searches: under the chosen K, and then under any rivals.
+
+        Given `clusters`, variances are taken across these.
+        """
         search = searches[0]
         checks = [_Measure.of(each, select.noise, search.information, workers) for each in searches]
         n, graph = search.sample.n, conditioning_graph(search, select, workers)
         measure = replace(checks[0], controls=controls(graph, n - search.covariance.k, search.information))
+        if clusters:
+            pairs = search.neighbourhood.working.pairs()
+            roles, is_linked = measure.controls.roles(*pairs), measure.is_linked(*pairs)
+            clusters = clusters.with_priors(measure.correlation, roles, is_linked)
+            across = _AcrossClusters(clusters, measure, search.sample.rows.independence)
+            measure, *checks = (replace(each, across=across) for each in (measure, *checks))
         return cls(
             measure, checks, np.array([*weights]), Penalty.learn(search.neighbourhood, n, None), workers
         )
@@ -161,6 +176,7 @@ class _Measure:
     unabsorbed: Floats
     """The share of each variable's own noise that the factors leave."""
     information: Information | None
+    across: _AcrossClusters | None = None
 
     @classmethod
     def of(cls, search: Search, noise: Noise, information: Information | None, workers: Workers) -> Self:
@@ -175,6 +191,9 @@ class _Measure:
             information,
         )
 
+    def is_linked(self, first: Indices, second: Indices) -> Mask:
+        return self.graph[first, second] != 0 if len(first) else np.zeros(0, bool)
+
     def losses(self, first: Indices, second: Indices, partials: Partials) -> tuple[Floats, Floats]:
         """The share of a pair's information that factors and cells leave, and the shrinkage of its estimate.
 
@@ -182,9 +201,24 @@ class _Measure:
         other pair towards zero.
         """
         share = (self.unabsorbed[first] * self.unabsorbed[second]).clip(_LEAST_SHARE)
-        shrinkage = np.where(self.graph[first, second] != 0, 1, share)
+        shrinkage = np.where(self.is_linked(first, second), 1, share)
         by_cells = self.information.losses(first, second, partials.roles) if self.information else (1, 1)
         return share * by_cells[0], shrinkage * by_cells[1]
+
+
+@dataclass(frozen=True)
+class _AcrossClusters:
+    clusters: Clusters
+    measure: _Measure
+    """The one whose variables the clusters' rows are."""
+    independence: float
+
+    def inflation(self, first: Indices, second: Indices) -> tuple[Floats, Floats]:
+        """Of each pair's variance, beyond what the tests allow for already; and its degrees of freedom."""
+        measure = self.measure
+        roles, is_linked = measure.controls.roles(first, second), measure.is_linked(first, second)
+        effects, df = self.clusters.design_effects(measure.correlation, roles, is_linked)
+        return (effects * self.independence / measure.noise.inflation(first, second)).clip(1), df
 
 
 def _measure(pairs: tuple[Indices, Indices], measure: _Measure) -> Floats:
@@ -193,13 +227,17 @@ def _measure(pairs: tuple[Indices, Indices], measure: _Measure) -> Floats:
     information, shrinkage = measure.losses(*pairs, partials)
     n = measure.n - measure.correlation.k
     tangent, df = partials.tangent(n) / shrinkage, partials.degrees_of_freedom(n)[2] - 0.5
+    threshold = np.full(len(df), chdtri(1, LEVEL))
+    if measure.across:
+        inflation, cluster_df = measure.across.inflation(*pairs)
+        information, threshold = information / inflation, fdtri(1, cluster_df, 1 - LEVEL)
     gain = np.log1p(tangent**2 * partials.efficiency * information)
-    critical_value = measure.noise.critical_value(np.full(len(gain), chdtri(1, LEVEL)), *pairs, df)
+    critical_value = measure.noise.critical_value(threshold, *pairs, df)
     evidence = np.where(np.isinf(critical_value), 0, measure.noise.evidence(gain, *pairs, df))
     margin = np.arccosh(np.exp(critical_value / 2))
     ends = _interval(tangent, margin, partials.efficiency, information)
-    p_value = erfc(np.sqrt(evidence / 2)).clip(np.finfo(float).tiny)
-    return np.vstack([to_correlation(np.vstack([tangent, ends])), p_value])
+    p_value = fdtrc(1, cluster_df, evidence) if measure.across else erfc(np.sqrt(evidence / 2))
+    return np.vstack([to_correlation(np.vstack([tangent, ends])), p_value.clip(np.finfo(float).tiny)])
 
 
 def _interval(tangent: Floats, margin: Floats, efficiency: Floats, information: Floats) -> Floats:

@@ -7,13 +7,21 @@ a row. That one rule covers time series, blocks and copies. All functions take r
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtri
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.estimators.sample.panel import Panel
 
 LAGS = 12
 """Rows that are further apart are taken to be independent, unless they are copies."""
 PAIRED_ROWS = 1000
 """Work on all pairs of rows is done on this many."""
+_STOP_BAND, _LEAST_STOPPED = 0.01, 0.1
+"""Series are filtered if they have under this share of their mean power at this share of the frequencies."""
+_NEGLIGIBLE_SIZE = 0.01
+"""Beside a leading singular value, one of this share comes from rounding."""
+_MOST_CONFOUNDS = 100
+_PAIRED_VARIABLES = 24
 
 
 def lagged_cosines(directions: Floats, lag: int) -> Floats:
@@ -41,6 +49,50 @@ def serial_inflation(directions: Floats) -> float:
     common = ((near - far.mean()) ** 2).sum() - 2 * lags * chance / len(directions)
     uneven = ((near_squares - far_squares.mean()).sum() - 3 * error) / max(1 - far_squares.mean(), 0.1)
     return 1 + 2 * float(max(common, uneven, 0))
+
+
+def filtering_inflation(rows: Floats) -> float:
+    """The same for standardised series that a filter has left without some frequencies; otherwise 1.
+
+    Dependence then reaches every distance. For a spectrum P it is n ΣP²/(ΣP)² (Bartlett 1946). Regressing out
+    confounds takes further dimensions from the pass band.
+    """
+    n = len(rows)
+    power = (abs(np.fft.rfft(rows * np.hanning(n)[:, None], axis=0)) ** 2).sum(axis=1)
+    passed = np.mean(power > _STOP_BAND * power.mean())
+    if n < 2 * LAGS or passed > 1 - _LEAST_STOPPED:
+        return 1.0
+    inflation = len(power) * (power @ power) / power.sum() ** 2
+    return float(max(inflation, n / _dimensions(rows, n / inflation, n * passed)))
+
+
+def _dimensions(rows: Floats, effective: float, band: float) -> float:
+    """The effective rows that confounds leave, of those of a pass band with so many dimensions.
+
+    Where the variables outnumber the dimensions, their rank tells. Otherwise their partial correlations do,
+    since most of these are chance, and d dimensions give them d − p + 1 degrees of freedom.
+    """
+    p, (_, sizes, axes) = rows.shape[1], np.linalg.svd(rows, full_matrices=False)
+    rank = np.count_nonzero(sizes > _NEGLIGIBLE_SIZE * np.median(sizes[:LAGS]))
+    if rank < p:  # A column or two may merely be sums of others.
+        return effective * rank / band if rank < (1 - _LEAST_STOPPED) * p else max(rank, effective / 3)
+    precision = axes.T / sizes**2 @ axes
+    squares = (precision**2 / np.outer(precision.diagonal(), precision.diagonal()))[np.triu_indices(p, 1)]
+    return max(p + chdtri(1, 0.5) * (1 / np.median(squares) - 1), effective - _MOST_CONFOUNDS, effective / 3)
+
+
+def pairwise_products(rows: Floats) -> Floats:
+    """Each row's products of some pairs of variables. Their canonical order makes these pairs arbitrary."""
+    first, second = np.triu_indices(min(rows.shape[1], _PAIRED_VARIABLES), 1)
+    some = rows[:, np.linspace(0, rows.shape[1] - 1, second.max(initial=0) + 1, dtype=int)]
+    return some[:, first] * some[:, second]
+
+
+def typical_design_effect(products: Floats, panel: Panel) -> float:
+    """The variance of their sums across subjects, over that across rows (Kish 1965); and at least 1."""
+    products = products - products.mean(axis=0)
+    across = ((panel.members @ products) ** 2).sum(axis=1) @ (1 / (1 - panel.sizes / len(products)))
+    return max(float(across / (np.vdot(products, products) + 1e-100)), 1.0)
 
 
 def lag_one_coefficient(directions: Floats, is_observed: Mask) -> float:

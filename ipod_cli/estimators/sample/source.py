@@ -1,84 +1,35 @@
 """Read the observations as rows: standardised, in a canonical order, weighted, completed and reduced."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
-from ipod_cli.errors import VariableError
 from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.latent.cells import CONTINUOUS, Cells
-from ipod_cli.estimators.sample.dependence import LAGS, PAIRED_ROWS, copies, serial_inflation
+from ipod_cli.estimators.sample.arrangement import Arrangement, examined_positions
+from ipod_cli.estimators.sample.dependence import (
+    LAGS,
+    PAIRED_ROWS,
+    copies,
+    filtering_inflation,
+    pairwise_products,
+    serial_inflation,
+    typical_design_effect,
+)
 from ipod_cli.estimators.sample.folds import FOLDS, deal_folds
-from ipod_cli.estimators.sample.order import canonical_order, first_identical, is_informative
+from ipod_cli.estimators.sample.order import first_identical
+from ipod_cli.estimators.sample.panel import Panel
 from ipod_cli.estimators.sample.rows import BLOCKS, Rows, is_tall
-from ipod_cli.estimators.sample.weighting import Weighting
-from ipod_cli.linalg.dense import column_blocks, row_blocks
+from ipod_cli.estimators.sample.standardisation import Standardisation, by_fingerprints
+from ipod_cli.estimators.sample.weighting import Weighting, zeroed
+from ipod_cli.linalg.dense import row_blocks
 from ipod_cli.linalg.design import Design
 from ipod_cli.runtime.workers import Workers
 
-_EXAMINED_CELLS, _EXAMINED_RUNS = 1_000_000, 10
 _RUN_GROWTH = 3.5
 """A fold's runs are as long as the serial inflation to this power: 11 rows where it is 2, and 47 at 3."""
-
-
-@dataclass(frozen=True)
-class Standardisation:
-    """Variable j is (x − centre[j]) / unit[j], for variable order[j] of the observations.
-
-    The order and the units' signs come from the values alone, so that ties are broken alike however the
-    columns arrive.
-    """
-
-    order: Indices
-    centre: Floats
-    unit: Floats
-
-    @classmethod
-    def of(cls, rows: Floats, workers: Workers) -> Self:
-        probe = np.random.default_rng(0).standard_normal(len(rows))
-
-        def describe(columns: slice) -> Floats:
-            block = np.ascontiguousarray(rows[:, columns])
-            seen = ~np.isnan(block)
-            counts = seen.sum(axis=0).clip(1)
-            centre = block.sum(axis=0, where=seen) / counts
-            deviations = np.where(seen, block - centre, 0)
-            spreads = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / counts)
-            # A variable can stand still in the rows examined.
-            spreads = np.where(np.fmax.reduce(block) > np.fmin.reduce(block), spreads, 1.0)
-            return np.array([centre, spreads, probe @ deviations / spreads])
-
-        centre, spreads, fingerprints = np.hstack(workers.map(describe, column_blocks(rows)))
-        order = _canonical_order(fingerprints)
-        return cls(order, centre[order], np.copysign(spreads, fingerprints)[order])
-
-    def apply(self, rows: Floats, workers: Workers | None = None, which: Indices | None = None) -> Floats:
-        """To all the rows, or to those that `which` names."""
-        which = np.arange(len(rows)) if which is None else which
-        standard = np.empty((len(which), len(self.order)))
-
-        def fill(columns: slice) -> None:
-            block = rows[np.ix_(which, self.order[columns])]
-            block -= self.centre[columns]
-            np.divide(block, self.unit[columns], out=standard[:, columns])
-
-        (workers or Workers()).map(fill, column_blocks(standard))
-        return standard
-
-    @contextmanager
-    def naming_errors(self) -> Iterator[None]:
-        """An error about a variable leaves the block with the variable's own index."""
-        try:
-            yield
-        except VariableError as error:
-            raise VariableError(int(self.order[error.index]), error.problem) from None
-
-    def __getitem__(self, which: slice) -> Self:
-        return type(self)(self.order[which], self.centre[which], self.unit[which])
 
 
 @dataclass(frozen=True)
@@ -99,6 +50,10 @@ class Source:
     serial_inflation: float = 1.0
     """Of the weighted rows."""
     share_not_copied: float = 1.0
+    design_effect: float = 1.0
+    """The factor by which whole subjects make a typical covariance noisier than independent rows would."""
+    panel: Panel | None = None
+    """For each position."""
     cells: Cells | None = None
     design: Design | None = None
     row_order: Indices | None = None
@@ -110,20 +65,19 @@ class Source:
         """`plain` takes the rows for independent and alike, and the cells for what they are."""
         cells, design = None if plain else observations.cells, observations.design
         if cells is None:
-            return cls._of_rows(*arranged(observations.values, design, workers)[:3], plain, True, workers)
+            return cls._of_rows(Arrangement.of(observations, workers), plain, True, workers)
         guesses = cells.guesses_without_depth()
         guesses = guesses if design is None else design.residuals(guesses)
-        values, order, is_ordered, rows = arranged(guesses, design, workers)
+        arrangement = Arrangement.of(replace(observations, values=guesses), workers)
         # The sizes of discrete rows vary by nature, and noise hides their autocorrelation.
         may_weight = design is None and np.mean(cells.kinds == CONTINUOUS) > 0.5
-        source = cls._of_rows(values, order, is_ordered, False, may_weight, workers)
+        source, rows = cls._of_rows(arrangement, False, may_weight, workers), arrangement.row_order
         return replace(source, cells=cells.of_rows(rows), design=design and design[rows], row_order=rows)
 
     @classmethod
-    def _of_rows(
-        cls, values: Floats, order: Indices, is_ordered: bool, plain: bool, may_weight: bool, workers: Workers
-    ) -> Self:
-        examined = values[order[_examined_positions(*values.shape)]]
+    def _of_rows(cls, arrangement: Arrangement, plain: bool, may_weight: bool, workers: Workers) -> Self:
+        values, order, is_ordered = arrangement.values, arrangement.order, arrangement.is_ordered
+        examined = values[order[examined_positions(*values.shape)]]
         standardisation, positions = Standardisation.of(examined, workers), np.arange(len(values))
         if plain:
             noise = np.zeros((2, values.shape[1]))
@@ -132,13 +86,30 @@ class Source:
         weighting = Weighting.fit(examined, is_ordered) if may_weight else Weighting.none(examined)
         noise, inflation = weighting.column_noise(examined, workers), 1.0
         if is_ordered:
-            inflation = serial_inflation(weighting.directions(weighting.prewhitened(examined)))
+            directions = weighting.directions(prewhitened := weighting.prewhitened(examined))
+            inflation = max(
+                serial_inflation(directions), filtering_inflation(zeroed(prewhitened[:, :: weighting.stride]))
+            )
         else:
             noise[1] = 0
         # The serial inflation has counted the copies at near lags already.
         leaders, share = _copies(values, order, LAGS * is_ordered, standardisation, weighting, workers)
-        blocks = _dealt(leaders, inflation)
-        return cls(values, order, is_ordered, standardisation, weighting, blocks, noise, inflation, share)
+        panel = arrangement.panel
+        blocks = _dealt(panel.firsts, 1) if panel and panel.is_clustered else _dealt(leaders, inflation)
+        source = cls(
+            values, order, is_ordered, standardisation, weighting, blocks, noise, inflation, share, 1, panel
+        )
+        return source._with_design_effect(workers)
+
+    def _with_design_effect(self, workers: Workers) -> Self:
+        if not (self.panel and self.panel.is_clustered and (weighting := self.weighting)):
+            return self
+
+        def products(run: slice) -> Floats:
+            return pairwise_products(weighting.residuals(self.read(np.r_[run], True).values))
+
+        found = np.vstack(workers.map(products, row_blocks(*self.values.shape)))
+        return replace(self, design_effect=typical_design_effect(found, self.panel))
 
     @property
     def is_weighted(self) -> bool:
@@ -150,7 +121,7 @@ class Source:
 
     @property
     def independence(self) -> float:
-        return self.share_not_copied / self.serial_inflation
+        return min(self.share_not_copied / self.serial_inflation, 1 / self.design_effect)
 
     def rows(self, weighted: bool, workers: Workers) -> Rows:
         """Of a source that is complete."""
@@ -184,8 +155,9 @@ class Source:
     ) -> tuple[Floats, Floats, Floats]:
         assert self.weighting is not None
         a = self.weighting.autocorrelation
-        # The first row has no past, and is scaled to an innovation's variance.
-        own, past = np.where(positions > 0, 1, np.sqrt(1 - a * a)), a * (positions > 0)
+        # A row that has no past is scaled to an innovation's variance.
+        has_past = positions > 0 if self.panel is None else self.panel.follows[positions]
+        own, past = np.where(has_past, 1, np.sqrt(1 - a * a)), a * has_past
         if a:
             before = self.standardisation.apply(self.values, workers, self.order[(positions - 1).clip(0)])
             values = own[:, None] * values - past[:, None] * before
@@ -194,29 +166,11 @@ class Source:
         return values, own / volatilities, past / volatilities
 
 
-def arranged(
-    values: Floats, design: Design | None, workers: Workers
-) -> tuple[Floats, Indices, bool, Indices]:
-    """The rows or their contrasts, the order to read them in, and whether that is their own.
-
-    Last comes the order of the `values` themselves, which differs where contrasts were made of them.
-    """
-    rows = values if design is None else design.contrasts(values)
-    examined = rows[_examined_positions(*rows.shape)]
-    if is_informative(Standardisation.of(examined, workers).apply(examined, workers)):
-        return rows, np.arange(len(rows)), True, np.arange(len(values))
-    order = canonical_order(values, workers)
-    if design is None:
-        return rows, order, False, order
-    # A contrast mixes its row with the first of the group, so the rows are put in order before that.
-    return design[order].contrasts(values[order]), np.arange(len(rows)), False, order
-
-
 def rows_of_covariance(covariance: Floats, n: int, seed: int) -> tuple[Standardisation, Rows]:
     """Draw Gaussian rows that have exactly this covariance: given it, real ones would look the same."""
     unit = np.sqrt(covariance.diagonal())
     correlation = covariance / np.outer(unit, unit)
-    order = _canonical_order((correlation**4).sum(axis=0))
+    order = by_fingerprints((correlation**4).sum(axis=0))
     eigenvalues, axes = np.linalg.eigh(correlation[np.ix_(order, order)])
     kept = eigenvalues > 1e-12 * eigenvalues[-1]
     root = axes[:, kept] * np.sqrt(eigenvalues[kept]) * np.copysign(1, axes[0, kept])
@@ -225,14 +179,6 @@ def rows_of_covariance(covariance: Floats, n: int, seed: int) -> tuple[Standardi
     rows = Rows.gaussian(count, root.shape[1], np.random.default_rng(seed))
     rows = replace(rows, counts=rows.counts * n / count).recoloured(root)
     return Standardisation(order, np.zeros(len(order)), unit[order]), rows
-
-
-def _examined_positions(n: int, p: int) -> Indices:
-    """All the rows or, of a great many, some evenly spaced runs."""
-    length = max(200, _EXAMINED_CELLS // p // _EXAMINED_RUNS)
-    if n <= 2 * length * _EXAMINED_RUNS:
-        return np.arange(n)
-    return np.add.outer(np.linspace(0, n - length, _EXAMINED_RUNS, dtype=int), np.arange(length)).ravel()
 
 
 def _dealt(leaders: Indices, serial_inflation: float) -> Indices:
@@ -271,7 +217,3 @@ def _alike_positions(values: Floats, order: Indices, standardisation: Standardis
     count = min(n, max(PAIRED_ROWS, min(2 * p, 8 * PAIRED_ROWS)))
     heights = np.nansum(values[:, standardisation.order[few]] / standardisation.unit[few], axis=1)
     return np.sort(np.argsort(heights[order], kind="stable")[(n - count) // 2 :][:count])
-
-
-def _canonical_order(fingerprints: Floats) -> Indices:
-    return np.argsort(abs(fingerprints).round(9), kind="stable")

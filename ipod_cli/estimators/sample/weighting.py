@@ -105,7 +105,7 @@ class Weighting:
 
     def directions(self, rows: Floats) -> Floats:
         """The rows' residuals, of unit length."""
-        residuals = self._residuals(rows)
+        residuals = self.residuals(rows)
         residuals /= np.sqrt(_norms(residuals))[:, None]
         return residuals
 
@@ -134,7 +134,7 @@ class Weighting:
 
         return np.hstack(workers.map(noise, column_blocks(rows)))
 
-    def _residuals(self, rows: Floats) -> Floats:
+    def residuals(self, rows: Floats) -> Floats:
         """Zero at the gaps."""
         rows = rows[:, :: self.stride]
         gaps = np.isnan(rows)
@@ -144,7 +144,7 @@ class Weighting:
         return residuals
 
     def _mean_squares(self, rows: Floats) -> Floats:
-        return _norms(self._residuals(rows)) / np.isfinite(rows[:, :: self.stride]).sum(axis=1).clip(1)
+        return _norms(self.residuals(rows)) / np.isfinite(rows[:, :: self.stride]).sum(axis=1).clip(1)
 
 
 def zeroed(rows: Floats) -> Floats:

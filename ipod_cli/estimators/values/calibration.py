@@ -44,7 +44,7 @@ def _fitted_f(distances: Floats, cells: Indices) -> tuple[float, float]:
 
     The smallest third of the distances are left-censored, so that rows of zeros don't distort the tail.
     """
-    usable = distances > 0
+    usable = (distances > 0) & (cells > 0)
     distances, halves = distances[usable], cells[usable] / 2
     distances = np.maximum(distances, floors := np.quantile(distances / halves, _CENSORED) * halves)
     is_censored = distances == floors

@@ -41,6 +41,19 @@ def edges_sheet(fit: NamedFit) -> Sheet:
     return Sheet.of(columns | (_test_columns(network.tests) if network.tests else {}))
 
 
+def lagged_edges_sheet(fit: NamedFit) -> Sheet | None:
+    if (links := fit.lagged_network) is None:
+        return None
+    names = np.array(fit.names, dtype=object)
+    columns: dict[str, Columns] = {
+        "source": names[links.source],
+        "target": names[links.target],
+        "lag": links.lag,
+        "coefficient": links.tests.estimate,
+    }
+    return Sheet.of(columns | _test_columns(links.tests))
+
+
 def pairs_sheet(fit: NamedFit) -> Sheet | None:
     """Surest first. A linked pair has its edge's values, and any other the estimate that was tested."""
     if (tests := fit.pair_tests) is None:
@@ -76,6 +89,9 @@ def variables_sheet(fit: NamedFit) -> Sheet:
         "expected_influence": fit.network.totals(fit.network.partial_correlation),
         "kind": fit.kinds,
     }
+    if (links := fit.lagged_network) is not None:
+        last["strength_out"] = links.strengths(links.source, len(fit.names))
+        last["strength_in"] = links.strengths(links.target, len(fit.names))
     for title, texts in fit.annotations.items():
         while title in columns or title in last:
             title = f"input_{title}"

@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import Calibration, Covariates, Latent, PairTests
+from ipod_cli.estimators.fit import Calibration, Covariates, Lags, Latent, PairTests
+from ipod_cli.estimators.lags.autoregression import Autoregression
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import NamedFit
 
@@ -21,6 +22,7 @@ MODEL = "model.npz"
 _ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas", "stopped")
 _TESTS = ("tests", "pair_tests")
 _TEST_PARTS = tuple(part.name for part in fields(PairTests))
+_LAG_PARTS = ("on_scores", "loadings", "weights")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
@@ -31,11 +33,19 @@ def write_model(fit: NamedFit, path: Path) -> None:
         "sparse": fit.precision.sparse,
         "residual_precision": fit.residual_precision,
         "stability": fit.stability,
+        "lags": fit.lags and fit.lags.autoregression.coefficients,
     }
     for name, matrix in matrices.items():
         arrays |= {f"{name}_{part}": getattr(matrix, part, None) for part in _SPARSE_PARTS}
-    for name in _TESTS:
-        arrays |= {f"{name}_{part}": getattr(getattr(fit, name), part, None) for part in _TEST_PARTS}
+    for name, tests in {
+        "tests": fit.tests,
+        "pair_tests": fit.pair_tests,
+        "lags": fit.lags and fit.lags.tests,
+    }.items():
+        arrays |= {f"{name}_{part}": getattr(tests, part, None) for part in _TEST_PARTS}
+    if fit.lags:
+        arrays |= {f"lags_{part}": getattr(fit.lags.autoregression, part) for part in _LAG_PARTS}
+        arrays |= {"lags_count": fit.lags.autoregression.lags, "lags_spreads": fit.lags.spreads}
     if fit.covariates:
         arrays |= {"covariate_loadings": fit.covariates.loadings, "residual_share": fit.covariates.share}
     arrays["excess_variances"] = fit.latent and fit.latent.excess_variances
@@ -73,19 +83,24 @@ def read_model(path: Path, size: int | None) -> dict[str, Any]:
 def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:
     p = len(arrays["mean"])
 
-    def sparse(name: str) -> csr_array:
-        matrix = csr_array(tuple(arrays[f"{name}_{part}"] for part in _SPARSE_PARTS), shape=(p, p))
+    def sparse(name: str, width: int = p) -> csr_array:
+        matrix = csr_array(tuple(arrays[f"{name}_{part}"] for part in _SPARSE_PARTS), shape=(p, width))
         matrix.check_format()  # scipy trusts the indices from here on.
         return matrix
 
     def tests(name: str) -> PairTests:
         return PairTests(*(arrays[f"{name}_{part}"] for part in _TEST_PARTS))
 
-    covariates = None
+    covariates = lags = None
+    if "lags_count" in arrays:
+        dense = (arrays[f"lags_{part}"] for part in _LAG_PARTS)
+        autoregression = Autoregression(sparse("lags", p * int(arrays["lags_count"])), *dense)
+        lags = Lags(autoregression, tests("lags"), arrays["lags_spreads"])
     if "covariate_loadings" in arrays:
         covariates = Covariates(arrays["covariate_loadings"], float(arrays["residual_share"]))
     return {
         "covariates": covariates,
+        "lags": lags,
         "latent": Latent(arrays["excess_variances"]) if "excess_variances" in arrays else None,
         "calibration": Calibration(*arrays["prospects"].tolist()) if "prospects" in arrays else None,
         "preparation": Preparation.from_arrays(arrays) if "preparation" in arrays else None,

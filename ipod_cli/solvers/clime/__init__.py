@@ -9,3 +9,8 @@ class Certificate:
 
     violation: float
     duality_gap: float
+
+    def worst(self, other: Certificate | None) -> Certificate:
+        """For the LPs of both."""
+        other = other or self
+        return Certificate(max(self.violation, other.violation), max(self.duality_gap, other.duality_gap))

@@ -82,7 +82,7 @@ def solve_columns(
     Where they have been traced before, the variables that they `visited` are all that they need at first.
     """
     goal = _Goal(covariance, lambdas, most_support, start)
-    if covariance.products is not None or covariance.p < _MANY_COLUMNS:
+    if covariance.products is not None or covariance.p < _MANY_COLUMNS or covariance.first_regressor:
         pieces = workers.distribute(_screened_first_try, tasks(visited or working), goal)
     else:
         tried, errors = zip(*workers.distribute(_first_try, tasks(visited or working), goal), strict=True)

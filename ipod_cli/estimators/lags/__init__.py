@@ -1,0 +1,1 @@
+"""A sparse vector autoregression beneath the factors."""

@@ -1,0 +1,94 @@
+"""Fit the autoregression and the model of its innovations in turn."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ipod_cli.arrays import Floats, Indices
+from ipod_cli.estimators.fit import Fit, Lags, Observations, PairTests
+from ipod_cli.estimators.lags.autoregression import Autoregression
+from ipod_cli.estimators.lags.regression import Regression
+from ipod_cli.estimators.lags.selection import Links
+from ipod_cli.estimators.lags.series import Series
+from ipod_cli.estimators.lags.tests import tested
+from ipod_cli.estimators.pipeline import choose_factors, search_under
+from ipod_cli.estimators.problem import Problem
+from ipod_cli.estimators.sample.standardisation import Standardisation
+from ipod_cli.estimators.search import Model
+from ipod_cli.linalg.precision import Precision
+from ipod_cli.options.estimation import Options
+from ipod_cli.runtime.workers import Workers
+
+_ROUNDS = (False, False), (False, False, True)
+"""Of choosing links, under a model of the rows themselves and then of their innovations: whether each is final."""
+
+
+def fit_with_lags(
+    observations: Observations, estimator: Callable[[Observations], Fit], options: Options, workers: Workers
+) -> tuple[Fit, Indices]:
+    """The estimator's fit of the innovations, with the lags; and the rows that have innovations."""
+    series, p = Series.of(observations, options.lags, workers), observations.p
+    links, standardisation = Links.own(p, options.lags, observations.n), series.standardisation
+    autoregression = Autoregression(csr_array((p, p * options.lags)), *np.empty((3, p, 0)))
+    precision = Precision.identity(p)
+    for rounds in _ROUNDS:
+        with workers.stage("choosing lagged links"), standardisation.naming_errors():
+            model, independence = _rough_model(
+                series.innovations(autoregression, precision), options, workers
+            )
+            autoregression = Autoregression.under(autoregression.coefficients, model.loadings, model.residual)
+            for final in rounds:
+                regression = Regression.of(series, autoregression, model)
+                n = regression.n * independence / regression.heteroscedasticity
+                links = links.reselected(regression.correlation, n, final, workers)
+                autoregression = replace(autoregression, coefficients=regression.coefficients(links.sets))
+            autoregression = series.with_slopes_on_scores(autoregression, precision := model.precision)
+    with workers.stage("testing lagged links"):
+        regression = Regression.of(series, autoregression, model)
+        tests = tested(links, regression, series.kept_panel, independence, options.fdr)
+        innovations = series.innovations(autoregression, precision)
+    values = standardisation.restored(innovations.values)
+    fit = estimator(replace(innovations, values=values, covariates=observations.covariates))
+    assert links.certificate and fit.calibration
+    # Fitting d coefficients leaves the rows' errors too small by a share d/n, and new rows' too large by as much.
+    optimism = 1 + 2 * (links.degrees_of_freedom + autoregression.on_scores.shape[1]) / regression.n
+    calibration = replace(
+        fit.calibration, level=fit.calibration.level * optimism, optimism=fit.calibration.optimism * optimism
+    )
+    lags = _restored(autoregression, tests, standardisation)
+    return replace(
+        fit, lags=lags, certificate=links.certificate.worst(fit.certificate), calibration=calibration
+    ), series.kept
+
+
+def _rough_model(innovations: Observations, options: Options, workers: Workers) -> tuple[Model, float]:
+    """B and Ωε; and what a row is worth."""
+    with Problem.of(innovations, replace(options, standardize=True), workers) as problem:
+        problem, factors = choose_factors(problem)
+        model = search_under(factors.k, problem, factors, problem.nodewise).definite_model(workers)
+        return problem.restored_model(model), problem.sample.rows.independence
+
+
+def _restored(standard: Autoregression, tests: PairTests, standardisation: Standardisation) -> Lags:
+    """In the observations' units and order."""
+    order, unit = standardisation.order, standardisation.unit
+    sources, units = (
+        np.add.outer(len(order) * np.arange(standard.lags), order).ravel(),
+        np.tile(unit, standard.lags),
+    )
+    (i, j), values = standard.coefficients.tocoo().coords, standard.coefficients.data
+
+    def by_variable(matrix: Floats, power: int) -> Floats:
+        return (matrix * unit[:, None] ** power)[np.argsort(order)]
+
+    autoregression = Autoregression(
+        csr_array((values * unit[i] / units[j], (order[i], sources[j])), shape=standard.coefficients.shape),
+        by_variable(standard.on_scores, 1),
+        by_variable(standard.loadings, 1),
+        by_variable(standard.weights, -1),
+    )
+    tests = tests.scaled(unit[tests.target] / units[tests.source])
+    tests = replace(tests, source=sources[tests.source], target=order[tests.target])
+    return Lags(autoregression, tests, abs(unit)[np.argsort(order)])

@@ -1,0 +1,107 @@
+"""One step of Fisher scoring for the lags' coefficients, by generalised least squares (Zellner 1962).
+
+Each variable's working response is its prediction plus its error given the other variables' errors. That error
+is clear of the factors, and less noisy than its own. Variables here are the p responses, and then the past.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from ipod_cli.arrays import Floats
+from ipod_cli.estimators.edges.selection import ridge
+from ipod_cli.estimators.lags.autoregression import Autoregression
+from ipod_cli.estimators.lags.series import Series
+from ipod_cli.estimators.latent.propagation import with_gaps_filled
+from ipod_cli.estimators.search import Model
+from ipod_cli.linalg.covariance import Covariance
+from ipod_cli.linalg.design import Design
+from ipod_cli.linalg.elimination import Elimination, Factor, affordable_core, factorise
+from ipod_cli.linalg.precision import Precision, scale_symmetric
+from ipod_cli.linalg.sets import Sets
+
+_UNKNOWN = 100
+"""Loadings times this leave their factors' values all but free."""
+_LEAST_SHARE = 0.2
+"""Of a variable's information that the factors and the others' gaps are taken to leave."""
+
+
+@dataclass(frozen=True)
+class Regression:
+    correlation: Covariance
+    spreads: Floats
+    """What its variables were divided by."""
+    n: int
+    """The rows, less those that the means, the covariates and the past scores use up."""
+    couplings: csr_array
+    """Ωε with a unit diagonal."""
+    roots: Floats
+    """Of the information in each response."""
+    totals: Floats
+    """Responses × rows. Their products with the past are the right-hand side of the joint normal equations."""
+
+    @classmethod
+    def of(cls, series: Series, autoregression: Autoregression, model: Model) -> Self:
+        past, scores = series.past(autoregression, model.precision)
+        (n, _), p, own = past.shape, len(model.loadings), series.design
+        design = Design.of(own.groups, np.hstack([own.basis * np.sqrt(n), scores - scores.mean(axis=0)]))
+        past = design.residuals(past)
+        predicted, residual = past @ autoregression.coefficients.T, _affordable(model.residual)
+        innovations = design.residuals(series.deviations[series.kept] - predicted)
+        is_observed, precision = (
+            ~np.isnan(innovations),
+            Precision.from_factors(residual, _UNKNOWN * model.loadings),
+        )
+        couplings, missing = (
+            scale_symmetric(residual, residual.diagonal() ** -0.5),
+            1 - is_observed.mean(axis=0),
+        )
+        shares = precision.diagonal() / residual.diagonal() * (1 + missing - couplings**2 @ missing)
+        information = residual.diagonal() * shares.clip(_LEAST_SHARE) * (1 - missing)
+        errors = own.within(with_gaps_filled(innovations, np.zeros(p), precision) @ precision / information)
+        errors = design.residuals(errors + series.centring_bias(errors))
+        variables, roots = np.vstack([(predicted + errors).T, past.T]), np.sqrt(information)
+        spreads = np.sqrt(np.einsum("jt,jt->j", variables, variables)) + 1e-100
+        variables /= spreads[:, None]
+        correlation = replace(Covariance.from_root(variables, 1).correlation(ridge(n)), first_regressor=p)
+        totals = (errors * roots).T + couplings @ (predicted * roots).T
+        return cls(correlation, spreads, n - design.rank + 1, couplings, roots, totals)
+
+    @property
+    def heteroscedasticity(self) -> float:
+        """The factor by which volatile spells make a typical product of the present and the past noisier."""
+        parts = np.split(self.correlation.root, [len(self.roots)])
+        present, past = (np.einsum("jt,jt->t", part, part) for part in parts)
+        return max(float(np.mean(present * past) / (present.mean() * past.mean())), 1.0)
+
+    def coefficients(self, sets: Sets) -> csr_array:
+        """[A₁, A₂, …], with each set's members for its owner's sources."""
+        p, targets, sources = len(sets), sets.owners[~sets.is_owner], sets.members[~sets.is_owner]
+        products = np.array(
+            [self.totals[j] @ self.correlation.root[k] for j, k in zip(targets, sources, strict=True)]
+        )
+        values = self._information(sets)[1].solve(products[:, None])[:, 0]
+        values /= self.roots[targets] * self.spreads[sources]
+        return csr_array((values, (targets, sources - p)), shape=(p, sets.p - p))
+
+    def variances(self, sets: Sets) -> Floats:
+        """Of the same coefficients between the correlation's variables, for one row and errors of variance 1."""
+        matrix, factor = self._information(sets)
+        return csr_array((factor.into_inverse(), matrix.indices, matrix.indptr)).diagonal()
+
+    def _information(self, sets: Sets) -> tuple[csr_array, Factor]:
+        """Links j ← k and i ← m share Ωⱼᵢ times the correlation of k and m."""
+        targets, sources = sets.owners[~sets.is_owner], sets.members[~sets.is_owner]
+        matrix = self.couplings[targets][:, targets].sorted_indices()
+        matrix.data *= self.correlation.entries(*(sources[each] for each in matrix.tocoo().coords))
+        factor = factorise(matrix)
+        assert factor is not None  # By Schur's product theorem.
+        return matrix, factor
+
+
+def _affordable(residual: csr_array) -> csr_array:
+    """Ωε, or its diagonal alone where its factor would fill in too far. Least squares is then ordinary."""
+    is_sparse = Elimination.plan(residual, affordable_core(residual.shape[0]))
+    return residual if is_sparse else diags_array(residual.diagonal(), format="csr")

@@ -1,0 +1,45 @@
+"""Intervals, p-values and q-values for lagged links, each given the model's other links."""
+
+import numpy as np
+from scipy.special import fdtrc, fdtri, ndtri
+
+from ipod_cli.arrays import Floats, Mask
+from ipod_cli.estimators.edges.clustering import Clusters
+from ipod_cli.estimators.edges.discovery import BUDGET, LEVEL, Ranking
+from ipod_cli.estimators.edges.partial import Partials, regression_roles
+from ipod_cli.estimators.fit import PairTests
+from ipod_cli.estimators.lags.regression import Regression
+from ipod_cli.estimators.lags.selection import Links, is_own
+from ipod_cli.estimators.sample.panel import Panel
+
+
+def tested(
+    links: Links, regression: Regression, panel: Panel, independence: float, rate: float | None
+) -> PairTests:
+    """Those to list: all own lags and the links that pass the threshold, or those that hold a false discovery rate.
+
+    Own lags are ranked apart, since they would otherwise let false links through. Variances are taken across
+    the subjects if there are enough, and otherwise across rows that are each worth `independence`.
+    """
+    sets, correlation, p = links.sets, regression.correlation, len(links.sets)
+    target, source, own = (each[~sets.is_owner] for each in (sets.owners, sets.members, is_own(sets, p)))
+    partials = Partials.of(correlation, roles := regression_roles(sets))
+    rows = correlation.root[None] * np.sqrt(len(panel.steps))
+    clusters = Clusters.of(rows, panel if panel.is_clustered else None).with_priors(correlation, roles, own)
+    effects, df = clusters.design_effects(correlation, roles, own)
+    effects = effects.clip(1) / (1 if panel.is_clustered else independence)
+    (of_target, of_source), r = partials.variances[2], partials.correlations[2]
+    errors = (1 - r * r) * of_target / partials.degrees_of_freedom(regression.n)[2]
+    estimate, variance = r * np.sqrt(of_target / of_source), errors * regression.variances(sets) * effects
+    margin = np.sqrt(variance * fdtri(1, df, 1 - LEVEL))
+    p_value = fdtrc(1, df, estimate**2 / variance).clip(np.finfo(float).tiny)
+    q_value = np.where(own, _q_values(p_value, own, own.sum()), _q_values(p_value, ~own, links.pairs))
+    is_listed = q_value <= rate if rate else own | (ndtri(p_value / 2) ** 2 > links.threshold)
+    tests = PairTests(source - p, target, estimate, estimate - margin, estimate + margin, p_value, q_value)
+    return tests.scaled(regression.spreads[target] / regression.spreads[source])[np.flatnonzero(is_listed)]
+
+
+def _q_values(p_values: Floats, is_ranked: Mask, count: int) -> Floats:
+    """Among `count` tests, of which those that were not made count as failed."""
+    shares = np.full(len(p_values), BUDGET / count)
+    return Ranking.of(p_values[is_ranked], shares[is_ranked]).q_values(p_values, shares)
