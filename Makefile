@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint accuracy bench inference latent forecast reproduce
+.PHONY: install demo test lint accuracy bench inference latent panels forecast reproduce
 
 install: $(INSTALLED)
 
@@ -34,6 +34,9 @@ inference: install
 
 latent: install
 	$(BIN)/python -m benchmarks.latent $(SECTIONS)
+
+panels: install
+	$(BIN)/python -m benchmarks.panels $(SECTIONS)
 
 forecast: install
 	$(BIN)/python -m benchmarks.forecast $(SECTIONS)

@@ -211,8 +211,14 @@ def nulls(bench: Bench) -> None:
                 f"{name}, each column shuffled",
                 share_of_runs(bench, 10, lambda rng, values=values: has_edge(rng.permuted(values, axis=0))),
             )
-        yield "Vaginal taxa, shuffled and drawn again at the real depths", share_of_runs(bench, 10, redrawn_taxa)
-        yield "Poisson genes at the real depths", share_of_runs(bench, 10, lambda rng: poisson_genes(rng, False))
+        yield (
+            "Vaginal taxa, shuffled and drawn again at the real depths",
+            share_of_runs(bench, 10, redrawn_taxa),
+        )
+        yield (
+            "Poisson genes at the real depths",
+            share_of_runs(bench, 10, lambda rng: poisson_genes(rng, False)),
+        )
         yield (
             "The same, normalised and logged",
             share_of_runs(bench, 10, lambda rng: poisson_genes(rng, True)),

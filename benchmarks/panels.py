@@ -42,12 +42,19 @@ def splits(bench: Bench) -> None:
         frame = datasets.read(f"{name}.csv.gz")
 
         def is_alarm(rng: Generator) -> bool:
-            return ipod_cli.diff(halved(frame, subject, rng), group_by="half", jobs=bench.workers.jobs).p_value < 0.05
+            return (
+                ipod_cli.diff(halved(frame, subject, rng), group_by="half", jobs=bench.workers.jobs).p_value
+                < 0.05
+            )
 
         return name, share_of_runs(bench, 100, is_alarm)
 
     if datasets.available():
-        print_table("diff of random halves of the people", ["Data", "Overall p < 0.05"], (row(*each) for each in STUDIES.items()))
+        print_table(
+            "diff of random halves of the people",
+            ["Data", "Overall p < 0.05"],
+            (row(*each) for each in STUDIES.items()),
+        )
 
 
 def by_t_tests(frame: pd.DataFrame, subject: str, names: list[str], paired: bool) -> float:
@@ -65,13 +72,19 @@ def by_t_tests(frame: pd.DataFrame, subject: str, names: list[str], paired: bool
 def planted(bench: Bench) -> None:
     """In one group, the first variable gets a share of the second."""
 
-    def row(title: str, subject: str, share: float, study: Callable[[Generator], pd.DataFrame]) -> Sequence[object]:
+    def row(
+        title: str, subject: str, share: float, study: Callable[[Generator], pd.DataFrame]
+    ) -> Sequence[object]:
         def found(seed: int) -> tuple[bool, bool]:
             frame = study(np.random.default_rng(seed)).rename(columns=str)
             names = [name for name in frame if name not in (subject, "half")]
             spreads = frame.groupby(subject)[names[:2]].transform("std").to_numpy() + 1e-9
-            frame[names[0]] += (frame["half"] == "b") * share * frame[names[1]] * spreads[:, 0] / spreads[:, 1]
-            tests = ipod_cli.diff(frame, group_by="half", subject=subject, continuous="*", jobs=bench.workers.jobs).tests
+            frame[names[0]] += (
+                (frame["half"] == "b") * share * frame[names[1]] * spreads[:, 0] / spreads[:, 1]
+            )
+            tests = ipod_cli.diff(
+                frame, group_by="half", subject=subject, continuous="*", jobs=bench.workers.jobs
+            ).tests
             ours = np.any((tests.source == 0) & (tests.target == 1) & (tests.q_value <= 0.05))
             return ours, by_t_tests(frame, subject, names, "paired" in title) <= 0.05
 
@@ -96,7 +109,9 @@ def planted(bench: Bench) -> None:
         return frame.assign(half=np.where(is_later, "b", "a"))
 
     def rows() -> Table:
-        yield row("Simulated, 20 people a group", "person", 0.25, lambda rng: halved(simulated(rng), "person", rng))
+        yield row(
+            "Simulated, 20 people a group", "person", 0.25, lambda rng: halved(simulated(rng), "person", rng)
+        )
         yield row("Simulated, 40 people, paired", "person", 0.15, twice)
         if datasets.available():
             yield row("fmri_40_people", "subject", 0.3, real("fmri_40_people", 1, 40))
@@ -113,7 +128,11 @@ def coverage(bench: Bench) -> None:
         tests = ipod_cli.ipod(frame, **options).pair_tests
         true = people.partial_correlations(np.linalg.inv(covariance))[tests.source, tests.target]
         is_covered, is_real = (tests.lower <= true) & (true <= tests.upper), abs(true) > 1e-9
-        return [is_covered[is_real].mean(), is_covered[~is_real].mean(), *_rates(tests.q_value <= 0.05, is_real)[:2]]
+        return [
+            is_covered[is_real].mean(),
+            is_covered[~is_real].mean(),
+            *_rates(tests.q_value <= 0.05, is_real)[:2],
+        ]
 
     rows = (
         (count, title, *_means([figures(count, seed, subject) for seed in range(bench.seeds or 12)]))
@@ -126,35 +145,51 @@ def coverage(bench: Bench) -> None:
 def filtered(bench: Bench) -> None:
     def row(title: str, draw: Callable[[Generator], Floats]) -> Sequence[object]:
         def has_edge(rng: Generator) -> bool:
-            return len(ipod_cli.ipod(draw(rng), fdr=0.05, transform="none", jobs=bench.workers.jobs).edges) > 0
+            return (
+                len(ipod_cli.ipod(draw(rng), fdr=0.05, transform="none", jobs=bench.workers.jobs).edges) > 0
+            )
 
         return title, share_of_runs(bench, 20, has_edge)
 
     def rows() -> Table:
         for n, p, band in (150, 90, (0.02, 0.2)), (150, 25, (0.02, 0.2)), (1200, 100, (0.007, 0.06)):
-            yield row(f"Band-passed noise, {n:,} × {p}", lambda rng, n=n, p=p, band=band: people.band_passed(n, p, rng, *band))
+            yield row(
+                f"Band-passed noise, {n:,} × {p}",
+                lambda rng, n=n, p=p, band=band: people.band_passed(n, p, rng, *band),
+            )
         if datasets.available():
-            scans = [scan.iloc[:, 1:].to_numpy() for _, scan in datasets.read("fmri_40_people.csv.gz").groupby("subject")]
+            scans = [
+                scan.iloc[:, 1:].to_numpy()
+                for _, scan in datasets.read("fmri_40_people.csv.gz").groupby("subject")
+            ]
             for p in 90, 25:
-                yield row(f"{p} regions in a real scan's dimensions", lambda rng, p=p: people.in_time_subspace(scans[rng.integers(40)], p, rng))
+                yield row(
+                    f"{p} regions in a real scan's dimensions",
+                    lambda rng, p=p: people.in_time_subspace(scans[rng.integers(40)], p, rng),
+                )
 
     print_table("Independent series", ["Data", "Any edge at --fdr 0.05"], rows())
 
 
 def lagged_figures(result: ipod_cli.Result, precision: Floats, coefficients: Floats) -> list[float]:
-    """For the lagged links and then the edges: the false share and the power at q ≤ 0.05, and the list's F1."""
+    """For the lagged links and then the edges: the false share and power at q ≤ 0.05, and the list's F1."""
     p, figures = len(precision), []
     for tests, truth in (result.lags.tests, coefficients.T != 0), (result.tests, np.triu(precision) != 0):
         q_values, between = np.full((p, p), np.inf), ~np.eye(p, dtype=bool)
         q_values[tests.source, tests.target] = tests.q_value
-        figures += [*_rates(q_values[between] <= 0.05, truth[between])[:2], _rates(q_values[between] <= 1, truth[between])[2]]
+        figures += [
+            *_rates(q_values[between] <= 0.05, truth[between])[:2],
+            _rates(q_values[between] <= 1, truth[between])[2],
+        ]
     return figures
 
 
 def lags(bench: Bench) -> None:
     def figures(seed: int, n: int, k: int, gaps: float, tail_df: float) -> list[float]:
         values, *truth = people.series(FAMILIES[seed % 4], n, 50, k, seed, tail_df)
-        return lagged_figures(ipod_cli.ipod(cases.with_gaps(values, gaps), lags=1, jobs=bench.workers.jobs), *truth)
+        return lagged_figures(
+            ipod_cli.ipod(cases.with_gaps(values, gaps), lags=1, jobs=bench.workers.jobs), *truth
+        )
 
     settings = [("", n, k, 0, np.inf) for n, k in product((300, 3000), (0, 2))]
     settings += [("10% gaps", 1000, 2, 0.1, np.inf), ("Stormy spells", 1000, 2, 0, 4)]
@@ -162,7 +197,9 @@ def lags(bench: Bench) -> None:
         (f"{n:,}", k, title, *_means([figures(seed, n, k, *rest) for seed in range(bench.seeds or 12)]))
         for title, n, k, *rest in settings
     )
-    header = [f"{which}: {figure}" for which in ("Lagged", "Edges") for figure in ("false share", "power", "F1")]
+    header = [
+        f"{which}: {figure}" for which in ("Lagged", "Edges") for figure in ("false share", "power", "F1")
+    ]
     print_table("A VAR(1) of 50 variables", ["n", "K", "With", *header], rows)
 
 
@@ -181,7 +218,9 @@ def rivals(bench: Bench) -> None:
         values, precision, coefficients = people.series(FAMILIES[seed % 4], 300, 50, k, seed)
         between, start = ~np.eye(50, dtype=bool), time.perf_counter()
         if name == "ipod":
-            found = lagged_figures(ipod_cli.ipod(values, lags=1, jobs=bench.workers.jobs), precision, coefficients)
+            found = lagged_figures(
+                ipod_cli.ipod(values, lags=1, jobs=bench.workers.jobs), precision, coefficients
+            )
             return [found[2], found[5], time.perf_counter() - start]
         if name == "PCMCI":
             links, edges, seconds = _pcmci(values, 1)[..., 0].T <= 0.05, None, time.perf_counter() - start
@@ -191,8 +230,13 @@ def rivals(bench: Bench) -> None:
         return [_rates(links[between] != 0, coefficients[between] != 0)[2], of_edges, seconds]
 
     names = ["ipod", *["fnets"] * peers.has_r_package("fnets"), *["PCMCI"] * bool(find_spec("tigramite"))]
-    rows = ((k, name, *_means([figures(name, k, seed) for seed in range(bench.seeds or 4)])) for k, name in product((0, 2), names))
-    print_table("300 rows of 50 variables", ["K", "Method", "F1 of lagged links", "F1 of edges", "Seconds"], rows)
+    rows = (
+        (k, name, *_means([figures(name, k, seed) for seed in range(bench.seeds or 4)]))
+        for k, name in product((0, 2), names)
+    )
+    print_table(
+        "300 rows of 50 variables", ["K", "Method", "F1 of lagged links", "F1 of edges", "Seconds"], rows
+    )
 
 
 def known_links(bench: Bench) -> None:
@@ -201,18 +245,31 @@ def known_links(bench: Bench) -> None:
         known = {*datasets.read(f"{name}_edges.csv").iloc[:, :2].itertuples(index=False, name=None)}
         q_values = result.lagged_edges.groupby(["source", "target"])["q_value"].min()
         pairs = [pair for pair in product(result.names, repeat=2) if pair[0] != pair[1]]
-        q, is_known = q_values.reindex(pairs, fill_value=2).to_numpy(), np.array([pair in known for pair in pairs])
-        return name, most_lag, *_means([[*_rates(q <= 0.05, is_known)[:2], average_precision_score(is_known, -q)]])
+        q, is_known = (
+            q_values.reindex(pairs, fill_value=2).to_numpy(),
+            np.array([pair in known for pair in pairs]),
+        )
+        return (
+            name,
+            most_lag,
+            *_means([[*_rates(q <= 0.05, is_known)[:2], average_precision_score(is_known, -q)]]),
+        )
 
     if datasets.available():
         rows = (row(*each) for each in (("lagged_returns", 3), ("dream4_series", 1)))
-        print_table("Other people's simulations", ["Data", "Lags", "False share", "Power", "Average precision"], rows)
+        print_table(
+            "Other people's simulations", ["Data", "Lags", "False share", "Power", "Average precision"], rows
+        )
 
 
 def _rates(found: Mask, real: Mask) -> list[float]:
     """The false share, the power and F1."""
     hits = np.sum(found & real)
-    return [(found.sum() - hits) / max(found.sum(), 1), hits / real.sum(), 2 * hits / (found.sum() + real.sum())]
+    return [
+        (found.sum() - hits) / max(found.sum(), 1),
+        hits / real.sum(),
+        2 * hits / (found.sum() + real.sum()),
+    ]
 
 
 def _means(runs: Sequence[Sequence[float]]) -> list[str]:

@@ -32,13 +32,17 @@ def people(covariance: Floats, count: int, rows: int, rng: Generator, alike: int
     return pd.concat(frames, ignore_index=True)
 
 
-def series(family: str, n: int, p: int, k: int, seed: int, tail_df: float = np.inf) -> tuple[Floats, Floats, Floats]:
-    """A sparse VAR(1) beneath factors with an autocorrelation of ½: its rows, Ωε, and A with a row for each target.
+def series(
+    family: str, n: int, p: int, k: int, seed: int, tail_df: float = np.inf
+) -> tuple[Floats, Floats, Floats]:
+    """A sparse VAR(1) beneath persistent factors: its rows, Ωε, and A with a row for each target.
 
     A variable has a link from 1.5 others on average, of 0.2 to 0.4 in size, and an own lag of up to 0.7.
     """
     rng, covariance = np.random.default_rng(seed), population(family, p, seed)
-    coefficients = (rng.random((p, p)) < 1.5 / p) * rng.uniform(0.2, 0.4, (p, p)) * rng.choice([-1, 1], (p, p))
+    coefficients = (
+        (rng.random((p, p)) < 1.5 / p) * rng.uniform(0.2, 0.4, (p, p)) * rng.choice([-1, 1], (p, p))
+    )
     np.fill_diagonal(coefficients, rng.uniform(0, 0.7, p))
     coefficients *= min(1, 0.9 / abs(np.linalg.eigvals(coefficients)).max())
     errors = rng.multivariate_normal(np.zeros(p), covariance, n + 100, method="cholesky")

@@ -174,6 +174,36 @@ def microbiome():
     return pd.DataFrame(counts.T, pd.Index(names, name="#OTU ID"), samples), links
 
 
+def diary():
+    """Six moods of 40 people at 5 prompts on each of 14 days. A fifth of the prompts go unanswered."""
+    rng = np.random.default_rng(6)
+    names = ["Stressed", "Worried", "Sad", "Tired", "Cheerful", "Relaxed"]
+    links = link_table(
+        [
+            ("Stressed", "Worried", 0.35),
+            ("Worried", "Sad", 0.3),
+            ("Sad", "Cheerful", -0.3),
+            ("Cheerful", "Relaxed", 0.35),
+        ]
+    )
+    keys = pd.MultiIndex.from_product(
+        [range(101, 141), range(1, 15), range(1, 6)], names=["ID", "day", "beep"]
+    )
+    moods = draw(names, links, np.zeros((6, 1)), len(keys), rng).to_numpy(copy=True).reshape(40, 14, 5, 6)
+    usual = 0.3 * np.eye(6)
+    usual[[1, 3, 4], [0, 1, 3]] = (
+        0.2,
+        0.2,
+        -0.2,
+    )  # Stress leads to worry, that to tiredness, and that to less cheer.
+    own = usual + rng.normal(0, 0.05, (40, 6, 6))
+    for beep in range(1, 5):
+        moods[:, :, beep] += moods[:, :, beep - 1] @ own.mT
+    ratings = (50 + 10 * moods + rng.normal(0, 8, (40, 1, 1, 6))).reshape(-1, 6).round().clip(0, 100)
+    ratings[rng.random(len(ratings)) < 0.2] = np.nan
+    return pd.DataFrame(ratings, keys, names).astype("Int64")
+
+
 def write(folder):
     returns, prices, sectors, links = stocks()
     returns.to_csv(folder / "returns.csv", float_format="%.5f")
@@ -196,6 +226,7 @@ def write(folder):
     counts, links = microbiome()
     counts.to_csv(folder / "otu_table.csv")
     links.to_csv(folder / "otu_true_edges.csv", index=False)
+    diary().to_csv(folder / "diary.csv")
 
 
 if __name__ == "__main__":

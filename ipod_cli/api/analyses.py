@@ -130,6 +130,9 @@ def simulate(graph: str, options: SimulateOptions, workers: Workers) -> Simulate
 def name_fit(fit: Fit, prepared: Prepared, run: Mapping[str, Any]) -> Result:
     """Put the input's labels and notes on a fit. `run` comes from `describe_run`."""
     labels, notes, stopped = prepared.row_labels, prepared.notes, set(prepared.stopped)
+    if prepared.rows.panel and fit.scores is not None and labels is not None:
+        order = prepared.rows.reading_order()
+        fit, labels = replace(fit, scores=fit.scores[order]), labels.take(order)
     if labels is not None:
         labels = np.asarray(labels) if pa.types.is_integer(labels.type) else labels.to_pylist()
     if not fit.positive_definite:

@@ -17,7 +17,7 @@ from ipod_cli.data.reading import Source
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.differences.pooling import LEAST_ROWS, Pool
-from ipod_cli.estimators.differences.subjects import Subjects
+from ipod_cli.estimators.differences.subjects import Subjects, count_subjects
 from ipod_cli.estimators.differences.tests import find_differences
 from ipod_cli.estimators.fit import MIN_VARIABLES
 from ipod_cli.options.estimation import IpodOptions
@@ -130,7 +130,8 @@ def _compared(runner: Runner, groups: Mapping[str, Prepared], options: IpodOptio
         asked = False if paired is None else paired[tests.source] | paired[tests.target]
         tests = tests[np.flatnonzero((tests.q_value <= options.fdr) | asked)]
     own, details = replace(options, k=pool.k, criterion=None, max_k=None), pool.problem.details()
-    details |= subjects.counts if (subjects := Subjects.of(pool.panels)) else {}
+    if Subjects.of(pool.panels):
+        details |= count_subjects([panel for each in groups.values() if (panel := each.observations.panel)])
     del pool
     seconds, fits = dict(workers.seconds), {}
     for name, prepared in groups.items():

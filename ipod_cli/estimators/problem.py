@@ -256,8 +256,13 @@ class Problem:
                 "row_autocorrelation": weighting.autocorrelation,
                 "row_volatility": weighting.reliability,
             }
-        if (panel := self.observations.panel) and 1 < len(panel.sizes) < len(panel.labels):
-            details["subjects"] = len(panel.sizes)
+        if (
+            self.observations.design
+            and (panel := self.observations.panel)
+            and 1 < len(panel.sizes) < len(panel.labels)
+        ):
+            is_clustered = self.source and self.source.panel and self.source.panel.is_clustered
+            details |= {"subjects": len(panel.sizes), "across_subjects": bool(is_clustered)}
         if self.completion and self.source:
             loops = {"gaps": np.isnan(self.observations.values.sum()), "latent": self.source.cells}
             if self.source.cells:

@@ -7,7 +7,6 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.notes import counted
-from ipod_cli.estimators.sample.panel import LEAST_SUBJECTS
 
 CRITERIA = {
     "fit": "marginal likelihood of the whole model",
@@ -43,9 +42,9 @@ def leading_variables(loadings: Floats, names: Sequence[str]) -> str:
 
 def describe_rows(details: Mapping[str, Any], n: int) -> Iterator[str]:
     """What was done to the rows before they chose the factors and the edges."""
-    if subjects := details.get("subjects", 0):
-        across = ", with variances taken across subjects" * (subjects >= LEAST_SUBJECTS)
-        yield f"centred within each of {subjects:,} subjects{across}"
+    if "across_subjects" in details:
+        across = ", with variances taken across subjects" * details["across_subjects"]
+        yield f"centred within each of {details['subjects']:,} subjects{across}"
     if abs(a := details.get("row_autocorrelation", 0)) >= _NOTABLE:
         yield f"read as a time series, and prewhitened for an autocorrelation of {a:.2f}"
     if details.get("row_volatility", 0) >= _NOTABLE:

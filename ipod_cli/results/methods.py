@@ -15,8 +15,8 @@ _WORKS = {
     "sparse precision matrix estimation. Journal of the American Statistical Association 106, 594–607.",
     "Genovese, Roeder and Wasserman 2006": "Genovese, C. R., Roeder, K. and Wasserman, L. (2006). False "
     "discovery control with p-value weighting. Biometrika 93, 509–524.",
-    "Han, Lu and Liu 2015": "Han, F., Lu, H. and Liu, H. (2015). A direct estimation of high dimensional stationary "
-    "vector autoregressions. Journal of Machine Learning Research 16, 3115–3150.",
+    "Han, Lu and Liu 2015": "Han, F., Lu, H. and Liu, H. (2015). A direct estimation of high dimensional "
+    "stationary vector autoregressions. Journal of Machine Learning Research 16, 3115–3150.",
     "Huang and Fryzlewicz": "Huang and Fryzlewicz. Large precision matrix estimation via pairwise tilting. "
     "Poster.",
     "Minka 2001": "Minka, T. P. (2001). Expectation propagation for approximate Bayesian inference. "
@@ -86,9 +86,9 @@ def _lagged_links(summary: Summary) -> Iterator[str]:
         return
     rate, links = summary["options"]["fdr"], counted(summary["lagged_edges"], "lagged link")
     yield (
-        f"Those edges are between the innovations of a sparse vector autoregression of order {lags} beneath the "
-        "factors. Its links were chosen by stepwise regression on candidates from the same path (Han, Lu and Liu "
-        "2015), and fitted by generalised least squares, with robust standard errors."
+        f"Those edges are between the innovations of a sparse vector autoregression of order {lags} beneath "
+        "the factors. Its links were chosen by stepwise regression on candidates from CLIME's path (Han, Lu "
+        "and Liu 2015), and fitted by generalised least squares, with robust standard errors."
     )
     yield f"We kept the {links} with q ≤ {rate:g}." if rate else f"We selected {links}."
 
@@ -135,7 +135,8 @@ def _preparation(summary: Summary) -> Iterator[str]:
     if "covariates" in items:
         yield f"We regressed out {', '.join(items['covariates'])}."
     if "taken_as_continuous" in items:
-        yield f"We took {counted(len(items['taken_as_continuous']), 'discrete or censored variable')} as continuous."
+        coarse = counted(len(items["taken_as_continuous"]), "discrete or censored variable")
+        yield f"We took {coarse} as continuous."
     if readings := list(describe_kinds(kinds)):
         yield (
             f"We modelled {'; '.join(readings)}. The network is that of the latent Gaussian variables. "

@@ -66,7 +66,7 @@ class Result(NamedFit, Storable):
 
     @property
     def lagged_edges(self) -> pd.DataFrame | None:
-        """One row for each lagged link, strongest first, and then each variable's own lags. None without `lags`."""
+        """One row for each lagged link, strongest first, and then the own lags. None without `lags`."""
         sheet = tables.lagged_edges_sheet(self)
         return sheet and sheet.to_frame()
 

@@ -20,8 +20,8 @@ _print_option = output_option(
         ["edges", "lagged-edges", "pairs", "partial-correlation", "precision", "covariance", "summary"]
     ),
     metavar="WHAT",
-    help="Send edges, lagged-edges, pairs, the matrix partial-correlation, precision or covariance (as CSV), or summary "
-    "(as JSON), to standard output.",
+    help="Send edges, lagged-edges, pairs, the matrix partial-correlation, precision or covariance "
+    "(as CSV), or summary (as JSON), to standard output.",
 )
 
 

@@ -119,7 +119,9 @@ def _with_categories(covariates: Table, options: InputOptions) -> Table:
 def _with_subject(covariates: Table, table: Table, options: InputOptions) -> Table:
     """Where none is named yet, the categorical covariate that looks most like one. No id gets a slope."""
     subject = table.rows.subject
-    if subject is None and options.subject is None:
+    dates = table.rows.dates
+    is_one_series = options.forecast or (dates is not None and len(np.unique(dates)) == len(dates))
+    if subject is None and options.subject is None and not is_one_series:
         ids = [name for name in (*covariates.text, *covariates.names) if may_be_subject(covariates, name)]
         ids = [*compress(ids, ~matching(ids, options.numeric))]
         sure = [name for name in ids if name in covariates.text or known([name], "subject")[0]]
@@ -134,7 +136,7 @@ def _with_subject(covariates: Table, table: Table, options: InputOptions) -> Tab
 
 
 def _has_own_levels(covariate: Table, table: Table) -> bool:
-    """Whether the variables' means jump between its neighbouring values, which no trend would make them do."""
+    """Whether the variables' means jump between its neighbouring values, as no trend would make them."""
     is_known = ~np.isnan(covariate.values[:, 0])
     groups = np.unique(covariate.values[is_known, 0], return_inverse=True)[1]
     design = Design(groups, np.empty((len(groups), 0)))

@@ -107,7 +107,7 @@ def learn(
         table = table.select(screened.names).take_rows(slice(end))
     levels = table if options.keep_flat else blank_flat_runs(table, options.transform, options.last)
     table, steps = learn_transforms(levels, options.transform, training, workers)
-    table = note_panel(table.at(training))
+    table = table.at(training)
     if options.between:
         table = subject_means(replace(table, text={}))
     elif table.rows.panel and options.missing != "error":
@@ -126,6 +126,7 @@ def learn(
         before, table = table, drop_gaps(table, options.missing, options.forecast)
         if table.values is not before.values:
             table, ranges = _screened(table, workers)
+    table = note_panel(table)
     transformed, regression, design, explained = table, None, None, None
     if covariates and coding:
         table, regression, design, explained = regress(table, coding, covariates, workers)

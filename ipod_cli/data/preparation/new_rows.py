@@ -57,16 +57,14 @@ def prepare_new_rows(
         table = _net_of_levels(table, means, regression, covariates, workers)
     if (panel := table.rows.panel) is None:
         return table
+    shown = table.rows.reading_order()[last]
     if fit.lags:
         innovations = fit.lags.autoregression.innovations(table.values - means, panel, fit.precision)
         table = replace(table, values=means + innovations)
-        if len(rows := np.flatnonzero(~panel.has_past(fit.lags.autoregression.lags)[last])):
+        if len(rows := shown[~panel.has_past(fit.lags.autoregression.lags)[shown]]):
             message = "these rows lack the rows before them, and so a score"
-            table = table.noted(
-                inform("rows_without_past", message, table.take_rows(last).rows.describe(rows))
-            )
-    in_order = table.rows.positions if table.rows.dates is None else table.rows.dates
-    return table.take_rows(in_order.argsort(kind="stable")).take_rows(last)
+            table = table.noted(inform("rows_without_past", message, table.rows.describe(rows)))
+    return table.take_rows(shown)
 
 
 def _net_of_levels(

@@ -25,7 +25,7 @@ _USUAL_SHARE = 0.1
 def with_panel(table: Table, covariates: Table | None, options: InputOptions) -> tuple[Table, Table | None]:
     """Both in the panel's order, where there are subjects, times or lags.
 
-    The columns of these are no variables. A subject with several rows is a covariate, and so has its own means.
+    Their columns are not variables. Subjects with several rows are a covariate, and get their own means.
     """
     subject = (covariates or table).rows.subject
     if options.between and subject is None:

@@ -47,6 +47,10 @@ class RowIndex:
             panel=self.panel and self.panel[rows],
         )
 
+    def reading_order(self) -> Indices:
+        """Puts the rows back as they were before a panel ordered them: by their dates, or as in the input."""
+        return (self.positions if self.dates is None else self.dates).argsort(kind="stable")
+
     def describe(self, rows: Indices) -> list[str]:
         """Such as "row 3 (2024-01-04)"."""
         numbers = [f"row {position + 1}" for position in self.positions[rows]]

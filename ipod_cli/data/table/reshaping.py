@@ -84,7 +84,8 @@ def widen(table: Table, options: InputOptions) -> Table:
         first = clashes[0]
         raise InputError(
             f"rows {first + 1} and {lines[first] + 1} give different values for "
-            f"{keys[row_column][first]} and {names[columns[first]]}: remove one, or give --group-by or --subject"
+            f"{keys[row_column][first]} and {names[columns[first]]}: "
+            "remove one, or give --group-by or --subject"
         )
     if (repeats := np.flatnonzero(lines != np.arange(len(rows)))).size:
         merged = table.rows.describe(repeats)

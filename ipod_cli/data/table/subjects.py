@@ -19,6 +19,7 @@ from ipod_cli.options.data import InputOptions
 
 MANY_LEVELS = 8
 """Under an unknown heading, fewer values are more often classes than people."""
+_LONGEST_SCALE = 11
 _LEFTMOST = 10
 """Counters without a known heading are sought among this many columns."""
 _LEAST_STEPS = 20
@@ -73,14 +74,16 @@ def doubtful_subject(name: str, otherwise: str) -> InputError:
 def _find_subject(table: Table, options: InputOptions) -> str | None:
     columns = _open_columns(table, options)
     for name in compress(columns, known(columns, "subject")):
-        if may_be_subject(table, name):
+        # Among the variables, such a heading may be a word that was counted, or a trait that was rated.
+        is_first = name in table.names[:1] and repeating_levels(table, name) > _LONGEST_SCALE
+        if may_be_subject(table, name) and (name in table.text or is_first or stands_in_runs(table, name)):
             return name
     labels = [table.row_label_name] if table.rows.labels is not None else []
     suspects = [name for name in (*labels, *table.names[:1]) if name in columns]
     for name in compress(suspects, ~known(suspects, "calendar", "counter", "not_subject")):
         if table.rows.dates is not None or repeating_levels(table, name) < 2:
             continue
-        if stands_in_runs(table, name) and _counters_within(table, name, columns, must_restart=True):
+        if stands_in_runs(table, name) and _counters_within(table, [name], columns, must_restart=True):
             return name
         is_left_open = not matching([name], options.covariates)[0]
         if is_left_open and may_be_subject(table, name) and (name in labels or stands_in_runs(table, name)):
@@ -96,26 +99,27 @@ def _open_columns(table: Table, options: InputOptions) -> list[str]:
 
 def _find_counters(table: Table, subject: str | None, options: InputOptions) -> list[str]:
     """The columns that count days, prompts and the like, coarsest first."""
-    columns = [name for name in _open_columns(table, options) if name != subject]
-    headed = [*compress(columns, known(columns, "counter"))]
-    if subject not in table.text:
-        found = _counters_within(table, None, headed) if len(headed) > 1 else []
-        return found if len(found) > 1 else []
-    if found := _counters_within(table, subject, columns):
-        return found
-    # In a shuffled file, only their headings tell.
-    headed = [name for name in headed if _whole_numbers(table, name) is not None]
-    keys = np.array([_codes(table, name) for name in (subject, *headed)])
-    return headed if np.unique(keys, axis=1).shape == keys.shape else []
+    columns = _open_columns(table, options)
+    columns = [name for name in columns if name not in (subject, *split_names(options.columns, columns))]
+    headed = [
+        name
+        for name in compress(columns, known(columns, "counter"))
+        if _whole_numbers(table, name) is not None
+    ]
+    keys = [name for name in (subject, options.group_by) if name and name in table.text]
+    if subject in table.text:  # In a shuffled file, only their headings tell.
+        return _counters_within(table, keys, columns) or headed
+    found = _counters_within(table, keys, headed) if len(headed) > 1 else []
+    return found if len(found) > 1 else []
 
 
 def _counters_within(
-    table: Table, subject: str | None, columns: list[str], must_restart: bool = False
+    table: Table, keys: list[str], columns: list[str], must_restart: bool = False
 ) -> list[str]:
-    """Columns that never fall while the earlier ones stand still, and that together tell the rows apart."""
-    codes = np.zeros(len(table.values), np.int64) if subject is None else _codes(table, subject)
-    order = codes.argsort(kind="stable")
-    is_tied: Mask = np.diff(codes[order]) == 0
+    """Columns that never fall while the keys and the earlier ones stand still. They tell the rows apart."""
+    codes = np.array([np.zeros(len(table.values), np.int64), *(_codes(table, name) for name in keys)])
+    order = np.lexsort(codes)
+    is_tied: Mask = np.all(np.diff(codes[:, order]) == 0, axis=0)
     is_headed = known(columns, "calendar", "counter")
     is_near = np.isin(columns, [*table.text, *table.names[:_LEFTMOST]]) & (is_tied.sum() >= _LEAST_STEPS)
     numbers = {name: _whole_numbers(table, name) for name in compress(columns, is_headed | is_near)}

@@ -53,9 +53,17 @@ class GroupSample:
 
     def fisher_z(self, pairs: Pairs) -> tuple[Floats, Floats]:
         """Each pair's estimate, and the inverse of its variance."""
-        partials = Partials.of(self.correlation, self.controls.roles(*pairs), with_coefficients=True)
+        partials = self._partials(pairs)
         tangent, variance = partials.tangent(self.n), _squares(influences(partials, self.columns)) / self.n
         return np.arcsinh(tangent), partials.degrees_of_freedom(self.n)[2] * (1 + tangent**2) / variance
+
+    def pseudo_values(self, pairs: Pairs) -> Floats:
+        """Pairs × rows: each estimate plus the row's influence on it."""
+        partials = self._partials(pairs)
+        return partials.tangent(self.n)[:, None] + influences(partials, self.columns)
+
+    def _partials(self, pairs: Pairs) -> Partials:
+        return Partials.of(self.correlation, self.controls.roles(*pairs), with_coefficients=True)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Tests of differences in which the subject is the unit. One who is in several groups is compared with itself."""
+"""Tests of differences in which the subject is the unit. A subject in several groups is its own control."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,18 +37,13 @@ class Subjects:
         rows = csr_array(block_diag([panel.members for panel in panels]))
         return cls(rows, np.unique(names, return_inverse=True)[1], groups)
 
-    @property
-    def counts(self) -> dict[str, int]:
-        visits = np.bincount(self.subjects)
-        return {"subjects": len(visits), "paired_subjects": int(np.sum(visits > 1))}
-
     def standardised(self, layers: Floats) -> Floats:
-        """Rows of unit variance, given that in each visit too. People who vary most would otherwise decide."""
+        """With about unit variance in each visit, since the people who vary most would otherwise decide."""
         variances = (self.rows @ (layers**2).sum(axis=0) + _PRIOR_ROWS) / (self._sizes + _PRIOR_ROWS)[:, None]
         return layers / np.sqrt(self.rows.T @ variances)
 
     def p_values(self, influences: Floats) -> Floats:
-        """For each pair, from the rows' influences: an F test of the groups' means, with cluster-robust variance.
+        """For each pair, an F test of the groups' mean influences, with a cluster-robust variance.
 
         For two groups it is Welch's t test of the subjects, or the paired t test.
         """
@@ -65,7 +60,7 @@ class Subjects:
     def overall_p_value(self, influences: Floats) -> float:
         """Of the sum of many pairs' statistics, by permuting the groups' labels.
 
-        A subject in several groups has its labels permuted among its own visits, and its own mean is taken out.
+        A subject in several groups has its labels permuted among its own visits, and its mean taken out.
         A visit's product with itself is left out, so that a group that is only noisier does not count.
         """
         sums, visits = self.rows @ influences.T, np.bincount(self.subjects)
@@ -97,6 +92,12 @@ class Subjects:
         return max(
             weights.sum() ** 2 / (weights @ weights) - connected_components(meetings @ meetings.T)[0], 1
         )
+
+
+def count_subjects(panels: list[Panel]) -> dict[str, int]:
+    """For the summary: those of all the groups, and those in several."""
+    visits = np.unique(np.concatenate([np.unique(panel.subjects) for panel in panels]), return_counts=True)[1]
+    return {"subjects": len(visits), "paired_subjects": int(np.sum(visits > 1))}
 
 
 def _indicators(labels: Indices) -> csr_array:

@@ -95,7 +95,9 @@ def _checked(
 
 
 def _compare_own(pairs: Pairs, groups: Groups) -> Floats:
-    """The p-value of Cochran's Q for the groups' own estimates."""
+    """The p-value of a difference in the groups' own estimates: across subjects, or by Cochran's Q."""
+    if groups.subjects:
+        return groups.subjects.p_values(np.hstack([group.pseudo_values(pairs) for group in groups.own]))
     estimates, weights = np.stack([group.fisher_z(pairs) for group in groups.own], axis=1)
     deviations = estimates - np.average(estimates, axis=0, weights=weights)
     return chdtrc(len(groups.own) - 1, groups.independence * (weights * deviations**2).sum(axis=0))

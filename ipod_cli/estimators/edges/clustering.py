@@ -1,8 +1,8 @@
 """Variances across subjects: sum each one's influences on an estimate, and see how much these sums vary.
 
-That is the cluster-robust variance of Liang and Zeger (1986). From few subjects it is noisy, so it is moderated
-towards that of like pairs, as far as these agree (Smyth 2004). Edges vary between people more than absent
-edges do, so each has a prior of its own.
+That is the cluster-robust variance of Liang and Zeger (1986). From few subjects it is noisy, so it is
+moderated towards that of like pairs, as far as these agree (Smyth 2004). Edges vary between people more than
+absent edges do, so each has a prior of its own.
 """
 
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class Clusters:
     """Clusters × rows. The weights undo the shrinking of a large cluster's sum by the overall mean."""
     degrees_of_freedom: float
     priors: Floats
-    """For absent edges and for edges: a typical design effect, and the degrees of freedom that it is worth."""
+    """For absent edges and for edges: a typical design effect, and the degrees of freedom it is worth."""
 
     @classmethod
     def of(cls, layers: Floats, panel: Panel | None) -> Self:

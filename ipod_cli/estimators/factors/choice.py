@@ -113,10 +113,10 @@ def has_narrow_factor(covariance: Covariance, n: int) -> bool:
     return bool(_breadths(covariance, n)[0].min(initial=np.inf) < _LEAST_SALIENT)
 
 
-def could_be_edges(covariance: Covariance, n: int, reliability: float) -> bool:
-    """Whether some factor is narrow, or is carried by at most twice as many variables as a hub is."""
+def could_be_edges(covariance: Covariance, n: int, reliability: float) -> int:
+    """How many factors are narrow, or are carried by at most twice as many variables as a hub is."""
     salient, spread = _breadths(covariance, n)
-    return bool(np.any((salient < _LEAST_SALIENT) | (spread * reliability < 2 * _HUB_SPREAD)))
+    return int(np.sum((salient < _LEAST_SALIENT) | (spread * reliability < 2 * _HUB_SPREAD)))
 
 
 def _breadths(covariance: Covariance, n: int) -> Floats:

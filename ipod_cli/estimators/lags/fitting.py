@@ -22,7 +22,7 @@ from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.workers import Workers
 
 _ROUNDS = (False, False), (False, False, True)
-"""Of choosing links, under a model of the rows themselves and then of their innovations: whether each is final."""
+"""Whether each round of choosing links is final: under a model of the rows, then of their innovations."""
 
 
 def fit_with_lags(
@@ -52,7 +52,7 @@ def fit_with_lags(
     values = standardisation.restored(innovations.values)
     fit = estimator(replace(innovations, values=values, covariates=observations.covariates))
     assert links.certificate and fit.calibration
-    # Fitting d coefficients leaves the rows' errors too small by a share d/n, and new rows' too large by as much.
+    # With d coefficients, these rows' errors are too small by a share d/n, and new rows' as much too large.
     optimism = 1 + 2 * (links.degrees_of_freedom + autoregression.on_scores.shape[1]) / regression.n
     calibration = replace(
         fit.calibration, level=fit.calibration.level * optimism, optimism=fit.calibration.optimism * optimism

@@ -1,7 +1,7 @@
 """One step of Fisher scoring for the lags' coefficients, by generalised least squares (Zellner 1962).
 
-Each variable's working response is its prediction plus its error given the other variables' errors. That error
-is clear of the factors, and less noisy than its own. Variables here are the p responses, and then the past.
+Each variable's working response is its prediction plus its error given the other variables' errors. That
+error is clear of the factors, and less noisy than its own. The variables are the p responses, then the past.
 """
 
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ class Regression:
     roots: Floats
     """Of the information in each response."""
     totals: Floats
-    """Responses × rows. Their products with the past are the right-hand side of the joint normal equations."""
+    """Responses × rows. Their products with the past are the right-hand side of the normal equations."""
 
     @classmethod
     def of(cls, series: Series, autoregression: Autoregression, model: Model) -> Self:
@@ -61,7 +61,7 @@ class Regression:
         shares = precision.diagonal() / residual.diagonal() * (1 + missing - couplings**2 @ missing)
         information = residual.diagonal() * shares.clip(_LEAST_SHARE) * (1 - missing)
         errors = own.within(with_gaps_filled(innovations, np.zeros(p), precision) @ precision / information)
-        errors = design.residuals(errors + series.centring_bias(errors))
+        errors = design.residuals(series.without_centring_bias(errors))
         variables, roots = np.vstack([(predicted + errors).T, past.T]), np.sqrt(information)
         spreads = np.sqrt(np.einsum("jt,jt->j", variables, variables)) + 1e-100
         variables /= spreads[:, None]
@@ -87,7 +87,7 @@ class Regression:
         return csr_array((values, (targets, sources - p)), shape=(p, sets.p - p))
 
     def variances(self, sets: Sets) -> Floats:
-        """Of the same coefficients between the correlation's variables, for one row and errors of variance 1."""
+        """Of the same coefficients between the correlation's variables, from one row with unit errors."""
         matrix, factor = self._information(sets)
         return csr_array((factor.into_inverse(), matrix.indices, matrix.indptr)).diagonal()
 

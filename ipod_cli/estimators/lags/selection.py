@@ -1,11 +1,12 @@
 """Choose each variable's lagged links, by the screening, the CLIME path and the stepwise search of the edges.
 
 The present and the past are stacked as one set of variables, and a present one may have members in the past
-alone. With a = −b/bⱼ, its CLIME column then minimises ‖a‖₁ subject to ‖C₀a − c₁‖∞ ≤ λ/bⱼ, where C₀ is the
-past's covariance and c₁ its covariance with that variable (Han, Lu and Liu 2015).
+alone. Let C₀ be the past's covariance, and c₁ its covariance with variable j. Once j's variance is made so
+large that its own constraint only fixes bⱼ, its CLIME column gives a = −b/bⱼ, which minimises ‖a‖₁ subject to
+‖C₀a − c₁‖∞ ≤ λ/bⱼ (Han, Lu and Liu 2015).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,10 +25,13 @@ from ipod_cli.solvers.clime import Certificate
 from ipod_cli.solvers.clime.columns import solve_columns
 from ipod_cli.solvers.clime.path import trace_paths
 
+_SHRINKING = 0.01
+"""Of the present's correlations in the LPs."""
+
 
 @dataclass(frozen=True)
 class Links:
-    """Each present variable with its own lags, and the other variables' that were chosen, doubtful ones too."""
+    """Each present variable with its own lags and the others that were chosen, doubtful ones too."""
 
     sets: Sets
     threshold: float
@@ -49,7 +53,7 @@ class Links:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """What fitting uses up, for the mean variable. A doubtful link was chosen for what it gained by chance."""
+        """What fitting uses up for the mean variable. A doubtful link also counts for its chance gain."""
         return (len(self.sets.keys) + self.doubtful_evidence) / len(self.sets) - 1
 
     def reselected(self, correlation: Covariance, n: float, final: bool, workers: Workers) -> Self:
@@ -57,14 +61,13 @@ class Links:
         p = len(self.sets)
         working = join(workers.distribute(_screened, tasks(self.sets), correlation))
         correlation = correlation.for_reading(working, workers)
+        lps = with_dominant_present(correlation)
         support = (self.sets.sizes + LOOK_AHEAD).clip(max=max(int(n) // 3, 2))
-        visited, lambdas = zip(
-            *workers.distribute(_follow, tasks(working), correlation, support), strict=True
-        )
+        visited, lambdas = zip(*workers.distribute(_follow, tasks(working), lps, support), strict=True)
         candidates, certificate = join(visited), None
         if final:
             columns = solve_columns(
-                correlation, working, np.concatenate(lambdas), workers, support, visited=candidates
+                lps, working, np.concatenate(lambdas), workers, support, visited=candidates
             )
             candidates, certificate = candidates | columns.support, columns.certificate
         candidates |= self.sets
@@ -76,6 +79,11 @@ class Links:
         threshold = learnt_threshold(self.pairs, evidence[evidence > self.threshold])
         chosen = candidates.where(is_other | is_own(candidates, p))
         return type(self)(chosen, threshold, evidence[evidence < threshold].sum(), certificate)
+
+
+def with_dominant_present(correlation: Covariance) -> Covariance:
+    factors = np.where(np.arange(correlation.p) < correlation.first_regressor, _SHRINKING**-2, 1)
+    return replace(correlation, variances=correlation.variances * factors).correlation()
 
 
 def is_own(sets: Sets, p: int) -> Mask:
@@ -92,7 +100,7 @@ def _screened(sets: Sets, correlation: Covariance) -> Sets:
 
 def _follow(sets: Sets, correlation: Covariance, support: Indices) -> tuple[Sets, Floats]:
     """All that each path visited, and the λ at which it stopped."""
-    least = np.full(len(sets), LEAST_LAMBDA)
+    least = np.full(len(sets), LEAST_LAMBDA * _SHRINKING)
     paths = trace_paths(sets, correlation.submatrices(sets), least, support[sets.columns])
     return sets.where(paths.arrival > 0), paths.reached * (1 + LEAST_LAMBDA)
 

@@ -42,6 +42,11 @@ class Series:
                 f"--lags {lags} needs {needed:,} rows that directly follow {lags} more, "
                 f"and there are {len(kept):,}: lower it, or check --time"
             )
+        if _explained_share(panel[kept].sizes) < 0.5:
+            raise InputError(
+                f"--lags {lags} needs about {lags + 3} consecutive rows of each subject, "
+                "to tell its links from the subject's means: drop it, or lower it"
+            )
         what = f"Fitting {n:,} rows of {p:,} variables with --lags {lags}"
         require_memory(8 * 8 * n * p * (lags + 1), what, "lower --lags, or give --top or --last")
         standardisation = Standardisation.of(observations.values, workers)
@@ -69,11 +74,17 @@ class Series:
         slopes = np.linalg.lstsq(self.design.residuals(scores), np.nan_to_num(errors))[0]
         return replace(autoregression, on_scores=(slopes / np.isfinite(errors).mean(axis=0)).T)
 
-    def centring_bias(self, errors: Floats) -> Floats:
-        """What to add to errors that are centred within each subject, to undo Nickell's (1981) bias.
+    def without_centring_bias(self, errors: Floats) -> Floats:
+        """Errors that are centred within each subject, corrected for Nickell's (1981) bias.
 
-        A subject's mean error holds the earlier errors, and so correlates with the past. Twice their sum over
-        the subject's T rows has the same covariance with the centred past, up to terms in 1/T².
+        A subject's mean error holds the earlier errors, and so correlates with the past. In T rows, 2/(T − 1)
+        times the sum of the earlier errors cancels that, up to terms in 1/T². It also takes away a share
+        1/(T − 1) of whatever the past explains, which is put back.
         """
-        panel = self.kept_panel
-        return 2 * (errors.cumsum(axis=0) - errors) / panel.sizes[panel.labels, None]
+        sizes = self.kept_panel.sizes
+        weights = 2 / (sizes - 1).clip(1)[self.kept_panel.labels, None]
+        return (errors + weights * (errors.cumsum(axis=0) - errors)) / _explained_share(sizes)
+
+
+def _explained_share(sizes: Indices) -> float:
+    return float((sizes - 2).clip(0).sum() / max((sizes - 1).sum(), 1))

@@ -16,27 +16,42 @@ from ipod_cli.estimators.sample.panel import Panel
 def tested(
     links: Links, regression: Regression, panel: Panel, independence: float, rate: float | None
 ) -> PairTests:
-    """Those to list: all own lags and the links that pass the threshold, or those that hold a false discovery rate.
+    """Those to list: the own lags and the links that pass the threshold, or those with q ≤ `rate`.
 
     Own lags are ranked apart, since they would otherwise let false links through. Variances are taken across
     the subjects if there are enough, and otherwise across rows that are each worth `independence`.
     """
     sets, correlation, p = links.sets, regression.correlation, len(links.sets)
-    target, source, own = (each[~sets.is_owner] for each in (sets.owners, sets.members, is_own(sets, p)))
+    target, source, own = (
+        sets.owners[~sets.is_owner],
+        sets.members[~sets.is_owner],
+        is_own(sets, p)[~sets.is_owner],
+    )
     partials = Partials.of(correlation, roles := regression_roles(sets))
     rows = correlation.root[None] * np.sqrt(len(panel.steps))
     clusters = Clusters.of(rows, panel if panel.is_clustered else None).with_priors(correlation, roles, own)
     effects, df = clusters.design_effects(correlation, roles, own)
     effects = effects.clip(1) / (1 if panel.is_clustered else independence)
     (of_target, of_source), r = partials.variances[2], partials.correlations[2]
-    errors = (1 - r * r) * of_target / partials.degrees_of_freedom(regression.n)[2]
-    estimate, variance = r * np.sqrt(of_target / of_source), errors * regression.variances(sets) * effects
+    units = regression.spreads[target] / regression.spreads[source]
+    errors, estimate = (1 - r * r) * of_target, r * np.sqrt(of_target / of_source)
+    variance = errors / partials.degrees_of_freedom(regression.n)[2] * regression.variances(sets) * effects
+    persistence = np.bincount(target, own * estimate * units, p).clip(0, 0.99)[source % p]
+    variance += errors / (1 - persistence**2) * _remaining_bias(persistence, panel.sizes.mean()) ** 2
     margin = np.sqrt(variance * fdtri(1, df, 1 - LEVEL))
     p_value = fdtrc(1, df, estimate**2 / variance).clip(np.finfo(float).tiny)
-    q_value = np.where(own, _q_values(p_value, own, own.sum()), _q_values(p_value, ~own, links.pairs))
+    q_value = np.where(own, _q_values(p_value, own, int(own.sum())), _q_values(p_value, ~own, links.pairs))
     is_listed = q_value <= rate if rate else own | (ndtri(p_value / 2) ** 2 > links.threshold)
     tests = PairTests(source - p, target, estimate, estimate - margin, estimate + margin, p_value, q_value)
-    return tests.scaled(regression.spreads[target] / regression.spreads[source])[np.flatnonzero(is_listed)]
+    return tests.scaled(units)[np.flatnonzero(is_listed)]
+
+
+def _remaining_bias(persistence: Floats, rows: float) -> Floats:
+    """About the most that the correction for the subjects' means leaves, in units of the errors' spreads.
+
+    It matters only where many subjects have a few rows each, and the source is persistent.
+    """
+    return np.minimum(persistence / (rows * (1 - persistence)) ** 2, 3 / rows)
 
 
 def _q_values(p_values: Floats, is_ranked: Mask, count: int) -> Floats:

@@ -123,7 +123,11 @@ class Completion:
             search = search.next_round(select, workers)
             if search.has_converged or search.changed >= before * (_PROGRESS if before > _UNSETTLED else 1):
                 break
-        if search.changed <= _UNSETTLED or search.information is None:
+        # A few edges that come and go are a large share of a nearly empty graph, but mean nothing.
+        if (
+            search.changed * min(2 * search.graph.nnz / self.sample.p, 1) <= _UNSETTLED
+            or not search.information
+        ):
             return replace(completion, search=search, is_settled=True)
         # Such edges stand in for weak factors. One step of scoring proposes them, and a fit rejects them.
         search = replace(search, information=replace(search.information, is_closed=True))

@@ -12,18 +12,21 @@ from ipod_cli.runtime.workers import Workers
 def with_likeliest_k(start: Completion, most: int, select: Nodewise, workers: Workers) -> Completion:
     """`start` is under independent variables.
 
-    Noise in the cells makes hubs and clusters look like factors, so its rows suggest too many. One factor
-    after another is then dropped, for as long as one could be edges and that raises the marginal likelihood
-    of the cells.
+    Noise in the cells makes hubs and clusters look like factors, so its rows suggest too many. Factors
+    that could be edges are then dropped, one or else all at once, for as long as that raises the marginal
+    likelihood of the cells.
     """
     best = start.searched(_proposed(start, most, select, workers), select, workers)
     least = None
-    while _is_contested(best):
-        rival = best.searched(best.k - 1, select, workers)
-        least, criterion = least or _criterion(best, workers), _criterion(rival, workers)
-        if criterion > least:
+    while contested := _contested(best):
+        least = least or _criterion(best, workers)
+        for dropped in sorted({1, contested}):
+            rival = best.searched(best.k - dropped, select, workers)
+            if (criterion := _criterion(rival, workers)) <= least:
+                best, least = rival, criterion
+                break
+        else:
             break
-        best, least = rival, criterion
     return best
 
 
@@ -36,11 +39,11 @@ def _proposed(start: Completion, most: int, select: Nodewise, workers: Workers) 
     return max(k, choose_k(means, most, select, workers).k)
 
 
-def _is_contested(completion: Completion) -> bool:
+def _contested(completion: Completion) -> int:
     """Edges that do not settle are a sign of too few factors, not of too many."""
     assert completion.search is not None
     n, reliability = completion.sample.n, completion.reliability
-    return completion.is_settled and could_be_edges(
+    return completion.is_settled * could_be_edges(
         completion.search.covariance, round(n * reliability), reliability
     )
 

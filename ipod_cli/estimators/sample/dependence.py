@@ -59,11 +59,11 @@ def filtering_inflation(rows: Floats) -> float:
     """
     n = len(rows)
     power = (abs(np.fft.rfft(rows * np.hanning(n)[:, None], axis=0)) ** 2).sum(axis=1)
-    passed = np.mean(power > _STOP_BAND * power.mean())
-    if n < 2 * LAGS or passed > 1 - _LEAST_STOPPED:
+    passed = float(np.mean(power > _STOP_BAND * power.mean()))
+    if n < 2 * LAGS or rows.shape[1] < 2 or not 0 < passed <= 1 - _LEAST_STOPPED:
         return 1.0
-    inflation = len(power) * (power @ power) / power.sum() ** 2
-    return float(max(inflation, n / _dimensions(rows, n / inflation, n * passed)))
+    inflation = float(len(power) * (power @ power) / power.sum() ** 2)
+    return max(inflation, n / _dimensions(rows, n / inflation, n * passed))
 
 
 def _dimensions(rows: Floats, effective: float, band: float) -> float:
@@ -73,12 +73,14 @@ def _dimensions(rows: Floats, effective: float, band: float) -> float:
     since most of these are chance, and d dimensions give them d − p + 1 degrees of freedom.
     """
     p, (_, sizes, axes) = rows.shape[1], np.linalg.svd(rows, full_matrices=False)
-    rank = np.count_nonzero(sizes > _NEGLIGIBLE_SIZE * np.median(sizes[:LAGS]))
-    if rank < p:  # A column or two may merely be sums of others.
-        return effective * rank / band if rank < (1 - _LEAST_STOPPED) * p else max(rank, effective / 3)
-    precision = axes.T / sizes**2 @ axes
+    rank = int(np.count_nonzero(sizes > _NEGLIGIBLE_SIZE * np.median(sizes[:LAGS])))
+    if rank < (1 - _LEAST_STOPPED) * p:  # A smaller loss of rank may come from columns that are sums.
+        return effective * rank / band
+    precision = axes[:rank].T / sizes[:rank] ** 2 @ axes[:rank] + 1e-100
     squares = (precision**2 / np.outer(precision.diagonal(), precision.diagonal()))[np.triu_indices(p, 1)]
-    return max(p + chdtri(1, 0.5) * (1 / np.median(squares) - 1), effective - _MOST_CONFOUNDS, effective / 3)
+    by_chance = p + float(chdtri(1, 0.5) * (1 / np.median(squares) - 1)) * (rank == p)
+    # Where most pairs are really linked, that is far too low.
+    return max(by_chance, effective - _MOST_CONFOUNDS, effective / 3)
 
 
 def pairwise_products(rows: Floats) -> Floats:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from ipod_cli.arrays import Indices, Mask
 
 LEAST_SUBJECTS = 5
-"""A variance across fewer would have too few degrees of freedom for any test, and some folds would be empty."""
+"""A variance across fewer would be too noisy for any test, and some folds would be empty."""
 
 
 @dataclass(frozen=True, eq=False)
