@@ -55,7 +55,7 @@ def true_pairs(name):
     return pd.read_csv(f"sample_data/{name}_true_edges.csv", index_col=["source", "target"]).index
 
 
-@pytest.mark.parametrize("page", ["cron", "python", "report", "compare", "inference", "kinds"])
+@pytest.mark.parametrize("page", ["cron", "python", "report", "compare", "inference", "kinds", "subjects"])
 def test_a_pages_code_runs(page, follow):
     follow(page)
     assert list(Path("out").rglob("edges.csv"))
@@ -70,6 +70,15 @@ def test_the_genes_page_gives_what_it_says(follow):
     unpaired = ipod_cli.ipod("sample_data/biopsies.csv", transform="log", exclude="patient,time", fdr=0.05)
     assert pd.MultiIndex.from_frame(unpaired.edges.iloc[:, :2]).isin(true_pairs("genes")).sum() < 21 / 2
     assert pd.read_csv("out/batches/differences.csv")["q_value"].min() > 0.05
+
+
+def test_the_lags_page_finds_the_diarys_links(follow):
+    follow("lags")
+    result = ipod_cli.load("out/lags")
+    links = result.lagged_edges.query("source != target")
+    found = {*zip(links["source"], links["target"], strict=True)}
+    assert found >= {("Stressed", "Worried"), ("Worried", "Tired"), ("Tired", "Cheerful")} and len(found) <= 4
+    assert result.details["subjects"] == 40 and 4 <= len(result.edges) <= 5
 
 
 def test_the_survey_page_gives_what_it_says(follow):

@@ -148,6 +148,16 @@ def test_intervals_cover_the_population_though_people_differ():
     assert 0.9 < by_subjects < 0.995 and by_rows < 0.75
 
 
+def test_subjects_from_another_scanner_count_like_the_rest():
+    frame = people.people(COVARIANCE, 15, 80, np.random.default_rng(0))
+    mixed, is_other = frame.copy(), frame["person"].isin(["p1", "p4", "p5", "p9"])
+    mixed.loc[is_other, range(8)] *= 1000
+    clean, result = (ipod_cli.ipod(each, k=0, pairs="*") for each in (frame, mixed))
+    assert_allclose(result.scale, clean.scale, rtol=0.1)
+    assert_allclose(result.pair_tests.estimate, clean.pair_tests.estimate, atol=0.1)
+    assert np.mean(result.score(mixed[is_other])["p_value"] < 0.05) < 0.15
+
+
 def test_new_people_are_scored_about_their_own_means():
     frame = people.people(COVARIANCE, 60, 40, np.random.default_rng(0), alike=1000)
     is_known = frame["person"].isin(frame["person"].unique()[:30])

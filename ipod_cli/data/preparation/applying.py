@@ -14,6 +14,7 @@ from ipod_cli.data.preparation.kinds import recorded
 from ipod_cli.data.preparation.panel import subject_means
 from ipod_cli.data.preparation.regression import Coding, Regression
 from ipod_cli.data.preparation.transforms import Step, apply_transforms, divisors
+from ipod_cli.data.preparation.units import in_common_units
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.estimators.latent.cells import CONTINUOUS, Measurement
 from ipod_cli.runtime.workers import Workers
@@ -40,6 +41,8 @@ class Preparation:
     """The names of these columns."""
     between: bool = False
     """Whether each subject's rows are replaced by their means."""
+    subject_variances: Floats | None = None
+    """The typical subject's, where others were brought to its units."""
 
     @property
     def kinds(self) -> list[str]:
@@ -73,6 +76,8 @@ class Preparation:
         if not self.keep_flat:
             inputs = blank_flat_runs(inputs, [step.transform for step in self.transforms])
         table = apply_transforms(inputs, self.transforms, workers).select(self.names)
+        if self.subject_variances is not None:
+            table = in_common_units(table, self.subject_variances)[0]
         return subject_means(replace(table, text={})) if self.between else table
 
     def divisors(self) -> dict[str, float]:

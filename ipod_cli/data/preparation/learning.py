@@ -27,6 +27,7 @@ from ipod_cli.data.preparation.transforms import (
     divisors,
     learn_transforms,
 )
+from ipod_cli.data.preparation.units import in_common_units
 from ipod_cli.data.preparation.variables import keep_top, screen_columns, select_columns
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
@@ -126,7 +127,8 @@ def learn(
         before, table = table, drop_gaps(table, options.missing, options.forecast)
         if table.values is not before.values:
             table, ranges = _screened(table, workers)
-    table = note_panel(table)
+    table, subject_variances = in_common_units(note_panel(table))
+    ranges = ranges if subject_variances is None else Ranges.of(table.values, workers)
     transformed, regression, design, explained = table, None, None, None
     if covariates and coding:
         table, regression, design, explained = regress(table, coding, covariates, workers)
@@ -158,6 +160,9 @@ def learn(
         subject=table.rows.subject,
         times=[*table.rows.times],
         between=options.between,
+        subject_variances=None
+        if subject_variances is None
+        else subject_variances[positions_of(table.names, transformed.names)],
         means=by_columns(mean, table.values, workers) if ranges.has_gaps.any() else table.values.mean(axis=0),
     )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
