@@ -132,6 +132,12 @@ def test_a_persistent_variable_in_a_short_panel_leads_nothing():
     assert between_variables(ipod(frame, fdr=0.05)).empty
 
 
+def test_parts_of_a_whole_get_no_links_from_their_sum():
+    parts = np.random.default_rng(0).standard_normal((300, 8))
+    for values in np.column_stack([parts, parts.sum(axis=1)]), parts - parts.mean(axis=1, keepdims=True):
+        assert between_variables(ipod(values, fdr=0.05)).empty
+
+
 def test_a_covariate_that_drives_both_makes_no_lagged_link():
     rng = np.random.default_rng(0)
     season = np.sin(np.arange(800) / 20)

@@ -82,6 +82,11 @@ def test_an_id_never_gets_a_slope_but_an_age_does(prepared, shuffled):
     assert prepared(frame, covariates="nr").observations.design.rank == 2
 
 
+def test_the_levels_of_an_index_serve_as_subject_and_time():
+    rows = prepare(read_table(diary().set_index(["ID", "day", "beep"]))).rows
+    assert (rows.subject, rows.times) == ("ID", ("day", "beep"))
+
+
 def test_a_rated_trait_or_a_class_is_no_subject(prepared):
     rng = np.random.default_rng(0)
     ratings = pd.DataFrame(rng.integers(1, 8, (200, 4)), columns=["calm", "patient", "day", "kind"])

@@ -15,9 +15,10 @@ from numpy.typing import ArrayLike
 from ipod_cli.arrays import Floats, Mask
 from ipod_cli.data.formats.cells import Notation, holds_identifiers
 from ipod_cli.data.formats.content import Content, damage_reported, require_room
-from ipod_cli.data.formats.frame import Frame, possible_keys
+from ipod_cli.data.formats.frame import Frame, known, possible_keys
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
+from ipod_cli.options.declaration import split_commas
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers, blocks
 
@@ -91,7 +92,15 @@ def from_array(data: ArrayLike) -> Frame:
 
 
 def from_dataframe(data: pd.DataFrame, options: InputOptions) -> Frame:
-    """The index labels the rows, unless it only counts them."""
+    """The index labels the rows, unless it only counts them. Named levels of it can be subjects and times."""
+    if (
+        data.index.nlevels > 1
+        and None not in (levels := data.index.names)
+        and not {*levels} & {*data.columns}
+    ):
+        keys = [*map(str, levels)]
+        if known(keys, "subject").any() or {options.subject, *split_commas(options.time)} & {*keys}:
+            data = data.reset_index().set_axis(data.index)
     names = [_joined(name) for name in data.columns]
     is_numeric = np.array([dtype.kind in "biuf" for dtype in data.dtypes], bool)
     numeric = data if is_numeric.all() else data.iloc[:, is_numeric]

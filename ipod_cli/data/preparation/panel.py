@@ -68,7 +68,7 @@ def _ordered(table: Table, subjects: pa.Array | None, options: InputOptions) -> 
     *coarse, intervals = np.diff(
         [codes[order].astype(float), *([time[order] for time in times] or [np.arange(float(n))])]
     )
-    is_within = ~np.any(coarse, axis=0)
+    is_within = ~np.any(coarse, axis=0) & (codes[order][1:] >= 0)
     if (options.time or options.lags) and len(ties := np.flatnonzero(is_within & (intervals == 0))):
         rows = " and ".join(table.rows.describe(order[ties[0] :][:2]))
         raise InputError(f"{rows} have the same time: name the --subject, or more columns in --time")

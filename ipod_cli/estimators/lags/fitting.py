@@ -40,13 +40,13 @@ def fit_with_lags(
             )
             autoregression = Autoregression.under(autoregression.coefficients, model.loadings, model.residual)
             for final in rounds:
-                regression = Regression.of(series, autoregression, model)
+                regression = Regression.of(series, autoregression, model, workers)
                 n = regression.n * independence / regression.heteroscedasticity
                 links = links.reselected(regression.correlation, n, final, workers)
                 autoregression = replace(autoregression, coefficients=regression.coefficients(links.sets))
             autoregression = series.with_slopes_on_scores(autoregression, precision := model.precision)
     with workers.stage("testing lagged links"):
-        regression = Regression.of(series, autoregression, model)
+        regression = Regression.of(series, autoregression, model, workers)
         tests = tested(links, regression, series.kept_panel, independence, options.fdr)
         innovations = series.innovations(autoregression, precision)
     values = standardisation.restored(innovations.values)

@@ -21,9 +21,11 @@ from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.elimination import Elimination, Factor, affordable_core, factorise
 from ipod_cli.linalg.precision import Precision, scale_symmetric
 from ipod_cli.linalg.sets import Sets
+from ipod_cli.runtime.workers import Workers
 
 _UNKNOWN = 100
 """Loadings times this leave their factors' values all but free."""
+_COLLINEAR = 0.3
 _LEAST_SHARE = 0.2
 """Of a variable's information that the factors and the others' gaps are taken to leave."""
 
@@ -43,13 +45,14 @@ class Regression:
     """Responses × rows. Their products with the past are the right-hand side of the normal equations."""
 
     @classmethod
-    def of(cls, series: Series, autoregression: Autoregression, model: Model) -> Self:
+    def of(cls, series: Series, autoregression: Autoregression, model: Model, workers: Workers) -> Self:
         past, scores = series.past(autoregression, model.precision)
         (n, _), p, own = past.shape, len(model.loadings), series.design
         design = Design.of(own.groups, np.hstack([own.basis * np.sqrt(n), scores - scores.mean(axis=0)]))
         past = design.residuals(past)
-        predicted, residual = past @ autoregression.coefficients.T, _affordable(model.residual)
+        predicted = past @ autoregression.coefficients.T
         innovations = design.residuals(series.deviations[series.kept] - predicted)
+        residual = _weights(model, innovations)
         is_observed, precision = (
             ~np.isnan(innovations),
             Precision.from_factors(residual, _UNKNOWN * model.loadings),
@@ -66,6 +69,8 @@ class Regression:
         spreads = np.sqrt(np.einsum("jt,jt->j", variables, variables)) + 1e-100
         variables /= spreads[:, None]
         correlation = replace(Covariance.from_root(variables, 1).correlation(ridge(n)), first_regressor=p)
+        if n > len(variables):
+            correlation = correlation.with_products(workers)
         totals = (errors * roots).T + couplings @ (predicted * roots).T
         return cls(correlation, spreads, n - design.rank + 1, couplings, roots, totals)
 
@@ -101,7 +106,17 @@ class Regression:
         return matrix, factor
 
 
-def _affordable(residual: csr_array) -> csr_array:
-    """Ωε, or its diagonal alone where its factor would fill in too far. Least squares is then ordinary."""
-    is_sparse = Elimination.plan(residual, affordable_core(residual.shape[0]))
-    return residual if is_sparse else diags_array(residual.diagonal(), format="csr")
+def _weights(model: Model, innovations: Floats) -> csr_array:
+    """Ωε, but with some variables taken as unlinked, whose least squares is then ordinary.
+
+    Those are the collinear ones, whose errors given the rest are far smaller than a regularised Ωε says. They
+    are all the variables where its factor would fill in too far.
+    """
+    residual, precision, variances = model.residual, model.precision, np.nanvar(innovations, axis=0) + 1e-12
+    errors, diagonal = np.nan_to_num(innovations) @ precision, residual.diagonal()
+    is_collinear = errors.var(axis=0) < _COLLINEAR * precision.diagonal() * np.isfinite(innovations).mean(
+        axis=0
+    )
+    is_linked = ~is_collinear & bool(Elimination.plan(residual, affordable_core(len(diagonal))))
+    alone = np.where(is_collinear, 1 / variances, diagonal) * ~is_linked
+    return csr_array(scale_symmetric(residual, is_linked.astype(float)) + diags_array(alone)).sorted_indices()

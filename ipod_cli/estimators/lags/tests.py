@@ -35,7 +35,8 @@ def tested(
     (of_target, of_source), r = partials.variances[2], partials.correlations[2]
     units = regression.spreads[target] / regression.spreads[source]
     errors, estimate = (1 - r * r) * of_target, r * np.sqrt(of_target / of_source)
-    variance = errors / partials.degrees_of_freedom(regression.n)[2] * regression.variances(sets) * effects
+    df = np.minimum(df, of_errors := partials.degrees_of_freedom(regression.n)[2])
+    variance = errors / of_errors * regression.variances(sets) * effects
     persistence = np.bincount(target, own * estimate * units, p).clip(0, 0.99)[source % p]
     variance += errors / (1 - persistence**2) * _remaining_bias(persistence, panel.sizes.mean()) ** 2
     margin = np.sqrt(variance * fdtri(1, df, 1 - LEVEL))
