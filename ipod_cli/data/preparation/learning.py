@@ -150,6 +150,8 @@ def learn(
 
     inputs = screened.names if ACROSS_COLUMNS.intersection(options.transform) else table.names
     columns = positions_of(inputs, screened.names)
+    if subject_variances is not None:
+        subject_variances = subject_variances[positions_of(table.names, transformed.names)]
     preparation = Preparation(
         inputs=inputs,
         keep_flat=options.keep_flat,
@@ -160,9 +162,7 @@ def learn(
         subject=table.rows.subject,
         times=[*table.rows.times],
         between=options.between,
-        subject_variances=None
-        if subject_variances is None
-        else subject_variances[positions_of(table.names, transformed.names)],
+        subject_variances=subject_variances,
         means=by_columns(mean, table.values, workers) if ranges.has_gaps.any() else table.values.mean(axis=0),
     )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")

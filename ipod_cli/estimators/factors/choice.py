@@ -113,7 +113,7 @@ def has_narrow_factor(covariance: Covariance, n: int) -> bool:
     return bool(_breadths(covariance, n)[0].min(initial=np.inf) < _LEAST_SALIENT)
 
 
-def could_be_edges(covariance: Covariance, n: int, reliability: float) -> int:
+def count_edge_like(covariance: Covariance, n: int, reliability: float) -> int:
     """How many factors are narrow, or are carried by at most twice as many variables as a hub is."""
     salient, spread = _breadths(covariance, n)
     return int(np.sum((salient < _LEAST_SALIENT) | (spread * reliability < 2 * _HUB_SPREAD)))

@@ -58,9 +58,8 @@ def fit_with_lags(
         fit.calibration, level=fit.calibration.level * optimism, optimism=fit.calibration.optimism * optimism
     )
     lags = _restored(autoregression, tests, standardisation)
-    return replace(
-        fit, lags=lags, certificate=links.certificate.worst(fit.certificate), calibration=calibration
-    ), series.kept
+    certificate = links.certificate.worst(fit.certificate)
+    return replace(fit, lags=lags, certificate=certificate, calibration=calibration), series.kept
 
 
 def _rough_model(innovations: Observations, options: Options, workers: Workers) -> tuple[Model, float]:
@@ -74,10 +73,8 @@ def _rough_model(innovations: Observations, options: Options, workers: Workers) 
 def _restored(standard: Autoregression, tests: PairTests, standardisation: Standardisation) -> Lags:
     """In the observations' units and order."""
     order, unit = standardisation.order, standardisation.unit
-    sources, units = (
-        np.add.outer(len(order) * np.arange(standard.lags), order).ravel(),
-        np.tile(unit, standard.lags),
-    )
+    sources = np.add.outer(len(order) * np.arange(standard.lags), order).ravel()
+    units = np.tile(unit, standard.lags)
     (i, j), values = standard.coefficients.tocoo().coords, standard.coefficients.data
 
     def by_variable(matrix: Floats, power: int) -> Floats:

@@ -26,6 +26,7 @@ from ipod_cli.runtime.workers import Workers
 _UNKNOWN = 100
 """Loadings times this leave their factors' values all but free."""
 _COLLINEAR = 0.3
+"""A variable is collinear if its errors given the rest have under this share of the model's variance."""
 _LEAST_SHARE = 0.2
 """Of a variable's information that the factors and the others' gaps are taken to leave."""
 
@@ -53,14 +54,9 @@ class Regression:
         predicted = past @ autoregression.coefficients.T
         innovations = design.residuals(series.deviations[series.kept] - predicted)
         residual = _weights(model, innovations)
-        is_observed, precision = (
-            ~np.isnan(innovations),
-            Precision.from_factors(residual, _UNKNOWN * model.loadings),
-        )
-        couplings, missing = (
-            scale_symmetric(residual, residual.diagonal() ** -0.5),
-            1 - is_observed.mean(axis=0),
-        )
+        precision = Precision.from_factors(residual, _UNKNOWN * model.loadings)
+        couplings = scale_symmetric(residual, residual.diagonal() ** -0.5)
+        missing = np.isnan(innovations).mean(axis=0)
         shares = precision.diagonal() / residual.diagonal() * (1 + missing - couplings**2 @ missing)
         information = residual.diagonal() * shares.clip(_LEAST_SHARE) * (1 - missing)
         errors = own.within(with_gaps_filled(innovations, np.zeros(p), precision) @ precision / information)
@@ -114,9 +110,8 @@ def _weights(model: Model, innovations: Floats) -> csr_array:
     """
     residual, precision, variances = model.residual, model.precision, np.nanvar(innovations, axis=0) + 1e-12
     errors, diagonal = np.nan_to_num(innovations) @ precision, residual.diagonal()
-    is_collinear = errors.var(axis=0) < _COLLINEAR * precision.diagonal() * np.isfinite(innovations).mean(
-        axis=0
-    )
+    observed = np.isfinite(innovations).mean(axis=0)
+    is_collinear = errors.var(axis=0) < _COLLINEAR * precision.diagonal() * observed
     is_linked = ~is_collinear & bool(Elimination.plan(residual, affordable_core(len(diagonal))))
     alone = np.where(is_collinear, 1 / variances, diagonal) * ~is_linked
     return csr_array(scale_symmetric(residual, is_linked.astype(float)) + diags_array(alone)).sorted_indices()

@@ -124,10 +124,8 @@ class Completion:
             if search.has_converged or search.changed >= before * (_PROGRESS if before > _UNSETTLED else 1):
                 break
         # A few edges that come and go are a large share of a nearly empty graph, but mean nothing.
-        if (
-            search.changed * min(2 * search.graph.nnz / self.sample.p, 1) <= _UNSETTLED
-            or not search.information
-        ):
+        changed = search.changed * min(2 * search.graph.nnz / self.sample.p, 1)
+        if changed <= _UNSETTLED or not search.information:
             return replace(completion, search=search, is_settled=True)
         # Such edges stand in for weak factors. One step of scoring proposes them, and a fit rejects them.
         search = replace(search, information=replace(search.information, is_closed=True))

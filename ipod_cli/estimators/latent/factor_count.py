@@ -3,7 +3,7 @@
 import numpy as np
 
 from ipod_cli.estimators.edges.nodewise import Nodewise
-from ipod_cli.estimators.factors.choice import choose_k, complexity, could_be_edges, has_narrow_factor
+from ipod_cli.estimators.factors.choice import choose_k, complexity, count_edge_like, has_narrow_factor
 from ipod_cli.estimators.factors.criteria import most_factors, onatski
 from ipod_cli.estimators.latent.completion import Completion
 from ipod_cli.runtime.workers import Workers
@@ -43,9 +43,8 @@ def _contested(completion: Completion) -> int:
     """Edges that do not settle are a sign of too few factors, not of too many."""
     assert completion.search is not None
     n, reliability = completion.sample.n, completion.reliability
-    return completion.is_settled * could_be_edges(
-        completion.search.covariance, round(n * reliability), reliability
-    )
+    count = count_edge_like(completion.search.covariance, round(n * reliability), reliability)
+    return count if completion.is_settled else 0
 
 
 def _criterion(completion: Completion, workers: Workers) -> float:
