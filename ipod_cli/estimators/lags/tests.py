@@ -33,7 +33,8 @@ def tested(
     errors, estimate = (1 - r * r) * of_target, r * np.sqrt(of_target / of_source)
     df = np.minimum(df, of_errors := partials.degrees_of_freedom(regression.n)[2])
     variance = errors / of_errors * regression.variances(sets) * effects
-    persistence = np.bincount(target, own * estimate * units, p).clip(0, 0.99)[source % p]
+    own_lags = np.bincount(target, own * estimate * units, p).clip(0, 0.99)
+    persistence = np.maximum(own_lags[source % p], own_lags[target])
     variance += errors / (1 - persistence**2) * _remaining_bias(persistence, panel.sizes.mean()) ** 2
     margin = np.sqrt(variance * fdtri(1, df, 1 - LEVEL))
     p_value = fdtrc(1, df, estimate**2 / variance).clip(np.finfo(float).tiny)
@@ -46,7 +47,8 @@ def tested(
 def _remaining_bias(persistence: Floats, rows: float) -> Floats:
     """About the most that the correction for the subjects' means leaves, in units of the errors' spreads.
 
-    It matters only where many subjects have a few rows each, and the source is persistent.
+    It matters only where many subjects have a few rows each, and the source or the target is persistent.
+    What a target's own lag then misses goes to the sources that correlate with it.
     """
     return np.minimum(persistence / (rows * (1 - persistence)) ** 2, 3 / rows)
 
