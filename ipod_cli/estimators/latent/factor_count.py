@@ -3,6 +3,7 @@
 import numpy as np
 
 from ipod_cli.estimators.edges.nodewise import Nodewise
+from ipod_cli.estimators.edges.penalty import START_GAMMA, extended_bic
 from ipod_cli.estimators.factors.choice import choose_k, complexity, count_edge_like, has_narrow_factor
 from ipod_cli.estimators.factors.criteria import most_factors, onatski
 from ipod_cli.estimators.latent.completion import Completion
@@ -56,8 +57,10 @@ def _criterion(completion: Completion, workers: Workers) -> float:
         return np.inf
     residual = completion.parameters.model.divided_by(sample.scale).residual
     doubtful = fitted - fitted * (search.graph != 0)
+    # An edge may have entered on far more evidence than is left now. Had it kept that, it would be listed.
+    gains = doubtful.data.clip(max=extended_bic(n, sample.p, START_GAMMA))
     return (
         completion.deviance(workers)
         + complexity(fitted - doubtful, search.covariance, residual, n, completion.reliability)
-        + doubtful.sum() / 2
+        + gains.sum() / 2
     )
