@@ -3,14 +3,14 @@
 python -m benchmarks.panels                  # every section
 python -m benchmarks.panels splits --seeds 20
 
-The peers are fnets in R, and PCMCI from the PyPI package tigramite.
+The peers are fnets, graphicalVAR and mlVAR in R, and PCMCI from the PyPI package tigramite.
 """
 
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,8 @@ from benchmarks.sections import Bench, run_sections
 from ipod_cli.arrays import Floats, Mask
 
 STUDIES = {"fmri_40_people": "subject", "diary_rowland": "subj_id", "diary_bringmann": "subj_id"}
+
+_PCMCI = ["PCMCI"] if find_spec("tigramite") else []
 
 type Table = Iterator[Sequence[object]]
 
@@ -204,12 +206,13 @@ def lags(bench: Bench) -> None:
 
 
 def _pcmci(values: Floats, most_lag: int) -> Floats:
-    """Q-values: sources × targets × lags from 1."""
+    """Q-values: sources × targets × lags from 1. `values` is rows × variables, or a stack of such series."""
     from tigramite.data_processing import DataFrame
     from tigramite.independence_tests.parcorr import ParCorr
     from tigramite.pcmci import PCMCI
 
-    found = PCMCI(DataFrame(values), ParCorr()).run_pcmci(tau_min=1, tau_max=most_lag, fdr_method="fdr_bh")
+    frame = DataFrame(values, analysis_mode="multiple" if values.ndim == 3 else "single")
+    found = PCMCI(frame, ParCorr()).run_pcmci(tau_min=1, tau_max=most_lag, fdr_method="fdr_bh")
     return found["p_matrix"][:, :, 1:]
 
 
@@ -225,11 +228,11 @@ def rivals(bench: Bench) -> None:
         if name == "PCMCI":
             links, edges, seconds = _pcmci(values, 1)[..., 0].T <= 0.05, None, time.perf_counter() - start
         else:
-            seconds, (edges, links) = peers.links_from_rows("fnets", values, k)
+            seconds, (edges, links) = peers.links_from_rows(name, values, k)
         of_edges = np.nan if edges is None else _rates(edges[between] != 0, precision[between] != 0)[2]
         return [_rates(links[between] != 0, coefficients[between] != 0)[2], of_edges, seconds]
 
-    names = ["ipod", *["fnets"] * peers.has_r_package("fnets"), *["PCMCI"] * bool(find_spec("tigramite"))]
+    names = ["ipod", *filter(peers.has_r_package, ["fnets", "graphicalVAR"]), *_PCMCI]
     rows = (
         (k, name, *_means([figures(name, k, seed) for seed in range(bench.seeds or 4)]))
         for k, name in product((0, 2), names)
@@ -240,26 +243,57 @@ def rivals(bench: Bench) -> None:
 
 
 def known_links(bench: Bench) -> None:
-    def row(name: str, most_lag: int) -> Sequence[object]:
+    def rows(name: str, most_lag: int) -> Table:
         result = ipod_cli.ipod(datasets.FOLDER / f"{name}.csv.gz", lags=most_lag, jobs=bench.workers.jobs)
         known = {*datasets.read(f"{name}_edges.csv").iloc[:, :2].itertuples(index=False, name=None)}
-        q_values = result.lagged_edges.groupby(["source", "target"])["q_value"].min()
-        pairs = [pair for pair in product(result.names, repeat=2) if pair[0] != pair[1]]
-        q, is_known = (
-            q_values.reindex(pairs, fill_value=2).to_numpy(),
-            np.array([pair in known for pair in pairs]),
-        )
-        return (
-            name,
-            most_lag,
-            *_means([[*_rates(q <= 0.05, is_known)[:2], average_precision_score(is_known, -q)]]),
-        )
+        pairs, p = [*product(result.names, repeat=2)], len(result.names)
+        is_known, between = np.array([pair in known for pair in pairs]), ~np.eye(p, dtype=bool).ravel()
+        listed = result.lagged_edges.groupby(["source", "target"])["q_value"].min()
+        q_values = {"ipod": listed.reindex(pairs, fill_value=2).to_numpy()}
+        if _PCMCI:
+            frame = datasets.read(f"{name}.csv.gz")
+            series = frame[[*result.names]].to_numpy(float)
+            series = series.reshape(frame["series"].nunique(), -1, p) if "series" in frame else series
+            q_values["PCMCI"] = _pcmci(series, most_lag).min(axis=2).ravel()
+        for method, q in q_values.items():
+            q, truth = q[between], is_known[between]
+            figures = [*_rates(q <= 0.05, truth)[:2], average_precision_score(truth, -q)]
+            yield name, most_lag, method, *_means([figures])
 
     if datasets.available():
-        rows = (row(*each) for each in (("lagged_returns", 3), ("dream4_series", 1)))
+        header = ["Data", "Lags", "Method", "False share", "Power", "Average precision"]
         print_table(
-            "Other people's simulations", ["Data", "Lags", "False share", "Power", "Average precision"], rows
+            "Other people's simulations", header, chain(rows("lagged_returns", 3), rows("dream4_series", 1))
         )
+
+
+def diaries(bench: Bench) -> None:
+    """mlVAR lists the links with p < 0.05, and ipod those with q ≤ 0.05."""
+
+    def rows(name: str, keys: list[str], first: int) -> Table:
+        frame = datasets.read(f"{name}.csv.gz")
+        names = [*frame.columns[first:]]
+        frame = frame[keys + names].drop_duplicates(keys).dropna()  # The first period, where there are two.
+        between = ~np.eye(len(names), dtype=bool)
+        start = time.perf_counter()
+        result = ipod_cli.ipod(
+            frame, subject=keys[0], time=keys[1:], lags=1, fdr=0.05, jobs=bench.workers.jobs
+        )
+        our_seconds = time.perf_counter() - start
+        seconds, found = peers.links_from_rows("mlVAR", frame.to_numpy(float), keys=len(keys))
+        lists = ("Same-time", result.tests, np.triu(between)), ("Lagged", result.lags.tests, between)
+        for (title, tests, is_pair), theirs in zip(lists, found.mT, strict=True):
+            ours = np.zeros_like(theirs)
+            ours[tests.source, tests.target] = tests.estimate
+            signs = np.sign([ours[is_pair], theirs[is_pair]])
+            counts = *np.count_nonzero(signs, axis=1), np.sum(signs.prod(axis=0) > 0)
+            yield name, title, *counts, f"{our_seconds:.2f}", f"{seconds:.0f}"
+
+    if datasets.available() and peers.has_r_package("mlVAR"):
+        rowland = rows("diary_rowland", ["subj_id", "dayno", "beep"], 4)
+        bringmann = rows("diary_bringmann", ["subj_id", "dayno", "beepno"], 5)
+        header = ["Data", "Links", "ipod", "mlVAR", "Both, with one sign", "Seconds: ipod", "Seconds: mlVAR"]
+        print_table("Diaries", header, chain(rowland, bringmann))
 
 
 def _rates(found: Mask, real: Mask) -> list[float]:
@@ -278,4 +312,4 @@ def _means(runs: Sequence[Sequence[float]]) -> list[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ipod_cli.DataWarning)
-    run_sections(__doc__, [splits, planted, coverage, filtered, lags, rivals, known_links])
+    run_sections(__doc__, [splits, planted, coverage, filtered, lags, rivals, known_links, diaries])

@@ -85,9 +85,12 @@ def network_estimates(name: str, values: Floats) -> Floats:
     return (estimates + estimates.mT) / 2 / np.outer(scale, scale)
 
 
-def links_from_rows(name: str, values: Floats, k: int = 0) -> tuple[float, Floats]:
-    """A peer of row_peers.R: its seconds, and matrices that are nonzero at the links that it selects."""
-    return _run_script("row_peers.R", name, values.T, [*values.shape, k])
+def links_from_rows(name: str, values: Floats, k: int = 0, keys: int = 0) -> tuple[float, Floats]:
+    """A peer of row_peers.R: its seconds, and matrices that are nonzero at the links that it selects.
+
+    The first `keys` columns are not variables.
+    """
+    return _run_script("row_peers.R", name, values.T, values.shape[1] - keys, [*values.shape, k])
 
 
 @cache
@@ -107,11 +110,11 @@ def _run_r(
 ) -> tuple[float, Floats]:
     # The peers tell a covariance matrix from data by its symmetry.
     symmetric = (correlation + correlation.T) / 2
-    return _run_script("peers.R", task, symmetric, [len(correlation), *numbers], timeout)
+    return _run_script("peers.R", task, symmetric, p := len(correlation), [p, *numbers], timeout)
 
 
 def _run_script(
-    script: str, task: str, columns: Floats, numbers: list[float], timeout: float | None = None
+    script: str, task: str, columns: Floats, p: int, numbers: list[float], timeout: float | None = None
 ) -> tuple[float, Floats]:
     """The task's seconds, and the p × p matrices that it leaves behind."""
     with tempfile.TemporaryDirectory() as folder:
@@ -120,4 +123,4 @@ def _run_script(
         finished = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
         if finished.returncode:
             raise RuntimeError(f"{task} failed in R: {finished.stderr.strip()}")
-        return float(finished.stdout.split()[-1]), np.fromfile(file).reshape(-1, len(columns), len(columns))
+        return float(finished.stdout.split()[-1]), np.fromfile(file).reshape(-1, p, p)

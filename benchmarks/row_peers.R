@@ -20,6 +20,17 @@ estimate <- switch(peer,
   fnets = function() {
     fit <- fnets(scale(rows), q = sizes[3], var.order = 1, do.lrpc = TRUE, do.threshold = TRUE)
     c(fit$lrpc$pc, fit$idio.var$beta)
+  },
+  graphicalVAR = function() {
+    fit <- graphicalVAR(rows, verbose = FALSE)
+    c(fit$PCC, fit$PDC)
+  },
+  mlVAR = function() { # The first three columns are the subject, the day and the beep.
+    diary <- as.data.frame(rows)
+    fit <- mlVAR(diary, names(diary)[-(1:3)], "V1",
+      dayvar = "V2", beepvar = "V3", temporal = "orthogonal", contemporaneous = "orthogonal", verbose = FALSE
+    )
+    c(getNet(fit, "contemporaneous", nonsig = "hide", rule = "and"), getNet(fit, "temporal", nonsig = "hide"))
   }
 )
 seconds <- system.time(found <- estimate())[["elapsed"]]
