@@ -22,7 +22,8 @@ def tested(
     the subjects if there are enough, and otherwise across rows that are each worth `independence`.
     """
     sets, correlation, p = links.sets, regression.correlation, len(links.sets)
-    target, source, own = (each[~sets.is_owner] for each in (sets.owners, sets.members, is_own(sets, p)))
+    is_link = ~sets.is_owner
+    target, source, own = sets.owners[is_link], sets.members[is_link], is_own(sets, p)[is_link]
     partials = Partials.of(correlation, roles := regression_roles(sets))
     rows = correlation.root[None] * np.sqrt(len(panel.steps))
     clusters = Clusters.of(rows, panel if panel.is_clustered else None).with_priors(correlation, roles, own)
