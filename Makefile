@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint accuracy bench inference latent panels forecast reproduce
+.PHONY: install demo test lint accuracy bench inference latent panels forecast desk reproduce
 
 install: $(INSTALLED)
 
@@ -40,6 +40,9 @@ panels: install
 
 forecast: install
 	$(BIN)/python -m benchmarks.forecast $(SECTIONS)
+
+desk: install
+	$(BIN)/python -m benchmarks.desk $(SECTIONS)
 
 reproduce: install
 	$(BIN)/python -m benchmarks.reproduce $(SECTIONS)

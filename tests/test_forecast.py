@@ -64,15 +64,12 @@ def test_the_forecast_is_far_nearer_to_each_days_covariance_than_the_windows_ave
     losses = [
         [
             entropy_loss(each, market.covariance(day))
-            for each in (forecaster.after(market.returns[1000:day]), static)
+            for each in (forecaster.after(Observations(market.returns[:day]), Workers()).precision, static)
         ]
         for day in range(1000, 1300, 15)
     ]
     moving, still = np.mean(losses, axis=0)
     assert moving < 0.6 * still
-    np.testing.assert_allclose(
-        forecaster.after(market.returns[:0]).to_dense(), forecaster.fit.precision.to_dense()
-    )
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,6 +1,6 @@
 """Call the numerical code, and put names and provenance on what it gives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -47,21 +47,35 @@ def estimate(
             from ipod_cli.estimators.tilt import fit_tilt
 
             estimator = partial(fit_tilt, options=options, workers=workers, paired=paired)
-        if options.forecast:
-            from ipod_cli.estimators.forecast.forecaster import Forecaster
-
-            fit = Forecaster.learn(prepared.observations, estimator, workers).fit
-        elif options.lags:
+        if options.lags:
             from ipod_cli.estimators.lags.fitting import fit_with_lags
 
             fit, kept = fit_with_lags(prepared.observations, estimator, options, workers)
             prepared = _of_rows(prepared, kept)
+        elif options.horizon > 1:
+            from ipod_cli.estimators.lags.horizon import over_horizon, require_horizon
+
+            require_horizon(prepared.observations)
+            fit = _of_one_row(prepared.observations, estimator, options, workers)
+            fit = over_horizon(fit, prepared.observations, options, workers)
         else:
-            fit = estimator(prepared.observations)
+            fit = _of_one_row(prepared.observations, estimator, options, workers)
     result = name_fit(
         *_with_latent_effects(fit, prepared, workers), describe_run([options, reading], workers.seconds)
     )
     return replace(result, provenance={**result.provenance, **describe_fit(result.summary)})
+
+
+def _of_one_row(
+    observations: Observations, estimator: Callable[[Observations], Fit], options: Options, workers: Workers
+) -> Fit:
+    if not options.forecast:
+        return estimator(observations)
+    from ipod_cli.estimators.forecast.forecaster import Forecaster
+
+    forecaster = Forecaster.learn(observations, estimator, workers)
+    with workers.stage("forecasting"):
+        return forecaster.after(observations, workers, options.horizon)
 
 
 def _of_rows(prepared: Prepared, rows: Indices) -> Prepared:

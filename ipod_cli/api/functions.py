@@ -49,7 +49,7 @@ def accepts[Function: Callable[..., Any]](
     return decorate
 
 
-@accepts(IpodOptions, InputOptions, RunOptions, also=("forecast", "lags"))
+@accepts(IpodOptions, InputOptions, RunOptions, also=("forecast", "horizon", "lags"))
 def ipod(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by IPOD: factors, then CLIME, refit and blend.
 
@@ -58,7 +58,7 @@ def ipod(data: Source, **options: Any) -> Result:
     return _run(analyses.estimate, IpodOptions.of(options), data, options)
 
 
-@accepts(TiltOptions, InputOptions, RunOptions, also=("forecast", "lags"))
+@accepts(TiltOptions, InputOptions, RunOptions, also=("forecast", "horizon", "lags"))
 def tilt(data: Source, **options: Any) -> Result:
     """Estimate a precision matrix and its network by pairwise tilting. `data` is as for `ipod`."""
     return _run(analyses.estimate, TiltOptions.of(options), data, options)
@@ -95,19 +95,22 @@ def compare(
     *,
     truth: Reference | None = None,
     estimates: Reference | Sequence[Reference] = (),
+    weights: Any = None,
     **options: Any,
 ) -> Comparison:
     """Score estimators on held-out rows of `data`, and against a `truth` where one is known.
 
     `truth` and each of `estimates` is a result, a result folder, or a file that holds a precision matrix.
+    `weights` are portfolios to backtest, as for `Result.risk`.
     """
-    from ipod_cli.api.comparison import run_comparison
-    from ipod_cli.evaluation.methods import select_methods
+    from ipod_cli.api.comparison import check_comparison, run_comparison
 
     settings = CompareOptions.of(options)
-    select_methods(settings.methods, settings.walk_forward)
+    check_comparison(settings, weights is not None)
     outside = [estimates] if isinstance(estimates, str | os.PathLike | Result) else estimates
-    return _run(partial(run_comparison, truth=truth, estimates=outside), settings, data, options)
+    return _run(
+        partial(run_comparison, truth=truth, estimates=outside, weights=weights), settings, data, options
+    )
 
 
 @accepts(SimulateOptions, RunOptions, without=("scheduler", "strict"))

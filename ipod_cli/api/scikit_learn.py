@@ -85,7 +85,9 @@ class _Covariance(EmpiricalCovariance):
 def _constructor(options: type[Options]) -> Callable[..., None]:
     """An `__init__` that takes an estimator's options and `jobs`. scikit-learn reads its signature."""
 
-    @functions.accepts(options, RunOptions, also=("forecast",), without=("scheduler", "strict", "progress"))
+    @functions.accepts(
+        options, RunOptions, also=("forecast", "horizon"), without=("scheduler", "strict", "progress")
+    )
     def __init__(self: _Covariance, **parameters: Any) -> None:
         for name, value in parameters.items():
             setattr(self, name, value)

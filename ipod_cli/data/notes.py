@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # Control characters, and those that reorder or break a line.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
@@ -19,6 +19,9 @@ class Note:
     """A warning shows under --quiet and is fatal under --strict. Other notes only inform."""
     items: tuple[str, ...] = ()
     """All the columns, rows or cells concerned."""
+
+    def warning_if(self, condition: object) -> Note:
+        return replace(self, warning=bool(condition))
 
 
 class DataWarning(UserWarning):

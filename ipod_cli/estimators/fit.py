@@ -30,6 +30,19 @@ class Covariates:
     scores: Floats | None = None
     """The rows' values of the numeric ones, uncorrelated and of unit variance. They are not stored."""
 
+    def effects(self, scores: Floats) -> Floats:
+        return scores @ self.loadings[:, : scores.shape[1]].T
+
+
+@dataclass(frozen=True, eq=False)
+class PrincipalFactors:
+    """The market and the next components, whatever K is."""
+
+    portfolios: Floats
+    """The weights on the variables that give each one's score."""
+    shares: Floats
+    """Of each one's variance that counts as a factor's."""
+
 
 @dataclass(frozen=True, eq=False)
 class Latent:
@@ -50,6 +63,13 @@ class Calibration:
     level: float
     degrees_of_freedom: float
     """Over m observed cells, x′Ωx is about m · level times an F variable, as under a multivariate t."""
+    cell_scale: float = np.nan
+    cell_degrees_of_freedom: float = np.nan
+    """A cell's studentised error is about that scale times a t variable. Release 0.2.0 had neither."""
+
+    def raised(self, factor: float) -> Calibration:
+        """For errors whose variance is so much larger."""
+        return replace(self, optimism=self.optimism * factor, level=self.level * factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +88,8 @@ class Observations:
     """What the cells say of the latent values, unless these are simply `values`."""
     panel: Panel | None = None
     """None for one subject whose rows, if their order matters, follow each other without a break."""
+    is_series: bool = False
+    """Whether dates or the options say that the rows are one series in time."""
 
     @property
     def n(self) -> int:
@@ -167,12 +189,23 @@ class Fit:
     """Where there are lags, all else describes their innovations."""
     calibration: Calibration | None = None
     """None where no rows were held out, as in the plain estimators."""
+    principal_factors: PrincipalFactors | None = None
+    """None unless the rows are a series, and in the plain estimators."""
+    history: Floats | None = None
+    """A forecast's past rows, each rescaled from its own day's volatilities to the forecast ones."""
     details: Details = field(default_factory=dict)
     """What else was learnt from the data, such as the tilting threshold or the rows' autocorrelation."""
 
     @property
     def k(self) -> int:
         return self.loadings.shape[1]
+
+    def covariance_times(self, columns: Floats) -> Floats:
+        """Σ · columns, with any covariates' part."""
+        products = self.precision.solve(columns)
+        if covariates := self.covariates:
+            return covariates.share * products + covariates.loadings @ (covariates.loadings.T @ columns)
+        return products
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ipod_cli.estimators.edges.stability import selection_frequencies
 from ipod_cli.estimators.edges.tests import Tester
 from ipod_cli.estimators.factors.choice import FactorChoice, choose_k
 from ipod_cli.estimators.factors.loadings import oriented, quartimax
+from ipod_cli.estimators.factors.principal import principal_factors
 from ipod_cli.estimators.fit import Calibration, Details, FactorCount, Fit, Observations
 from ipod_cli.estimators.lags.detection import has_plain_lagged_links
 from ipod_cli.estimators.latent.completion import Completion
@@ -83,6 +84,7 @@ def fit_default(
         certificate=search.selection.certificate,
         blend_weight=validation.weight if options.blend else None,
         stability=selection_frequencies(problem, whole, model.residual, links) if options.stability else None,
+        principal_factors=principal_factors(problem) if problem.observations.is_series else None,
         details=fit.details | details | _details(problem, search, factors),
     )
 

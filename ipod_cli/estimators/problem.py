@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.edges.nodewise import Nodewise
 from ipod_cli.estimators.edges.noise import Noise
@@ -142,16 +142,16 @@ class Problem:
         capacitance = covariates.share * np.eye(weighted.shape[1]) + loadings.T @ weighted
         return direction - loadings @ np.linalg.solve(capacitance, direction @ weighted)
 
-    def observed_rows(self, positions: Indices) -> tuple[Floats, Indices]:
-        """Some standardised rows with their gaps filled, and their counts of observed cells."""
+    def observed_rows(self, positions: Indices) -> tuple[Floats, Mask]:
+        """Some standardised rows with their gaps filled, and which of their cells were observed."""
         assert self.source is not None
         values = self.source.read(positions, False).values
-        cells = np.isfinite(values).sum(axis=1)
+        is_observed = np.isfinite(values)
         if self.completion:
             values = self.completion.residuals(
                 self.source.design.kept[positions] if self.source.design else positions
             )
-        return values, cells
+        return values, is_observed
 
     @property
     def most_factors(self) -> int:

@@ -1,6 +1,6 @@
-"""A method's record on held-out rows: what it scored, and how much it traded."""
+"""A method's record on held-out rows: what it scored, how much it traded, and the risks that it forecast."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -8,30 +8,54 @@ from typing import Self
 import numpy as np
 
 from ipod_cli.arrays import Floats
+from ipod_cli.data.names import positions_of
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.estimators.sample.folds import Split
 from ipod_cli.evaluation.held_out import Fold, RowScores, score_rows
-from ipod_cli.linalg.precision import Precision
+from ipod_cli.evaluation.tails import tail_multiples
 from ipod_cli.options.comparison import CompareOptions
-from ipod_cli.runtime.workers import blocks
 
-type Renewal = Callable[[Floats], Precision]
-"""From the rows that have come since a fit, the next row's Ω."""
 type Holdings = dict[str, float]
 
-_RENEWALS = 100
+_RENEWALS = 25
 
 
-def renewal_interval(splits: Sequence[Split], options: CompareOptions) -> int | None:
+def renewal_interval(splits: Sequence[Split], options: CompareOptions, has_portfolios: bool) -> int | None:
     """None unless the rows are walked through in order."""
     if not options.walk_forward:
         return None
-    return options.every or -(-sum(len(held) for _, held in splits) // _RENEWALS)
+    return options.every or (1 if has_portfolios else -(-sum(len(held) for _, held in splits) // _RENEWALS))
 
 
 def optimism_of(fit: Fit) -> float:
     """A method is held to the risk that it would quote."""
     return fit.calibration.optimism if fit.calibration else 1.0
+
+
+@dataclass(frozen=True)
+class Book:
+    """The user's portfolios."""
+
+    variables: list[str]
+    weights: Floats
+    """A column for each."""
+    level: float
+
+    def among(self, variables: list[str]) -> Book:
+        """For a fold's variables. A portfolio that holds another gets NaN weights, and so no forecast."""
+        known = set(self.variables)
+        shared = [name for name in variables if name in known]
+        weights = np.zeros((len(variables), self.weights.shape[1]))
+        weights[positions_of(shared, variables)] = self.weights[positions_of(shared, self.variables)]
+        is_whole = np.count_nonzero(weights, axis=0) == np.count_nonzero(self.weights, axis=0)
+        return Book(variables, np.where(is_whole, weights, np.nan), self.level)
+
+    def forecasts(self, fit: Fit, outcomes: Floats) -> Floats:
+        """Rows × portfolios × (volatility, value at risk, expected shortfall, outcome)."""
+        weights = np.nan_to_num(self.weights)
+        volatilities = np.sqrt(np.einsum("ij,ij->j", self.weights, fit.covariance_times(weights)))
+        losses = volatilities * tail_multiples(fit, weights, self.level)
+        return np.stack(np.broadcast_arrays(volatilities, *losses, outcomes @ self.weights), axis=-1)
 
 
 @dataclass(frozen=True)
@@ -42,34 +66,31 @@ class Record:
     traded: float = 0.0
     """Σ|Δw| between these."""
     renewals: int = 0
+    forecasts: Floats | None = None
+    """Of a book, if there is one."""
 
     @classmethod
-    def of(cls, fit: Fit, renewal: Renewal | None, fold: Fold, every: int | None) -> Self:
-        """Without a `renewal`, the fit stands for the whole period."""
-        assert fold.training.preparation
-        count, optimism = len(fold.held), optimism_of(fit)
-        scores, weights = [], []
-        for step in blocks(count, every if every and renewal else count + 1):
-            seen = fold.held[: step.start] + fold.training.preparation.means
-            precision = renewal(seen) if renewal and step.start else fit.precision
-            scores.append(score_rows(precision, fold.held[step], fold.scale, optimism))
-            weights.append(precision.min_variance_weights())
-        if not scores or every is None:
-            return cls(RowScores.join(scores or [score_rows(fit.precision, fold.held, fold.scale)]))
-        first, last = (dict(zip(fold.training.names, weights[end], strict=True)) for end in (0, -1))
+    def of(cls, fit: Fit, fold: Fold, rows: slice, is_walking: bool, book: Book | None) -> Self:
+        """Of one fit, which stands for these held-out rows."""
+        scores = score_rows(fit.precision, fold.held[rows], fold.scale, optimism_of(fit))
+        if not is_walking:
+            return cls(scores)
+        weights = dict(zip(fold.training.names, fit.precision.min_variance_weights(), strict=True))
         return cls(
-            RowScores.join(scores), (first, last), abs(np.diff(weights, axis=0)).sum(), (count - 1) // every
+            scores, (weights, weights), forecasts=book.forecasts(fit, fold.realised[rows]) if book else None
         )
 
     @classmethod
-    def join(cls, periods: Sequence[Self]) -> Self:
-        """Each refit is a renewal too."""
-        ends = [each.ends for each in periods if each.ends]
-        refits = [_distance(before[1], after[0]) for before, after in pairwise(ends)]
+    def join(cls, parts: Sequence[Self]) -> Self:
+        ends = [each.ends for each in parts if each.ends]
+        trades = [_distance(before[1], after[0]) for before, after in pairwise(ends)]
+        forecasts = [each.forecasts for each in parts if each.forecasts is not None]
         return cls(
-            RowScores.join([each.rows for each in periods]),
-            traded=sum(each.traded for each in periods) + sum(refits),
-            renewals=sum(each.renewals for each in periods) + len(refits),
+            RowScores.join([each.rows for each in parts]),
+            (ends[0][0], ends[-1][1]) if ends else None,
+            sum(each.traded for each in parts) + sum(trades),
+            sum(each.renewals for each in parts) + len(trades),
+            np.concatenate(forecasts) if forecasts else None,
         )
 
     @property

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 from math import isqrt
 from typing import Self
 
 import numpy as np
 
 from ipod_cli.arrays import Floats
+from ipod_cli.data.preparation.calendars import open_rows
 from ipod_cli.data.preparation.learning import Prepared, learn
 from ipod_cli.data.preparation.regression import Regression
-from ipod_cli.data.table.labelled import Table
+from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.reshaping import encode
 from ipod_cli.errors import InputError
+from ipod_cli.estimators.fit import Observations
 from ipod_cli.estimators.sample.folds import Split, deal_folds, splits
 from ipod_cli.linalg.design import Design
 from ipod_cli.linalg.marginal import marginals
@@ -31,6 +34,43 @@ class Fold:
     """Less the training means, with NaN at the gaps."""
     scale: Floats
     """Of the observed training cells, so that every method is scored on the same footing."""
+    rows: RowIndex
+    """Of the held-out ones."""
+
+    @cached_property
+    def realised(self) -> Floats:
+        """What holding each variable earned in the held-out rows."""
+        assert self.training.preparation and self.training.unprepared
+        earned = self.training.preparation.realised(self.training.unprepared[0], Workers())
+        return earned.at(self.rows.positions).values
+
+    def known_before(self, row: int, window: int | None) -> Observations:
+        """Walking forward, the latest rows before this held-out one, which every method then gets."""
+        observations = self.training.observations
+        if not row:
+            return observations
+        assert self.training.preparation
+        values = np.vstack([observations.values, self.held[:row] + self.training.preparation.means])
+        # A variable that has stopped keeps the window open, until the next period leaves it out.
+        counts = np.isfinite(values[::-1]).cumsum(axis=0)
+        needed = (counts >= counts[-1].clip(max=LEAST_TRAINING_ROWS)).argmax(axis=0).max() + 1
+        kept = slice(-max(window or len(values), needed), None)
+        if (covariates := observations.covariates) and covariates.scores is not None:
+            covariates = replace(covariates, scores=self._covariate_scores[: len(values)][kept])
+        return Observations(values[kept], covariates=covariates)
+
+    @cached_property
+    def _covariate_scores(self) -> Floats:
+        """Of the training rows and then the held-out ones. They are linear in the coded covariates."""
+        training, covariates = self.training, self.training.observations.covariates
+        assert covariates and covariates.scores is not None and training.preparation and training.unprepared
+        regression, table = training.preparation.regression, training.unprepared[1]
+        assert regression and table
+        coded = regression.coding.code(
+            table, np.append(training.rows.positions, self.rows.positions), Workers()
+        )
+        columns = coded.columns - regression.centres[coded.groups]
+        return columns @ np.linalg.lstsq(columns[: len(covariates.scores)], covariates.scores)[0]
 
 
 def make_splits(data: Prepared, options: CompareOptions) -> list[Split]:
@@ -75,7 +115,8 @@ def make_fold(
     design = training.observations.design
     spent = design.rank - 1 if design else 0
     scale = np.nanstd(training.values, axis=0) / np.sqrt(1 - spent / training.observations.n)
-    return Fold(training, held[~np.isnan(held).all(axis=1)], scale)
+    kept = open_rows(held)
+    return Fold(training, held[kept], scale, rows.rows[kept])
 
 
 def _net_of_levels(held: Floats, covariates: Table, regression: Regression) -> Floats:

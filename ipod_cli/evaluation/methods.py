@@ -15,19 +15,20 @@ from scipy.sparse import diags_array
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit, Observations
-from ipod_cli.evaluation.backtest import Renewal
 from ipod_cli.evaluation.rivals import Estimate
 from ipod_cli.evaluation.rivals.likelihood import factor_lasso, graphical_lasso, strict_factor_model
 from ipod_cli.evaluation.rivals.masks import banding, poet, tapering
 from ipod_cli.evaluation.rivals.spectral import diagonal, ledoit_wolf, nonlinear_shrinkage, sample_inverse
-from ipod_cli.linalg.precision import Precision, scale_symmetric
+from ipod_cli.linalg.precision import scale_symmetric
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.estimation import IpodOptions, Options, Tilting, TiltOptions
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
 type Fitter = Callable[[Observations, CompareOptions, Workers], Fit]
-type Follower = Callable[[Observations, CompareOptions, Workers], tuple[Fit, Renewal]]
+type Renewal = Callable[[Observations], Fit]
+"""From the latest rows, the fit for the next."""
+type Follower = Callable[[Observations, CompareOptions, Workers], Renewal]
 
 _DENSE_MATRICES = 12
 _fillings: WeakKeyDictionary[Observations, Floats] = WeakKeyDictionary()
@@ -57,11 +58,17 @@ class Method:
     description: str
     traits: Trait
     follow: Follower | None = None
-    """For a forecast: the same fit, with a way to renew it as rows arrive."""
+    """For a forecast: it learns its parameters from some rows, and keeps them as later ones arrive."""
 
     @classmethod
     def forecasting(cls, follow: Follower, description: str, traits: Trait) -> Method:
-        return cls(lambda *arguments: follow(*arguments)[0], description, traits, follow)
+        return cls(lambda data, *rest: follow(data, *rest)(data), description, traits, follow)
+
+    def renewal(self, data: Observations, options: CompareOptions, workers: Workers) -> Renewal:
+        """The other methods are fitted afresh each time."""
+        if self.follow:
+            return self.follow(data, options, workers)
+        return lambda latest: self.fit(latest, options, workers)
 
     def require_room(self, p: int, named: bool, jobs: int) -> None:
         for trait, limit in UNNAMED_LIMITS.items():
@@ -83,11 +90,11 @@ def _ipod(plain: bool = False, factors: bool = True) -> Fitter:
     return fit
 
 
-def _ipod_forecast(data: Observations, options: CompareOptions, workers: Workers) -> tuple[Fit, Renewal]:
+def _ipod_forecast(data: Observations, options: CompareOptions, workers: Workers) -> Renewal:
     from ipod_cli.estimators.forecast.forecaster import Forecaster
 
     forecaster = Forecaster.learn(data, lambda steady: _ipod()(steady, options, workers), workers)
-    return forecaster.fit, forecaster.after
+    return lambda latest: forecaster.after(latest, workers)
 
 
 def _tilt(type: Tilting, plain: bool = False) -> Fitter:
@@ -124,7 +131,7 @@ def sharing(data: Observations) -> Iterator[None]:
         del _shared[data]
 
 
-def _rival(estimator: Callable[[Floats], Estimate]) -> Fitter:
+def rival(estimator: Callable[[Floats], Estimate]) -> Fitter:
     return _factor_rival(lambda rows, k: estimator(rows))
 
 
@@ -137,17 +144,11 @@ def _factor_rival(estimator: Callable[[Floats, int | None], Estimate]) -> Fitter
 
 
 def _dynamic_rival(name: str) -> Follower:
-    def follow(data: Observations, options: CompareOptions, workers: Workers) -> tuple[Fit, Renewal]:
+    def follow(data: Observations, options: CompareOptions, workers: Workers) -> Renewal:
         from ipod_cli.evaluation.rivals import dynamic  # scipy.signal is slow to import.
 
-        sample = _Standardised(data, options, workers)
-        forecast = getattr(dynamic, name)(sample.rows)
-
-        def after(later: Floats) -> Precision:
-            rows = np.vstack([sample.rows, np.nan_to_num((later - sample.mean) / sample.units)])
-            return forecast(rows).precision.scaled(1 / sample.units)
-
-        return sample.fit(forecast(sample.rows)), after
+        forecast = getattr(dynamic, name)(_Standardised(data, options, workers).rows)
+        return lambda latest: rival(forecast)(latest, options, workers)
 
     return follow
 
@@ -200,16 +201,16 @@ METHODS = {
     "tilt-plain": Method(_tilt("single", plain=True), "Raw single tilting", DENSE),
     "tilt-double-plain": Method(_tilt("double", plain=True), "Raw double tilting", DENSE),
     "tilt-separate-plain": Method(_tilt("separate", plain=True), "Raw separate tilting", DENSE),
-    "sample": Method(_rival(sample_inverse), "The inverse of the sample covariance", DEFAULT),
-    "diagonal": Method(_rival(diagonal), "Independent variables", DEFAULT | GRAPH),
-    "ledoit-wolf": Method(_rival(ledoit_wolf), "Linear shrinkage towards the identity", DEFAULT),
-    "nonlinear-shrinkage": Method(_rival(nonlinear_shrinkage), "Each eigenvalue shrunk on its own", DEFAULT),
-    "thresholding": Method(_rival(partial(poet, k=0)), "Soft-thresholded covariance", DEFAULT | DENSE),
-    "banding": Method(_rival(banding), "Banded Cholesky factor, for ordered variables", GRAPH | DENSE),
-    "tapering": Method(_rival(tapering), "Tapered covariance, for ordered variables", DENSE),
+    "sample": Method(rival(sample_inverse), "The inverse of the sample covariance", DEFAULT),
+    "diagonal": Method(rival(diagonal), "Independent variables", DEFAULT | GRAPH),
+    "ledoit-wolf": Method(rival(ledoit_wolf), "Linear shrinkage towards the identity", DEFAULT),
+    "nonlinear-shrinkage": Method(rival(nonlinear_shrinkage), "Each eigenvalue shrunk on its own", DEFAULT),
+    "thresholding": Method(rival(partial(poet, k=0)), "Soft-thresholded covariance", DEFAULT | DENSE),
+    "banding": Method(rival(banding), "Banded Cholesky factor, for ordered variables", GRAPH | DENSE),
+    "tapering": Method(rival(tapering), "Tapered covariance, for ordered variables", DENSE),
     "factor-model": Method(_factor_rival(strict_factor_model), "Strict factor model", DEFAULT | GRAPH),
     "poet": Method(_factor_rival(poet), "Factors and a thresholded residual covariance", DEFAULT | DENSE),
-    "glasso": Method(_rival(graphical_lasso), "Graphical lasso; slow", GRAPH | DENSE),
+    "glasso": Method(rival(graphical_lasso), "Graphical lasso; slow", GRAPH | DENSE),
     "factor-glasso": Method(_factor_rival(factor_lasso), "Factor graphical lasso; slow", GRAPH | DENSE),
     "ewma": Method.forecasting(
         _dynamic_rival("exponentially_weighted"),

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.errors import IpodError, VariableError
 from ipod_cli.estimators.fit import Fit
 from ipod_cli.estimators.sample.folds import Split
 from ipod_cli.evaluation import losses
-from ipod_cli.evaluation.backtest import Record, optimism_of, renewal_interval
+from ipod_cli.evaluation.backtest import Book, Record, optimism_of, renewal_interval
 from ipod_cli.evaluation.held_out import (
     Fold,
     RowScores,
@@ -23,10 +24,10 @@ from ipod_cli.evaluation.held_out import (
     mean_per_cell,
     score_rows,
 )
-from ipod_cli.evaluation.methods import GRAPH, METHODS, select_methods, sharing
+from ipod_cli.evaluation.methods import GRAPH, METHODS, Renewal, select_methods, sharing
 from ipod_cli.options.comparison import CompareOptions
 from ipod_cli.options.data import InputOptions
-from ipod_cli.runtime.workers import Workers
+from ipod_cli.runtime.workers import Workers, blocks
 
 type _Outcome = Record | str
 """A method's scores on held-out rows, or why it has none."""
@@ -90,14 +91,26 @@ class Contest:
     outside: Mapping[str, Fit]
     """Estimates made elsewhere, by their labels."""
     truth: Fit | None
+    book: Book | None = None
 
 
-def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list[str]]:
-    """A score for each method and outside estimate, best first; and the variables that some fold lacks."""
+@dataclass(frozen=True)
+class Standings:
+    scores: list[Score]
+    """Of each method and outside estimate, best first."""
+    unscored: list[str]
+    """The variables that some fold lacks."""
+    positions: Indices
+    forecasts: dict[str, Floats]
+    """The held-out rows' places in the input, and each method's forecasts for the book in them."""
+
+
+def score_methods(contest: Contest, workers: Workers) -> Standings:
     splits = make_splits(contest.data, contest.options)
     jobs = min(workers.jobs, len(splits))
-    chosen = select_methods(contest.options.methods, contest.options.walk_forward)
-    every = renewal_interval(splits, contest.options)
+    named = contest.options.methods or ["ipod-forecast"] * bool(contest.book)
+    chosen = select_methods(named, contest.options.walk_forward)
+    every = renewal_interval(splits, contest.options, bool(contest.book))
     refusals = {name: _refusal(name, contest, jobs) for name in chosen}
     methods = [name for name, reason in refusals.items() if not reason]
     with warnings.catch_warnings():
@@ -112,7 +125,7 @@ def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list
     scores += [Score(method=name, note=reason) for name, reason in refusals.items() if reason]
     caveat = "" if contest.options.unseen else _MAY_HAVE_SEEN
     scores += [Score(method=label, fit=fit, note=caveat) for label, fit in contest.outside.items()]
-    variables, outcomes = zip(*folds, strict=True)
+    variables, positions, outcomes = zip(*folds, strict=True)
     held_out = {name: _pooled([outcome[name] for outcome in outcomes]) for name in outcomes[0]}
     scored = [
         record.rows
@@ -126,7 +139,13 @@ def score_methods(contest: Contest, workers: Workers) -> tuple[list[Score], list
     with workers.stage("score"):
         scores = workers.map(_completed, scores, held_out, (likeliest, safest), contest.truth)
     always = set(contest.data.names).intersection(*variables)
-    return sorted(scores, key=_rank), [name for name in contest.data.names if name not in always]
+    unscored = [name for name in contest.data.names if name not in always]
+    forecasts = {
+        name: record.forecasts
+        for name, record in held_out.items()
+        if isinstance(record, Record) and record.forecasts is not None
+    }
+    return Standings(sorted(scores, key=_rank), unscored, np.concatenate(positions), forecasts)
 
 
 def _refusal(name: str, contest: Contest, jobs: int) -> str:
@@ -150,24 +169,36 @@ def _run(name: str, contest: Contest, workers: Workers) -> Score:
 
 def _hold_out(
     split: Split, methods: list[str], every: int | None, contest: Contest, workers: Workers
-) -> tuple[list[str], dict[str, _Outcome]]:
-    """One fold's variables, and each method's outcome on it."""
+) -> tuple[list[str], Indices, dict[str, _Outcome]]:
+    """One fold's variables, the positions of its held-out rows, and each method's outcome on it."""
     unseen = contest.outside if contest.options.unseen else {}
     fold = make_fold(split, contest.data, contest.reading, workers, contest.data.names if unseen else None)
     outcomes: dict[str, _Outcome] = {}
     for label, fit in unseen.items():
         if fit.positive_definite:
             outcomes[label] = _score_outside(fit, fold, contest.data)
-    given = fold.training.observations, contest.options, workers
-    with sharing(fold.training.observations):
-        for name in methods:
-            try:
-                method = METHODS[name]
-                fit, renewal = method.follow(*given) if method.follow else (method.fit(*given), None)
-                outcomes[name] = Record.of(fit, renewal, fold, every)
-            except Exception as error:
-                outcomes[name] = _reason(error, fold.training.names)
-    return fold.training.names, outcomes
+    return fold.training.names, fold.rows.positions, outcomes | _walk(fold, methods, every, contest, workers)
+
+
+def _walk(
+    fold: Fold, methods: list[str], every: int | None, contest: Contest, workers: Workers
+) -> dict[str, _Outcome]:
+    """At each renewal, every method gets the same rows. Without renewals, one fit stands for the fold."""
+    book, count = contest.book and contest.book.among(fold.training.names), len(fold.held)
+    renewals: dict[str, Renewal] = {}
+    records: dict[str, list[Record]] = {name: [] for name in methods}
+    failures: dict[str, str] = {}
+    for rows in blocks(count, every or count + 1) or [slice(0, 0)]:
+        known = fold.known_before(rows.start, contest.options.window)
+        with sharing(known):
+            for name in (name for name in methods if name not in failures):
+                try:
+                    if not rows.start:
+                        renewals[name] = METHODS[name].renewal(known, contest.options, workers)
+                    records[name].append(Record.of(renewals[name](known), fold, rows, bool(every), book))
+                except Exception as error:
+                    failures[name] = _reason(error, fold.training.names)
+    return {name: failures.get(name) or Record.join(records[name]) for name in methods}
 
 
 def _score_outside(fit: Fit, fold: Fold, data: Prepared) -> Record:

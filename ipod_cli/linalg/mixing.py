@@ -20,6 +20,10 @@ class Mixing:
     def __matmul__(self, columns: Floats) -> Floats:
         return self.scale[:, None] * columns + self.left @ (self.right.T @ columns)
 
+    @property
+    def T(self) -> Self:
+        return type(self)(self.scale, self.right, self.left)
+
     def after(self, first: Mixing) -> Self:
         left = np.hstack([self.left, self @ first.left])
         right = np.hstack([first.scale[:, None] * self.right, first.right])

@@ -3,14 +3,24 @@
 from dataclasses import dataclass
 
 from ipod_cli.errors import InputError
-from ipod_cli.options.declaration import Seeded, option
+from ipod_cli.options.declaration import OptionSet, Seeded, option
 from ipod_cli.options.estimation import SampleOptions
 
 LEAST_TRAINING_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(SampleOptions):
+class RiskOptions(OptionSet):
+    level: float = option(0.99, "The level of value at risk and expected shortfall. By default 0.99.", "X")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0.5 < self.level < 1:
+            raise InputError("--level must lie between 0.5 and 1, as in --level 0.975")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(RiskOptions, SampleOptions):
     methods: tuple[str, ...] = option(
         (), "Separated by commas; default and all stand for several. By default, the quick ones.", "NAMES"
     )
@@ -31,7 +41,8 @@ class CompareOptions(SampleOptions):
     )
     every: int | None = option(
         None,
-        "Walking forward, renew forecasts and portfolios every N rows. By default about 100 times in all.",
+        "Walking forward, give every method the new rows every N rows. By default about 25 times in all, "
+        "or at each row under --weights.",
         "N",
         least=1,
     )

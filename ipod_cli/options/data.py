@@ -15,6 +15,8 @@ Missing = Literal["fill", "error", "drop-rows", "drop-columns"]
 DecimalMark = Literal[".", ","]
 
 TRANSFORMS: tuple[str, ...] = get_args(Transform)
+RETURNS = frozenset({"log-return", "return"})
+DIFFERENCING = RETURNS | {"diff"}
 READING = (
     *("header", "row_labels", "transpose", "samples", "table", "na_values", "long"),
     *("delimiter", "decimal", "day_first", "encoding"),
@@ -87,7 +89,9 @@ class InputOptions(Seeded, Dynamics):
     until: str | None = _preparing(
         None, "End the data at the row with this label, or within this date, such as 2024-03-31.", "LABEL"
     )
-    last: int | None = _preparing(None, "Keep the last N rows, after the transforms.", "N", least=1)
+    last: int | None = _preparing(
+        None, "Keep the last N rows, and any that differences use up.", "N", least=1
+    )
     top: int | None = _preparing(None, "Keep the N variables of largest variance.", "N", least=2)
     missing: Missing = _preparing(
         "fill", "What to do about gaps: fill (the default), error, drop-rows or drop-columns.", "RULE"
@@ -112,12 +116,26 @@ class InputOptions(Seeded, Dynamics):
     keep_values: tuple[str, ...] = _preparing(
         (), "A value that only looks like a code for a gap. May be repeated.", "VALUE", flags="--keep-value"
     )
-    keep_flat: bool = _preparing(False, "Take long flat runs as values, not as padded or frozen prices.")
+    keep_flat: bool = _preparing(False, "Take flat runs and stale rows as values, not as frozen prices.")
 
     @property
     def keys(self) -> tuple[str, ...]:
         """The columns that an option takes as names or groups, whatever they hold."""
         return (*self.long[:2], *(name for name in (self.group_by, self.subject) if name is not None))
+
+    @property
+    def differences(self) -> int:
+        """How many transforms take them. Each uses up a row."""
+        return sum(name in DIFFERENCING for name in self.transform)
+
+    @property
+    def looks_ahead(self) -> bool:
+        return self.forecast or self.horizon > 1
+
+    @property
+    def is_series(self) -> bool:
+        """Whether the options say that the rows are times."""
+        return self.looks_ahead or self.differences > 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -155,16 +173,19 @@ class InputOptions(Seeded, Dynamics):
             raise InputError("--long already says which column holds the variables' names: drop --transpose")
         if (self.categorical or self.numeric) and not self.covariates:
             raise InputError("--categorical and --numeric say how to read covariates: give --covariates too")
-        if self.between and (self.lags or self.forecast):
+        if self.between and (self.lags or self.looks_ahead):
             raise InputError(
-                "the subjects' means have no order in time: drop --between, or --lags and --forecast"
+                "the subjects' means have no order in time: drop --between, "
+                "or --lags, --forecast and --horizon"
             )
-        if self.between and self.covariates and {"diff", "return", "log-return"} & {*self.transform}:
+        if self.between and self.covariates and self.differences:
             raise InputError(
                 "--between takes no covariates of differences: drop --covariates or the transform"
             )
         if self.samples and (self.long or self.transpose is False):
             raise InputError("--samples is for variables in rows: otherwise give --columns")
+        if self.covariance is not None and self.horizon > 1:
+            raise InputError("--horizon needs rows, which --covariance input lacks")
         if self.covariance is not None:
             for name in (
                 "long",

@@ -106,6 +106,14 @@ class Dynamics(OptionSet):
         "Estimate the matrix of the row after the last, with volatilities and betas that move.",
         on_request=True,
     )
+    horizon: int = option(
+        1,
+        "Give the matrix of the sum of the next H rows, with their lagged covariances. By default 1.",
+        "H",
+        least=1,
+        most=10_000,
+        on_request=True,
+    )
     lags: int = option(
         0,
         "Also find the links from up to N rows earlier. The edges are then those of the innovations.",

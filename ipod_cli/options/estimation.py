@@ -76,6 +76,10 @@ class Options(FactorOptions, Dynamics):
             raise InputError("the estimators as published make no forecast: drop --plain or --forecast")
         if self.lags and (self.plain or self.forecast):
             raise InputError("--lags does not go with --plain or --forecast: drop one of them")
+        if self.horizon > 1 and (self.plain or self.lags):
+            raise InputError(
+                "--horizon finds its own lags, by the default estimator: drop --plain and --lags"
+            )
         if self.plain and (self.fdr or self.pairs):
             raise InputError("the estimators as published have no tests: drop --plain, or --fdr and --pairs")
 

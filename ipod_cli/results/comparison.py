@@ -10,17 +10,18 @@ from ipod_cli.data.notes import Note
 from ipod_cli.data.preparation.learning import Prepared
 from ipod_cli.evaluation.scoring import TRUTH_FIGURES, Score
 from ipod_cli.options.running import Format
+from ipod_cli.results.backtest import Backtest
 from ipod_cli.results.export.formats import sheet_files
 from ipod_cli.results.export.sheet import Sheet
 from ipod_cli.results.result import Result
 from ipod_cli.results.store.folder import Contents, Storable
-from ipod_cli.results.store.summary import FORMAT_VERSION, describe_input, describe_notes
+from ipod_cli.results.store.summary import FORMAT_VERSION, describe_input, describe_notes, plain
 from ipod_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLE = "comparison"
+TABLE, FORECASTS, BREACHES = "comparison", "forecasts", "breaches"
 
 _TYPES = {"method": "str", "note": "str", "k": "Int64", "edges": "Int64", "positive_definite": "boolean"}
 """Of the columns that are not floats."""
@@ -68,6 +69,7 @@ class Comparison(Storable):
     has_truth: bool
     results: Mapping[str, Result] = field(default_factory=dict)
     """The estimate from all rows of each method that gave one."""
+    backtest: Backtest | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """The options and the times."""
 
@@ -101,6 +103,18 @@ class Comparison(Storable):
         return pd.DataFrame(self.records()).astype(types).set_index("method")
 
     @property
+    def forecasts(self) -> pd.DataFrame | None:
+        """Each held-out row's forecast and outcome, for each method and portfolio. None without `weights`."""
+        return self.backtest and self.backtest.forecasts_sheet().to_frame()
+
+    @property
+    def breaches(self) -> pd.DataFrame | None:
+        """The tests of those forecasts, indexed by method and portfolio."""
+        if self.backtest is None:
+            return None
+        return self.backtest.breaches_sheet().to_frame().set_index(["method", "portfolio"])
+
+    @property
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json, which `--json` prints."""
         headline = {
@@ -109,6 +123,10 @@ class Comparison(Storable):
             "methods": self.records(),
             "validation": self.validation,
         }
+        if self.backtest:
+            columns = self.backtest.breaches_sheet().to_dict()
+            rows = zip(*columns.values(), strict=True)
+            headline[BREACHES] = plain([dict(zip(columns, row, strict=True)) for row in rows])
         return headline | describe_input(self.data) | dict(self.provenance) | describe_notes(self.notes)
 
     def sheet(self) -> Sheet:
@@ -123,9 +141,12 @@ class Comparison(Storable):
         return Sheet.of(columns)
 
     def contents(self, *, format: Format, dense: bool, workers: Workers) -> Contents:
-        """The table, and a result folder for each method."""
+        """The tables, and a result folder for each method."""
         folders = {
             name: each.contents(format=format, dense=dense, workers=workers)
             for name, each in self.results.items()
         }
-        return Contents(self.summary, sheet_files({TABLE: self.sheet()}, "csv", Workers()), folders)
+        sheets = {TABLE: self.sheet()}
+        if self.backtest:
+            sheets |= {FORECASTS: self.backtest.forecasts_sheet(), BREACHES: self.backtest.breaches_sheet()}
+        return Contents(self.summary, sheet_files(sheets, "csv", Workers()), folders)

@@ -45,6 +45,10 @@ _FORECAST = (
     "The observations were first divided by their forecast volatilities, and the matrix is a forecast for "
     "the observation after the last."
 )
+_HORIZON = (
+    "The matrix was carried to that of the sum of the next {} observations by a vector autoregression of "
+    "order 2. The edges are those of one observation."
+)
 
 
 def describe_fit(summary: Summary) -> dict[str, Any]:
@@ -57,6 +61,7 @@ def describe_fit(summary: Summary) -> dict[str, Any]:
         *_edges(summary),
         *_lagged_links(summary),
         *[_FORECAST] * summary["options"]["forecast"],
+        *[_HORIZON.format(horizon := summary["options"]["horizon"])] * (horizon > 1),
     )
 
 

@@ -99,14 +99,21 @@ class NamedFit(Fit):
         return [known.get(name, CONTINUOUS) for name in self.names]
 
     def covariance_times(self, columns: Floats) -> Floats:
-        """Σ · columns, for that total."""
         self.require_definite()
-        products = self.precision.solve(columns)
-        if covariates := self.covariates:
-            return covariates.share * products + covariates.loadings @ (covariates.loadings.T @ columns)
-        if any(note.kind == "covariates" for note in self.notes):
+        if not self.covariates and any(note.kind == "covariates" for note in self.notes):
             raise InputError("this result does not record the risk of its covariates: fit it again")
-        return products
+        return super().covariance_times(columns)
+
+    @cached_property
+    def factor_exposures(self) -> Floats:
+        """The variables' covariances with the principal factors, made uncorrelated in turn; or else B."""
+        if (principal := self.principal_factors) is None:
+            return self.loadings
+        if not len(principal.shares):
+            return principal.portfolios
+        covariances = self.precision.solve(principal.portfolios)
+        root = np.linalg.cholesky(principal.portfolios.T @ covariances)
+        return np.linalg.solve(root, covariances.T).T * np.sqrt(principal.shares)
 
     def require_definite(self) -> None:
         if not self.positive_definite:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.notes import Note, first_few, raise_warnings
 from ipod_cli.errors import InputError
+from ipod_cli.options.comparison import RiskOptions
 from ipod_cli.options.data import NOT_FOR_SCORE, InputOptions
 from ipod_cli.options.declaration import offered
 from ipod_cli.options.running import DENSE_LIMIT, Format
@@ -54,6 +55,7 @@ class Result(NamedFit, Storable):
             "positive_definite": self.positive_definite,
             "blend_weight": self.blend_weight,
             "min_variance_risk": self.min_variance_risk,
+            "min_variance_leverage": abs(self.min_variance_weights).sum(),
             "lp_certificate": self.certificate and asdict(self.certificate),
             "details": self.details,
         }
@@ -141,17 +143,29 @@ class Result(NamedFit, Storable):
         block = self.covariance_times(picks)[positions]
         return (block + block.T) / 2
 
-    def risk(self, weights: Any, *, contributions: bool = False) -> pd.DataFrame:
-        """Each portfolio's volatility, with its factor and specific parts; or each holding's contribution.
+    def risk(
+        self,
+        weights: Any,
+        *,
+        contributions: bool = False,
+        level: float = RiskOptions.level,
+        benchmark: str | None = None,
+    ) -> pd.DataFrame:
+        """Each portfolio's volatility and its parts, and its tail losses; or each holding's contribution.
 
         `weights` is a file, a DataFrame with a column for each portfolio, a Series, a dict or an array.
         """
         from ipod_cli.results.risk import Portfolios, contributions_sheet, risk_sheet
 
-        portfolios = Portfolios.of(weights, self)
+        portfolios, level = Portfolios.of(weights, self), RiskOptions(level=level).level
+        benchmark = None if benchmark is None else str(benchmark)
         if contributions:
-            return contributions_sheet(self, portfolios).to_frame().set_index(["portfolio", "variable"])
-        return risk_sheet(self, portfolios).to_frame().set_index("portfolio")
+            return (
+                contributions_sheet(self, portfolios, benchmark)
+                .to_frame()
+                .set_index(["portfolio", "variable"])
+            )
+        return risk_sheet(self, portfolios, level, benchmark).to_frame().set_index("portfolio")
 
     def score(self, data: Source, **options: Any) -> pd.DataFrame:
         """How odd each new row is. The keywords are those of the command `score`."""

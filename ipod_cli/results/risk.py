@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +11,11 @@ from ipod_cli.arrays import Floats
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.side_files import read_weights
-from ipod_cli.data.table.labelled import errors_about
+from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
+from ipod_cli.evaluation.tails import tail_multiples
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.results.export.sheet import Sheet
+from ipod_cli.results.export.sheet import Columns, Sheet
 from ipod_cli.results.network import NamedFit
 
 
@@ -25,7 +26,7 @@ class Portfolios:
     """A row for each of a result's variables, and a column for each portfolio."""
 
     @classmethod
-    def of(cls, given: Any, result: NamedFit) -> Self:
+    def of(cls, given: Any, result: NamedFit | Table) -> Self:
         """From a file, a DataFrame, a Series or a dict, by name; or from an array, by position."""
         if isinstance(given, str | os.PathLike):
             with errors_about("standard input" if str(given) == "-" else os.fspath(given)):
@@ -43,7 +44,9 @@ class Portfolios:
         return cls._aligned([*map(str, table.index)], [*map(str, table.columns)], table.to_numpy(), result)
 
     @classmethod
-    def _aligned(cls, variables: list[str], names: list[str], given: Floats, result: NamedFit) -> Self:
+    def _aligned(
+        cls, variables: list[str], names: list[str], given: Floats, result: NamedFit | Table
+    ) -> Self:
         given, known = np.where(np.isnan(given), 0, given), set(result.names)
         left_out = {item for note in result.notes for item in note.items}.difference(known)
         familiar = known | left_out
@@ -64,30 +67,53 @@ class Portfolios:
         weights[positions_of([variables[row] for row in rows], result.names)] = given[rows]
         return cls(names, weights)
 
+    def less(self, benchmark: str, result: NamedFit) -> Self:
+        """The active weights. The benchmark is one of these portfolios, or else one of the variables."""
+        if benchmark in self.names:
+            held = self.weights[:, [self.names.index(benchmark)]]
+        elif benchmark in result.names:
+            held = np.equal(np.array(result.names, object), benchmark)[:, None].astype(float)
+        else:
+            raise InputError(f"--benchmark {benchmark} is no variable, and none of {first_few(self.names)}")
+        return replace(self, weights=self.weights - held)
 
-def risk_sheet(result: NamedFit, portfolios: Portfolios) -> Sheet:
-    """The variance is the matrix's. It is split as the model of factors and edges would split it."""
+
+def risk_sheet(result: NamedFit, portfolios: Portfolios, level: float, benchmark: str | None) -> Sheet:
     weights = portfolios.weights
-    variances = np.einsum("ij,ij->j", weights, result.covariance_times(weights))
-    common = ((result.loadings.T @ weights) ** 2).sum(axis=0)
-    own = np.einsum("ij,ij->j", weights, Precision.from_matrix(result.residual_precision).solve(weights))
-    specific = variances
+    variances = _variances(result, weights)
+    specific = _specific_variances(result, weights, variances)
+    value_at_risk, shortfall = np.sqrt(variances) * tail_multiples(result, weights, level)
+    columns: dict[str, Columns] = {
+        "portfolio": portfolios.names,
+        "volatility": np.sqrt(variances),
+        "factor_volatility": np.sqrt(variances - specific),
+        "specific_volatility": np.sqrt(specific),
+        "value_at_risk": value_at_risk,
+        "expected_shortfall": shortfall,
+    }
+    if benchmark is not None:
+        columns["tracking_error"] = np.sqrt(_variances(result, portfolios.less(benchmark, result).weights))
+    return Sheet.of(columns)
+
+
+def _variances(result: NamedFit, weights: Floats) -> Floats:
+    return np.einsum("ij,ij->j", weights, result.covariance_times(weights))
+
+
+def _specific_variances(result: NamedFit, weights: Floats, variances: Floats) -> Floats:
+    """What the covariates leave is split by the principal factors, or else as the model would split it."""
+    left, common = variances, ((result.factor_exposures.T @ weights) ** 2).sum(axis=0)
     if covariates := result.covariates:
-        specific = variances - ((covariates.loadings.T @ weights) ** 2).sum(axis=0)
-    specific = (specific * own / np.where(own > 0, own + common, 1)).clip(0, variances)
-    return Sheet.of(
-        {
-            "portfolio": portfolios.names,
-            "volatility": np.sqrt(variances),
-            "factor_volatility": np.sqrt(variances - specific),
-            "specific_volatility": np.sqrt(specific),
-        }
-    )
+        left = variances - ((covariates.loadings.T @ weights) ** 2).sum(axis=0)
+    if result.principal_factors:
+        return (left - common * (covariates.share if covariates else 1)).clip(0, variances)
+    own = np.einsum("ij,ij->j", weights, Precision.from_matrix(result.residual_precision).solve(weights))
+    return (left * own / np.where(own > 0, own + common, 1)).clip(0, variances)
 
 
-def contributions_sheet(result: NamedFit, portfolios: Portfolios) -> Sheet:
-    """wⱼ(Σw)ⱼ/√(w′Σw) for each holding, which sum to the portfolio's volatility."""
-    weights = portfolios.weights
+def contributions_sheet(result: NamedFit, portfolios: Portfolios, benchmark: str | None) -> Sheet:
+    """wⱼ(Σw)ⱼ/√(w′Σw) for each holding. They sum to the volatility, or to the tracking error."""
+    weights = (portfolios if benchmark is None else portfolios.less(benchmark, result)).weights
     parts = weights * result.covariance_times(weights)
     portfolio, variable = np.nonzero(weights.T)
     return Sheet.of(

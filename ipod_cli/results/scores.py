@@ -7,66 +7,80 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import fdtrc
+import pyarrow.compute as pc
 
-from ipod_cli.arrays import Floats
-from ipod_cli.data.notes import Note, warn
-from ipod_cli.data.preparation.new_rows import prepare_new_rows
+from ipod_cli.arrays import Floats, Mask
+from ipod_cli.data.names import positions_of
+from ipod_cli.data.notes import Note, counted, inform, warn
+from ipod_cli.data.preparation.new_rows import NewRows, prepare_new_rows
 from ipod_cli.data.reading import Source, read_table
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
-from ipod_cli.linalg.marginal import marginals
 from ipod_cli.options.data import READING, InputOptions
+from ipod_cli.results.alarms import SHARES, Surprises
 from ipod_cli.results.export.sheet import Sheet
 from ipod_cli.results.network import NamedFit
 from ipod_cli.runtime.workers import Workers
+
+_COLUMNS = "log_likelihood", "mahalanobis", "p_value", "most_unusual", "z", "cause", "market_z", "in_fit"
 
 
 def scores_sheet(
     result: NamedFit, source: Source, options: Mapping[str, Any], workers: Workers
 ) -> tuple[Sheet, tuple[Note, ...]]:
     """A row for each of the source's, and the notes on reading them. `options` override the fit's own."""
-    table = _new_rows(result, source, options, workers)
-    deviations = table.values - result.mean
-    gaps = np.isnan(deviations)
-    cells = np.count_nonzero(~gaps, axis=1)
-    distances, log_dets, surprises = np.full((3, len(gaps)), np.nan)
-    unusual, names = np.full(len(gaps), "", object), np.array(result.names, object)
-    for rows, marginal in marginals(result.precision, gaps):
-        if cells[rows[0]]:
-            columns = np.nan_to_num(deviations[rows]).T
-            products = marginal @ columns
-            distances[rows], log_dets[rows] = np.einsum("ij,ij->j", columns, products), marginal.log_det
-            products /= np.sqrt(np.where(gaps[rows[0]], 1, marginal.diagonal))[:, None]
-            worst = np.where(gaps[rows[0], :, None], -1, abs(products)).argmax(axis=0)
-            unusual[rows], surprises[rows] = names[worst], products[worst, np.arange(len(rows))]
+    new = _new_rows(result, source, options, workers)
+    table, columns = new.table, positions_of(result.names, new.table.names)
+    deviations, unclipped = (values[:, columns] - result.mean for values in (table.values, new.unclipped))
+    found = Surprises.of(deviations, unclipped, result.precision, result.factor_exposures)
+    p_values, causes = _alarms(result, found, new.is_stale)
     if result.calibration is None:
         table = table.noted(warn("no_p_values", "p_value is empty, since a --plain fit holds no rows out"))
-    labels = table.row_labels
+    labels, in_fit = table.row_labels, new.was_learnt
+    if table.rows.labels is not None and isinstance(result.row_labels, list):
+        in_fit = in_fit & np.array(pc.is_in(labels, pa.array(result.row_labels, labels.type)))
+    if in_fit.any():
+        message = (
+            f"{counted(int(in_fit.sum()), 'row')} that the fit has seen will look more ordinary than new ones"
+        )
+        table = table.noted(inform("rows_in_fit", message))
     sheet = Sheet.stacked(
-        [table.row_label_name, "log_likelihood", "mahalanobis", "p_value", "most_unusual", "z"],
+        [table.row_label_name, *_COLUMNS],
         np.asarray(labels) if pa.types.is_integer(labels.type) else labels.to_pylist(),
-        (log_dets - distances - cells * np.log(2 * np.pi)) / 2,
-        distances,
-        _p_values(result, distances, cells.clip(1)),
-        unusual,
-        surprises,
+        (found.log_dets - found.distances - found.cells * np.log(2 * np.pi)) / 2,
+        found.distances,
+        p_values,
+        np.where(found.cells > 0, np.array(result.names, object)[found.worst], ""),
+        found.errors,
+        causes,
+        found.factors[:, 0] if found.factors.size else np.full(len(causes), np.nan),
+        in_fit.astype(np.int64),
     )
     return sheet, table.notes
 
 
-def _p_values(result: NamedFit, distances: Floats, cells: Floats) -> Floats:
-    if (calibration := result.calibration) is None:
-        return np.full(len(distances), np.nan)
-    return fdtrc(cells, calibration.degrees_of_freedom, distances / (cells * calibration.level))
+def _alarms(result: NamedFit, found: Surprises, is_stale: Mask) -> tuple[Floats, np.ndarray]:
+    """The p-values, and the names of the tests that gave them."""
+    p_values, causes = np.full(len(is_stale), np.nan), np.full(len(is_stale), "", object)
+    if result.calibration:
+        p_values, tests = found.p_values(result.calibration)
+        causes = np.where(np.isnan(p_values), "", np.array([*SHARES], object)[tests])
+    if result.principal_factors is None:
+        causes[causes == "market"] = "factor"
+    p_values[is_stale], causes[is_stale] = 0, "stale"
+    return p_values, causes
 
 
-def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], workers: Workers) -> Table:
+def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], workers: Workers) -> NewRows:
     stored = result.provenance.get("options", {})
     if (preparation := result.preparation) is None:
         if stored.get("covariance") or "graph" in stored:
             raise InputError("score needs a result that was fitted to rows, and this one was not")
         raise InputError("this result does not record how its rows were prepared: fit it again to score rows")
+    if (horizon := stored.get("horizon", 1)) > 1:
+        raise InputError(
+            f"this matrix is of sums of {horizon} rows: score single ones under a fit without --horizon"
+        )
     result.require_definite()
     is_file = isinstance(source, str | Path)
     inherited = {name: stored[name] for name in ("na_values", "day_first", "columns", "exclude")}
@@ -76,6 +90,7 @@ def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], work
         inherited |= {name: stored[name] for name in READING if name != "samples"}
         inherited["transpose"] = any(note.kind == "transposed" for note in result.notes)
     inherited |= {"subject": preparation.subject or "none", "between": preparation.between}
+    inherited["forecast"] = stored.get("forecast", False)
     if result.lags:
         inherited |= {"lags": result.lags.autoregression.lags, "time": preparation.times}
     source = source if is_file else _as_rows(source)
@@ -83,9 +98,7 @@ def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], work
     table = read_table(source, reading, workers)
     if isinstance(source, np.ndarray) and len(table.names) == len(preparation.inputs):
         table = replace(table, names=preparation.inputs)
-    return prepare_new_rows(table, preparation, result, result.row_label_name, reading, workers).select(
-        result.names
-    )
+    return prepare_new_rows(table, preparation, result, result.row_label_name, reading, workers)
 
 
 def _as_rows(source: Any) -> Source:

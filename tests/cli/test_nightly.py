@@ -44,7 +44,16 @@ def test_a_night_from_prices_to_risk_and_a_flag(run, prices):
     )
 
     scores = table(run("score night prices.csv --until 2023-09-01 --last 1"))
-    assert list(scores) == ["log_likelihood", "mahalanobis", "p_value", "most_unusual", "z"]
+    assert list(scores) == [
+        "log_likelihood",
+        "mahalanobis",
+        "p_value",
+        "most_unusual",
+        "z",
+        "cause",
+        "market_z",
+        "in_fit",
+    ]
     deviation = prices.pct_change().loc["2023-09-01"] - result.mean
     assert scores.at["2023-09-01", "mahalanobis"] == pytest.approx(deviation @ result.to_dense() @ deviation)
     assert "not a result folder" in run("risk nowhere -", stdin=weights, status=2).stderr
@@ -76,3 +85,20 @@ def test_until_names_what_is_wrong(run, prices, frame):
     assert "the data end at 2023-09-08" in run(fit, "2024-01-01 --strict", status=2).stderr
     assert "no row's number" in run("ipod data.csv --until 121", status=2).stderr
     assert json.loads(run("ipod data.csv --until 100 --print summary").stdout)["n"] == 100
+
+
+def test_tails_tracking_errors_and_a_backtest_at_the_command_line(run, prices):
+    Path("books.csv").write_text("name,=fund,index\nb,0.7,0.5\nc,0.3,0.5\n")
+    outcome = run("ipod prices.csv --transform return --forecast --horizon 5 -o week")
+    assert "the sum of the next 5 rows" in outcome.stderr and "gross leverage" in outcome.stderr
+    found = table(run("risk week books.csv --level 0.975 --benchmark index"))
+    expected = ipod_cli.load("week").risk("books.csv", level=0.975, benchmark="index")
+    np.testing.assert_allclose(found, expected)
+    assert "between 0.5 and 1" in run("risk week books.csv --level 99", status=2).stderr
+    assert "without --horizon" in run("score week prices.csv", status=2).stderr
+
+    backtest = "compare prices.csv --transform return --walk-forward --folds 2 --every 50 --weights books.csv"
+    assert run(backtest, "-o test").stdout == Path("test/breaches.csv").read_text()
+    assert run(backtest, "--print forecasts").stdout == Path("test/forecasts.csv").read_text()
+    assert "coverage p" in run(backtest, "--print table").stdout
+    assert json.loads(Path("test/summary.json").read_text())["breaches"][0]["rows"] == 350

@@ -33,11 +33,11 @@ def test_formulas(names, expected, transformed):
 @pytest.mark.parametrize(
     "name", ["log", "log1p", "diff", "log-return", "winsorize", "rank", "log-entropy", "clr"]
 )
-def test_a_gap_stays_one_and_a_difference_has_it_on_both_sides(name, transformed):
+def test_a_gap_stays_one_and_makes_no_other(name, transformed):
     values = COUNTS.copy()
     values[10, 3] = np.nan
     gaps = np.argwhere(np.isnan(transformed(values, name))).tolist()
-    assert gaps == ([[9, 3], [10, 3]] if name in ("diff", "log-return") else [[10, 3]])
+    assert gaps == ([[9, 3]] if name in ("diff", "log-return") else [[10, 3]])
 
 
 def test_winsorize_clips_at_six_robust_deviations(noise, transformed):

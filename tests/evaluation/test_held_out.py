@@ -94,7 +94,7 @@ def test_later_rows_change_nothing_that_is_learnt_from_earlier_ones(transform, r
 
         monkeypatch.setitem(METHODS, "spy", Method(spy, "", DEFAULT))
         ipod_cli.compare(
-            data, methods="spy", walk_forward=True, folds=2, transform=transform, jobs=1, **reading
+            data, methods="spy", walk_forward=True, folds=2, every=80, transform=transform, jobs=1, **reading
         )
         return sorted(seen, key=len)
 

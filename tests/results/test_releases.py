@@ -46,7 +46,8 @@ def test_scores_and_risk_are_those_that_the_release_gave(release):
         "risk": result.risk(result.variables["mean"]),
     }
     for name, table in found.items():
-        assert_frame_equal(table, pd.read_csv(STORED / f"{release}.{name}.csv", index_col=0), rtol=1e-9)
+        written = pd.read_csv(STORED / f"{release}.{name}.csv", index_col=0)
+        assert_frame_equal(table[written.columns], written, rtol=1e-9)
     assert result.min_variance_risk == pytest.approx(result.summary["min_variance_risk"])
 
 

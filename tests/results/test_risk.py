@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.sparse import diags_array
 
 import ipod_cli
@@ -141,3 +142,48 @@ def test_the_minimum_variance_portfolio_of_many_stocks_stays_hedged():
     risk = np.sqrt(result.min_variance_weights @ covariance @ result.min_variance_weights)
     assert risk < 1.12 * np.linalg.solve(covariance, np.ones(p)).sum() ** -0.5
     assert result.min_variance_risk == pytest.approx(risk, rel=0.1)
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95, 0.99])
+def test_a_forecasts_tails_are_each_books_own(level):
+    rng = np.random.default_rng(0)
+    rows = np.column_stack(
+        [rng.gamma(4, size=20_000) - 4, rng.standard_t(5, 20_000), rng.normal(size=20_000)]
+    )
+    books = np.array([[1, -1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    found, losses = ipod_cli.ipod(rows, forecast=True).risk(books, level=level), -rows @ books
+    quantiles = np.quantile(losses, level, axis=0)
+    np.testing.assert_allclose(found["value_at_risk"], quantiles, rtol=0.1)
+    np.testing.assert_allclose(
+        found["expected_shortfall"], losses.mean(0, where=losses > quantiles), rtol=0.12
+    )
+
+
+@pytest.mark.parametrize("tail_df", [None, 5])
+def test_without_a_forecast_the_tails_are_those_of_the_rows_t_law(tail_df):
+    data = ipod_cli.simulate("chain", n=5000, p=20, k=1, seed=0, tail_df=tail_df).data
+    found, law = ipod_cli.ipod(data).risk(np.ones(20)).iloc[0], stats.t(tail_df or np.inf)
+    expected = law.ppf(0.99), law.expect(lb=law.ppf(0.99), conditional=True)
+    multiples = found[["value_at_risk", "expected_shortfall"]] / found["volatility"]
+    np.testing.assert_allclose(multiples, np.divide(expected, law.std()), rtol=0.04)
+
+
+def test_tracking_errors_are_the_active_weights_risk(fitted, weights):
+    found = fitted.risk(weights, benchmark="b")["tracking_error"]
+    np.testing.assert_allclose(found, fitted.risk(weights.sub(weights["b"], axis=0))["volatility"])
+    parts = fitted.risk(weights, benchmark="b", contributions=True)["contribution"]
+    np.testing.assert_allclose(parts.groupby("portfolio").sum(), found[["a", "c"]])
+    assert fitted.risk({"x01": 1}, benchmark="x01")["tracking_error"].item() == 0
+    with pytest.raises(InputError, match="--benchmark d is no variable"):
+        fitted.risk(weights, benchmark="d")
+
+
+def test_a_series_factor_share_is_the_markets_whatever_k_is():
+    rng, dates = np.random.default_rng(0), pd.bdate_range("2020-01-01", periods=1000)
+    rows = pd.DataFrame(rng.standard_normal((1000, 1)) + rng.standard_normal((1000, 6)), dates).add_prefix(
+        "s"
+    )
+    for k in 0, 1, 2:
+        risk = ipod_cli.ipod(rows, k=k).risk(np.column_stack([np.ones(6), np.resize([1, -1], 6)]))
+        shares = (risk["factor_volatility"] / risk["volatility"]) ** 2
+        np.testing.assert_allclose(shares, [6 / 7, 0], atol=0.02)

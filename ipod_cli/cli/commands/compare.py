@@ -19,6 +19,7 @@ from ipod_cli.options.running import OutputOptions, RunOptions
 from ipod_cli.results.store.summary import SUMMARY
 
 if TYPE_CHECKING:
+    from ipod_cli.results.backtest import Backtest
     from ipod_cli.results.comparison import Comparison
 
 _REFERENCE = click.Path(exists=True, path_type=Path)
@@ -35,6 +36,18 @@ _FIRST_TO_GO = (
     "turnover",
 )
 """On a narrow terminal."""
+_BREACHES = {
+    "method": "",
+    "portfolio": "",
+    "rows": ",d",
+    "breaches": ",d",
+    "bias": ".2f",
+    "rate": ".2%",
+    "coverage p": ".2g",
+    "independence p": ".2g",
+    "shortfall": ".2f",
+}
+"""The short title and the format of each column."""
 
 
 def _list_methods(ctx: click.Context, _: click.Parameter, asked: bool) -> None:
@@ -51,6 +64,7 @@ def _list_methods(ctx: click.Context, _: click.Parameter, asked: bool) -> None:
     examples=(
         "ipod-cli compare returns.csv",
         "ipod-cli compare prices.csv --transform log-return --walk-forward --methods ipod-forecast,dcc-nl",
+        "ipod-cli compare prices.csv --transform return --walk-forward --window 750 --weights books.csv",
         "ipod-cli compare sim/data.csv --truth sim/ --estimate theirs.csv --json",
     ),
 )
@@ -85,17 +99,25 @@ def _list_methods(ctx: click.Context, _: click.Parameter, asked: bool) -> None:
     metavar="FILE",
     help="Add a precision matrix from another tool, or a result folder. May be repeated.",
 )
+@click.option(
+    "--weights",
+    type=DATA,
+    metavar="FILE",
+    help="Walking forward, backtest these portfolios, given as for risk, and test their breaches.",
+)
 @output_option(
     "--print",
     "printed",
-    type=click.Choice(["table", "csv"]),
-    help="By default an aligned table on a terminal, and CSV elsewhere.",
+    type=click.Choice(["table", "csv", "forecasts"]),
+    help="By default an aligned table on a terminal, and CSV elsewhere. forecasts is CSV of each row's risks "
+    "and outcomes under --weights.",
 )
 @output_option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
 def compare(
     source: str,
     truth: Path | None,
     estimates: Sequence[Path],
+    weights: str | None,
     printed: str | None,
     as_json: bool,
     options: CompareOptions,
@@ -109,12 +131,13 @@ def compare(
     --truth, it also measures each estimate's distance from the true model. -o writes the table, and a
     result folder for each method. DATA is as for ipod.
     """
-    from ipod_cli.api.comparison import run_comparison
+    from ipod_cli.api.comparison import check_comparison, run_comparison
     from ipod_cli.api.runner import Runner
-    from ipod_cli.evaluation.methods import select_methods
-    from ipod_cli.results.comparison import TABLE
+    from ipod_cli.results.comparison import BREACHES, FORECASTS, TABLE
 
-    select_methods(options.methods, options.walk_forward)
+    check_comparison(options, weights is not None)
+    if printed == "forecasts" and weights is None:
+        raise click.UsageError("--print forecasts needs portfolios: give --weights FILE.")
     if as_json and printed:
         raise click.UsageError("--json and --print both choose what is printed: give one of them.")
     if options.unseen and not estimates:
@@ -125,16 +148,22 @@ def compare(
         reading,
         running,
         output,
-        inputs=[source, *references],
-        files=[f"{TABLE}.csv"],
+        inputs=[source, *references, *filter(None, [weights])],
+        files=[f"{name}.csv" for name in ([TABLE, FORECASTS, BREACHES] if weights else [TABLE])],
         method="compare",
         listener=terminal,
     )
+    analyse = partial(run_comparison, truth=truth, estimates=estimates, weights=weights)
     with terminal, runner:
-        comparison = runner.run(partial(run_comparison, truth=truth, estimates=estimates), options, source)
+        comparison = runner.run(analyse, options, source)
+    is_aligned = printed == "table" or (printed is None and sys.stdout.isatty())
     if as_json:
         print_json(comparison.summary)
-    elif printed == "table" or (printed is None and sys.stdout.isatty()):
+    elif (backtest := comparison.backtest) and is_aligned:
+        _print_breaches(comparison, backtest)
+    elif backtest:
+        print_sheet(backtest.forecasts_sheet() if printed == "forecasts" else backtest.breaches_sheet())
+    elif is_aligned:
         _print_table(comparison)
     else:
         print_sheet(comparison.sheet())
@@ -144,6 +173,16 @@ def compare(
         terminal.say(f"{output.folder}: {written}", "Wrote ")
     if all(score.fit is None for score in comparison.scores):
         raise IpodError("no method gave an estimate")
+
+
+def _print_breaches(comparison: Comparison, backtest: Backtest) -> None:
+    columns = backtest.breaches_sheet().to_dict().values()
+    cells = [
+        [format(cell, style) for cell in each]
+        for each, style in zip(columns, _BREACHES.values(), strict=True)
+    ]
+    print_table(list(_BREACHES), list(zip(*cells, strict=True)), "<<" + ">" * (len(_BREACHES) - 2))
+    _print_notes(comparison)
 
 
 def _print_table(comparison: Comparison) -> None:
@@ -159,5 +198,9 @@ def _print_table(comparison: Comparison) -> None:
             columns.pop(name, None)
     header, *rows = zip(*columns.values(), strict=True)
     print_table(header, rows, "<" + ">" * (len(header) - 1))
+    _print_notes(comparison)
+
+
+def _print_notes(comparison: Comparison) -> None:
     if notes := [f"{score.method}: {score.note}" for score in comparison.scores if score.note]:
         print_lines("", *notes)

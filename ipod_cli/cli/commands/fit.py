@@ -12,7 +12,7 @@ from ipod_cli.options.data import InputOptions
 from ipod_cli.options.estimation import IpodOptions, TiltOptions
 from ipod_cli.options.running import OutputOptions, RunOptions
 
-_ALSO = ("format", "dense", "graphml", "report", "groups", "batch", "group_by", "forecast", "lags")
+_ALSO = ("format", "dense", "graphml", "report", "groups", "batch", "group_by", "forecast", "horizon", "lags")
 _print_option = output_option(
     "--print",
     "printed",

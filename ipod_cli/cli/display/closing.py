@@ -38,7 +38,7 @@ def show_closing_summary(
         "Lags": _lagged_links(result),
         "Hubs": _hubs(result),
         "Blend": _blend(result.blend_weight),
-        "Forecast": _forecast(result),
+        "Risk": _risk(result),
         "Loops": _loops(result),
         "Files": _files(folder, files),
     }
@@ -132,12 +132,17 @@ def _blend(weight: float | None) -> Iterator[str]:
     yield f"{weight:.0%} factors and edges, {1 - weight:.0%} shrinkage estimate"
 
 
-def _forecast(result: Result) -> Iterator[str]:
+def _risk(result: Result) -> Iterator[str]:
     if _DYNAMICS.keys() <= result.details.keys():
         moving = [what for name, what in _DYNAMICS.items() if result.details[name]]
         found = f"moving {', '.join(moving)}" if moving else "nothing found to move"
-        yield f"for the row after {result.summary['last_row']}, with {found}"
+        yield f"a forecast for the row after {result.summary['last_row']}, with {found}"
+    if horizon := result.details.get("horizon"):
+        yield f"the matrix is that of the sum of the next {horizon:,} rows"
+    if result.principal_factors:
+        leverage = result.summary["min_variance_leverage"]
         yield f"the minimum-variance weights should realise a volatility of {result.min_variance_risk:.3g}"
+        yield f"their gross leverage is {leverage:,.1f}"
 
 
 def _loops(result: Result) -> Iterator[str]:

@@ -13,17 +13,21 @@ from ipod_cli.data.preparation.flat import blank_flat_runs
 from ipod_cli.data.preparation.kinds import recorded
 from ipod_cli.data.preparation.panel import subject_means
 from ipod_cli.data.preparation.regression import Coding, Regression
+from ipod_cli.data.preparation.statistics import spaced
 from ipod_cli.data.preparation.transforms import Step, apply_transforms, divisors
 from ipod_cli.data.preparation.units import in_common_units
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.estimators.latent.cells import CONTINUOUS, Measurement
+from ipod_cli.options.data import DIFFERENCING
 from ipod_cli.runtime.workers import Workers
+
+_CHECKED_COLUMNS = 64
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Preparation:
     inputs: list[str]
-    """The columns that are transformed: the variables, and under clr or winsorize the rest of their rows."""
+    """The columns that are transformed: the variables, and the rest of their rows if a transform reads it."""
     keep_flat: bool
     transforms: list[Step]
     names: list[str]
@@ -43,6 +47,8 @@ class Preparation:
     """Whether each subject's rows are replaced by their means."""
     subject_variances: Floats | None = None
     """The typical subject's, where others were brought to its units."""
+    checksums: Floats = field(default_factory=lambda: np.empty(0))
+    """Of the rows that were learnt from, by which they can be known again."""
 
     @property
     def kinds(self) -> list[str]:
@@ -80,6 +86,19 @@ class Preparation:
             table = in_common_units(table, self.subject_variances)[0]
         return subject_means(replace(table, text={})) if self.between else table
 
+    def unclipped(self) -> Preparation:
+        return replace(self, transforms=[step for step in self.transforms if step.transform != "winsorize"])
+
+    def realised(self, table: Table, workers: Workers) -> Table:
+        """What holding each variable earned: nothing while its market was closed, and no move is tamed."""
+        table = table.select(self.inputs)
+        steps = [step for step in self.transforms if step.transform not in ("winsorize", "rank")]
+        if any(step.transform in DIFFERENCING for step in steps):
+            latest = np.maximum.accumulate(np.arange(len(table.values))[:, None] * ~np.isnan(table.values))
+            table = replace(table, values=np.take_along_axis(table.values, latest, axis=0))
+        table = apply_transforms(table, steps, workers).select(self.names)
+        return replace(table, values=np.nan_to_num(table.values))
+
     def divisors(self) -> dict[str, float]:
         """What each column was divided by, to give it unit norm."""
         return dict(zip(self.inputs, divisors(self.transforms, len(self.inputs)), strict=True))
@@ -105,3 +124,12 @@ class Preparation:
         return json.loads(
             arrays["preparation"].item(), object_hook=lambda part: types[part.pop("type")](**part)
         )
+
+
+def checksums(table: Table, names: list[str]) -> Floats:
+    """A number for each row. Adding one column at a time makes it the same whatever rows come with it."""
+    some = table.select(names[spaced(len(names), _CHECKED_COLUMNS)]).values
+    totals, rng = np.zeros(len(some)), np.random.default_rng(0)
+    for column in some.T:
+        totals += rng.random() * np.where(np.isnan(column), np.pi, column)
+    return totals

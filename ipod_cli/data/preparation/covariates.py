@@ -17,14 +17,13 @@ from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.diagnostics import looks_like_levels
 from ipod_cli.data.preparation.statistics import Ranges, spaced
-from ipod_cli.data.preparation.transforms import DIFFERENCING
 from ipod_cli.data.reading import read_table
 from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.data.table.subjects import doubtful_subject, may_be_subject, repeating_levels, stands_in_runs
 from ipod_cli.errors import InputError
 from ipod_cli.linalg.design import Design
-from ipod_cli.options.data import InputOptions
+from ipod_cli.options.data import DIFFERENCING, InputOptions
 from ipod_cli.runtime.workers import Workers
 
 _FEW_LEVELS = 20

@@ -18,10 +18,12 @@ from ipod_cli.data.preparation.statistics import (
     spaced,
     variance,
 )
-from ipod_cli.data.preparation.transforms import DIFFERENCING, ROBUST_DEVIATIONS, returns_among, split_hint
+from ipod_cli.data.preparation.transforms import returns_among, split_hint
+from ipod_cli.data.preparation.winsorizing import ROBUST_DEVIATIONS
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.latent.kinds import LEAST_PARTS
+from ipod_cli.options.data import DIFFERENCING
 from ipod_cli.runtime.workers import Workers
 
 _ROWS, _COLUMNS = 2000, 500

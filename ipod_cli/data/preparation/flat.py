@@ -6,18 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from ipod_cli.arrays import Floats, Indices, Mask
-from ipod_cli.data.notes import warn
+from ipod_cli.data.notes import inform
+from ipod_cli.data.preparation.calendars import Calendar
 from ipod_cli.data.preparation.statistics import spaced
-from ipod_cli.data.preparation.transforms import DIFFERENCING
 from ipod_cli.data.table.labelled import Table
+from ipod_cli.options.data import DIFFERENCING
 
-_LONG_RUN, _NEIGHBOURS = 10, 50
-_CHANCE = 1e-6
+_LONG_RUN, _NEIGHBOURS = 5, 50
+_CHANCE = 1e-8
 # The share of flat steps around a run. Prices may be padded at weekends; other series may be rates, at rest.
 _MOST_FLAT_PRICES, _MOST_FLAT = 0.4, 0.1
 
 
-def blank_flat_runs(table: Table, transforms: Sequence[str], last: int | None = None) -> Table:
+def blank_flat_runs(table: Table, transforms: Sequence[str], calendar: Calendar | None = None) -> Table:
     """Make gaps of padded or frozen prices, before they are differenced; or of their returns, which are 0."""
     levels = bool(DIFFERENCING.intersection(transforms))
     sample = table.values[:: _LONG_RUN // 2]  # A long run holds two of these rows in succession.
@@ -33,10 +34,18 @@ def blank_flat_runs(table: Table, transforms: Sequence[str], last: int | None = 
     values = table.values.copy(order="K")
     for column, rows in found.items():
         values[rows, column] = np.nan
-    start = len(values) - last - levels if last else 0  # Runs that --last leaves out need no warning.
-    items = [f"{table.names[column]} ({len(rows):,})" for column, rows in found.items() if rows[-1] >= start]
+    items = [f"{table.names[column]} ({len(rows):,})" for column, rows in found.items()]
     message = "read long flat runs as gaps, as with padded or frozen prices (--keep-flat keeps them), in"
-    return replace(table, values=values).noted(*([warn("flat_runs", message, items)] if items else []))
+    is_due = calendar and any(_needs_a_look(rows, calendar) for rows in found.values())
+    return replace(table, values=values).noted(inform("flat_runs", message, items).warning_if(is_due))
+
+
+def _needs_a_look(rows: Indices, calendar: Calendar) -> bool:
+    """As any gaps would. A price that has just frozen does too, since a holiday would leave it empty."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > _LONG_RUN) + 1)
+    starts, stops = np.transpose([(run[0], run[-1] + 1) for run in runs])
+    is_frozen = (stops == calendar.n) & calendar.is_recent(starts)
+    return bool((is_frozen | calendar.needs_a_look(starts, stops)).any())
 
 
 def _logged(transforms: Sequence[str]) -> bool:

@@ -10,12 +10,12 @@ from ipod_cli.arrays import Floats, Mask
 from ipod_cli.data.names import matching, positions_of, split_names
 from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.data.preparation.statistics import by_columns, skewness, spaced
-from ipod_cli.data.preparation.transforms import DIFFERENCING, as_counts
+from ipod_cli.data.preparation.transforms import as_counts
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.latent.cells import CONTINUOUS, Cells, Measurement
 from ipod_cli.estimators.latent.kinds import LEAST_PARTS
-from ipod_cli.options.data import KIND_OPTIONS, InputOptions
+from ipod_cli.options.data import DIFFERENCING, KIND_OPTIONS, InputOptions
 from ipod_cli.runtime.workers import Workers
 
 _FOR_COUNTS = frozenset({"none", "log1p", "clr"})
@@ -112,8 +112,8 @@ def check_kind_options(table: Table, options: InputOptions, is_latent: bool) -> 
         if patterns := getattr(options, kind):
             if not is_latent and kind != CONTINUOUS:
                 raise InputError(
-                    f"--{kind} does not go with --plain, --forecast, --lags, --between or compare, "
-                    "which take values as they are"
+                    f"--{kind} does not go with --plain, --forecast, --horizon, --lags, --between or "
+                    "compare, which take values as they are"
                 )
             matching(table.names, patterns, f"--{kind}")
 

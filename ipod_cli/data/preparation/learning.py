@@ -9,7 +9,8 @@ import pyarrow as pa
 from ipod_cli.arrays import Indices
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, inform
-from ipod_cli.data.preparation.applying import Preparation
+from ipod_cli.data.preparation.applying import Preparation, checksums
+from ipod_cli.data.preparation.calendars import Calendar, ended_before, excusing, in_window, is_one_series
 from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.covariates import gather_covariates
 from ipod_cli.data.preparation.diagnostics import diagnose, refuse_levels
@@ -22,13 +23,12 @@ from ipod_cli.data.preparation.regression import drop_uncovered_rows, learn_codi
 from ipod_cli.data.preparation.statistics import Ranges, by_columns, mean, variance
 from ipod_cli.data.preparation.transforms import (
     ACROSS_COLUMNS,
-    DIFFERENCING,
     Step,
     divisors,
     learn_transforms,
 )
 from ipod_cli.data.preparation.units import in_common_units
-from ipod_cli.data.preparation.variables import keep_top, screen_columns, select_columns
+from ipod_cli.data.preparation.variables import keep_top, rows_needed, screen_columns, select_columns
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Observations
@@ -68,7 +68,7 @@ def prepare(
     Without `kinds`, values are taken as they are. Empty, it leaves the kinds to the options and the values.
     """
     options, workers = options or InputOptions(), workers or Workers()
-    kinds = None if options.forecast or options.between else kinds
+    kinds = None if options.looks_ahead or options.between else kinds
     with errors_about(table.source):
         check_kind_options(table, options, kinds is not None and not options.lags)
         if options.covariance:
@@ -78,8 +78,15 @@ def prepare(
             return Prepared(**vars(table), observations=observations)
         refuse_covariance(table)
         covariates = gather_covariates(table, options, workers) if options.covariates else None
-        table, covariates = with_panel(table, covariates, options)
-        return learn(table, covariates, options, workers, among=among, kinds=kinds)
+        whole = table
+        if (options.is_series or options.last) and is_one_series(table, covariates):
+            variables = select_columns(table.without(covariates.names if covariates else ()), options)
+            table = in_window(table, variables.names, options)
+            covariates = covariates and covariates.at(table.rows.positions)
+        margin = rows_needed(len(table.values), options.min_prevalence) + options.differences
+        ended = ended_before(table, whole, margin) if options.last else set()
+        prepared = learn(*with_panel(table, covariates, options), options, workers, among=among, kinds=kinds)
+        return replace(prepared, notes=excusing(prepared.notes, ended))
 
 
 def learn(
@@ -101,12 +108,13 @@ def learn(
     screened, ranges = _screened(table.at(training), workers, options.min_prevalence)
     if training is None:
         table = screened
-        _refuse_codes_in_window(screened, ranges, options, workers)
+        refuse_codes(screened, ranges, options.keep_values, workers)
     else:
         # The rows between stay through the transforms, so that differences are between true neighbours.
         end = np.flatnonzero(np.isin(table.rows.positions, training))[-1] + 1
         table = table.select(screened.names).take_rows(slice(end))
-    levels = table if options.keep_flat else blank_flat_runs(table, options.transform, options.last)
+    calendar = Calendar.of(table, options)
+    levels = table if options.keep_flat else blank_flat_runs(table, options.transform, calendar)
     table, steps = learn_transforms(levels, options.transform, training, workers)
     table = table.at(training)
     if options.between:
@@ -124,7 +132,7 @@ def learn(
     if table.values is not screened.values:
         table, ranges = _screened(table, workers)
     if ranges.has_gaps.any():
-        before, table = table, drop_gaps(table, options.missing, options.forecast)
+        before, table = table, drop_gaps(table, options)
         if table.values is not before.values:
             table, ranges = _screened(table, workers)
     table, subject_variances = in_common_units(note_panel(table))
@@ -146,7 +154,7 @@ def learn(
         # The subjects' means would pass for slow moves.
         refuse_levels((transformed if table.rows.subject is None else table).values, options.transform)
         table = table.noted(*diagnose(transformed, ranges, options.transform, as_values, workers))
-    table, stopped = note_gaps(table) if ranges.has_gaps.any() else (table, ())
+    table, stopped = note_gaps(table, options) if ranges.has_gaps.any() else (table, ())
 
     inputs = screened.names if ACROSS_COLUMNS.intersection(options.transform) else table.names
     columns = positions_of(inputs, screened.names)
@@ -163,13 +171,19 @@ def learn(
         times=[*table.rows.times],
         between=options.between,
         subject_variances=subject_variances,
+        checksums=checksums(given, inputs)[np.isin(given.rows.positions, table.rows.positions)],
         means=by_columns(mean, table.values, workers) if ranges.has_gaps.any() else table.values.mean(axis=0),
     )
     values = table.values if table.values.flags.forc else table.values.copy(order="K")
     return Prepared(
         **vars(replace(table, values=values)),
         observations=Observations(
-            values, design=design, covariates=explained, cells=cells, panel=table.rows.panel
+            values,
+            design=design,
+            covariates=explained,
+            cells=cells,
+            panel=table.rows.panel,
+            is_series=calendar.is_series,
         ),
         preparation=preparation,
         stopped=stopped,
@@ -178,25 +192,17 @@ def learn(
     )
 
 
-def _refuse_codes_in_window(table: Table, ranges: Ranges, options: InputOptions, workers: Workers) -> None:
-    """A code in the rows that --last leaves out does no harm."""
-    if options.last:
-        table = table.take_rows(slice(-options.last - sum(map(options.transform.count, DIFFERENCING)), None))
-        ranges = Ranges.of(table.values, workers)
-    refuse_codes(table, ranges, options.keep_values, workers)
-
-
 def _cut(
     table: Table, steps: list[Step], options: InputOptions, among: list[str] | None, workers: Workers
 ) -> Table:
-    """After --last and --top."""
+    """After --top; and after --last, where subjects or times had to be put in order first."""
     if options.last and options.last < (n := len(table.values)):
         note = inform("last_rows", f"kept the last {options.last:,} of {n:,} rows")
         table = table.take_rows(slice(-options.last, None)).noted(note)
     _require_size(table)
     spreads = dict(zip(table.names, divisors(steps, len(table.names)), strict=True))
     if options.forecast and options.missing != "error":
-        table = drop_stopped(table)
+        table = drop_stopped(table, options)
     if among is not None:
         return table.without(set(table.names).difference(among))
     if not options.top:

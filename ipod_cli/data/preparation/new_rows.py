@@ -1,18 +1,18 @@
 """Put rows that a fit has not seen through its preparation, whatever columns they come with."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
+from ipod_cli.arrays import Floats, Mask
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, first_few, inform, warn
-from ipod_cli.data.preparation.applying import Preparation
+from ipod_cli.data.preparation.applying import Preparation, checksums
+from ipod_cli.data.preparation.calendars import is_one_series, open_rows, without_stale_cells
 from ipod_cli.data.preparation.covariates import find_covariates
 from ipod_cli.data.preparation.panel import subject_means, with_panel
 from ipod_cli.data.preparation.regression import Coding, Regression
-from ipod_cli.data.preparation.transforms import DIFFERENCING
-from ipod_cli.data.table.labelled import Table, errors_about
+from ipod_cli.data.table.labelled import RowIndex, Table, errors_about
 from ipod_cli.data.table.reshaping import column_as_text
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit
@@ -21,31 +21,88 @@ from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
 
+@dataclass(frozen=True)
+class NewRows:
+    table: Table
+    unclipped: Floats
+    """Its values without winsorize."""
+    is_stale: Mask
+    was_learnt: Mask
+    """Whether the fit had a row with the same values."""
+
+
 def prepare_new_rows(
     table: Table, preparation: Preparation, fit: Fit, label_name: str, options: InputOptions, workers: Workers
-) -> Table:
+) -> NewRows:
     """Latent variables get their posterior means.
 
     `label_name` is the fit's column of labels, which a few rows may not suffice to recognise.
     """
-    transforms = tuple(step.transform for step in preparation.transforms)
+    options = replace(options, transform=tuple(step.transform for step in preparation.transforms))
     with errors_about(table.source):
-        if (used := sum(name in DIFFERENCING for name in transforms)) >= len(table.values):
+        if (used := options.differences) >= len(table.values):
             raise InputError(f"the fit took differences, so give the {counted(used, 'row')} before too")
         if table.rows.labels is None and label_name in (*table.names, *table.text):
             labels = column_as_text(table, label_name, "").fill_null("")
             table = replace(table, rows=replace(table.rows, labels=labels, label_name=label_name))
-        covariates = None
-        if regression := preparation.regression:
-            covariates = _covariates(table, regression.coding, replace(options, transform=transforms))
+        regression = preparation.regression
+        covariates = _covariates(table, regression.coding, options) if regression else None
         # Without lags the rows' times don't matter, and need not be in order.
         table = replace(table, rows=replace(table.rows, times=table.rows.times if fit.lags else ()))
-        table, covariates = with_panel(table, covariates and replace(covariates, rows=table.rows), options)
+        covariates = covariates and replace(covariates, rows=table.rows)
+        given, is_stale = table, np.zeros(len(table.values), bool)
+        if has_calendar := options.is_series and is_one_series(table, covariates):
+            table, is_stale = _trading_rows(table, preparation, used)
+            covariates = covariates and covariates.at(table.rows.positions)
+        table, covariates = with_panel(table, covariates, options)
         table = _with_columns(table, preparation)
         if np.isinf(table.values).any():
             raise InputError(table.first_cell(np.isinf(table.values)))
+        is_known = np.isin(checksums(table, preparation.inputs), preparation.checksums)
+        known = table.rows.positions[is_known]
         if covariates and preparation.between:
             covariates = subject_means(covariates)
+
+    def prepared(preparation: Preparation) -> Table:
+        rows = _prepared(table, covariates, preparation, fit, options, workers)
+        return _placed(rows, given.rows[used:][-(options.last or 0) :]) if has_calendar else rows
+
+    clipped, unclipped = prepared(preparation), preparation.unclipped()
+    positions = clipped.rows.positions
+    return NewRows(
+        clipped,
+        (prepared(unclipped) if "winsorize" in options.transform else clipped).values,
+        np.isin(positions, given.rows.positions[is_stale]),
+        np.isin(positions, known),
+    )
+
+
+def _trading_rows(table: Table, preparation: Preparation, differences: int) -> tuple[Table, Mask]:
+    """As the fit chose its own; and which of the given rows were stale."""
+    given, is_stale = set(table.names), np.zeros(len(table.values), bool)
+    if not (names := [name for name in preparation.inputs if name in given]):
+        return table, is_stale
+    if not preparation.keep_flat:
+        table, is_stale = without_stale_cells(table, names, differences > 0)
+    rows = open_rows(table.select(names).values)
+    return table.take_rows(rows) if len(rows) > differences else table, is_stale
+
+
+def _placed(table: Table, rows: RowIndex) -> Table:
+    """Among these rows, of which the others are empty."""
+    values, table = np.full((len(rows.positions), len(table.names)), np.nan), table.at(rows.positions)
+    values[np.isin(rows.positions, table.rows.positions)] = table.values
+    return replace(table, values=values, rows=rows, text={})
+
+
+def _prepared(
+    table: Table,
+    covariates: Table | None,
+    preparation: Preparation,
+    fit: Fit,
+    options: InputOptions,
+    workers: Workers,
+) -> Table:
     last = slice(-(options.last or 0), None)
     needed = slice(None) if table.rows.panel else last
     if preparation.measurement:
@@ -53,7 +110,7 @@ def prepare_new_rows(
         table = replace(table, values=_posterior_means(table, covariates, preparation, fit, workers))
     else:
         table, means = preparation.apply(table, covariates, workers).take_rows(needed), preparation.means
-    if regression and covariates:
+    if (regression := preparation.regression) and covariates:
         table = _net_of_levels(table, means, regression, covariates, workers)
     if (panel := table.rows.panel) is None:
         return table

@@ -30,8 +30,9 @@ def with_panel(table: Table, covariates: Table | None, options: InputOptions) ->
     subject = (covariates or table).rows.subject
     if options.between and subject is None:
         raise InputError("--between needs to know whose each row is: give --subject COLUMN")
-    if options.forecast and subject is not None:
-        raise InputError(f"--forecast takes one series, but {subject} names several: give --group-by")
+    if options.looks_ahead and subject is not None:
+        flag = "--forecast" if options.forecast else "--horizon"
+        raise InputError(f"{flag} takes one series, but {subject} names several: give --group-by")
     if subject is None and (options.forecast or not (table.rows.times or options.lags)):
         return table.without(table.rows.times), covariates
     holder = covariates if covariates and subject not in table.text else table

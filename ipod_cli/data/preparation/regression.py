@@ -12,14 +12,14 @@ from ipod_cli.data.formats.content import require_room
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, inform
 from ipod_cli.data.preparation.statistics import by_columns, mean, variance
-from ipod_cli.data.preparation.transforms import DIFFERENCING, Step, apply_transforms, learn_transforms
+from ipod_cli.data.preparation.transforms import Step, apply_transforms, learn_transforms
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Covariates
 from ipod_cli.linalg.dense import principal_root
 from ipod_cli.linalg.design import Design
-from ipod_cli.options.data import InputOptions, Missing
+from ipod_cli.options.data import DIFFERENCING, InputOptions, Missing
 from ipod_cli.runtime.workers import Workers, blocks
 
 _BLOCK_CELLS = 1 << 17
@@ -96,10 +96,11 @@ def learn_coding(
     covariates: Table, own: Sequence[str], options: InputOptions, training: Indices | None, workers: Workers
 ) -> Coding:
     """`own` are the input's columns. They are transformed only for differences: an age needs no logarithm."""
-    differenced = DIFFERENCING.intersection(options.transform)
-    transformed = [name for name in covariates.names if differenced and name in own]
+    transformed = [name for name in covariates.names if options.differences and name in own]
     transforms = [name for name in options.transform if transformed and name != "clr"]
     steps = learn_transforms(covariates.select(transformed), transforms, training, workers)[1]
+    # A regressor must be exact, so a row whose covariate spans a gap is left out.
+    steps = [Step(s.transform, s.parameters[:0]) if s.transform in DIFFERENCING else s for s in steps]
     levels = {name: encode(cells)[1].to_pylist() for name, cells in covariates.at(training).text.items()}
     categorical = sorted(levels, key=lambda name: (name != covariates.rows.subject, -len(levels[name])))
     return Coding(covariates.names, transformed, steps, categorical, [levels[name] for name in categorical])

@@ -1,7 +1,6 @@
 """The transforms of --transform. Each keeps the gaps where they are.
 
-A transform takes logarithms, or differences, or adjusts the values by parameters that it has learnt; or it
-does the first and then one of the others.
+A transform takes logarithms, or adjusts the values by parameters that it has learnt, or does both.
 """
 
 from collections.abc import Sequence
@@ -11,16 +10,17 @@ import numpy as np
 
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.data.notes import counted, inform, warn
-from ipod_cli.data.preparation.statistics import by_columns, centre_and_spread, mean, row_scales, variance
+from ipod_cli.data.preparation.spans import learn_spans, with_spans
+from ipod_cli.data.preparation.statistics import by_columns, centre_and_spread, mean, variance
+from ipod_cli.data.preparation.winsorizing import winsorized
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
+from ipod_cli.estimators.sample.panel import Panel
+from ipod_cli.options.data import DIFFERENCING, RETURNS
 from ipod_cli.runtime.workers import Workers, blocks
 
-RETURNS = frozenset({"log-return", "return"})
-DIFFERENCING = RETURNS | {"diff"}
-ACROSS_COLUMNS = frozenset({"clr", "winsorize"})
+ACROSS_COLUMNS = DIFFERENCING | {"clr", "winsorize"}
 """What these make of a cell depends on the rest of its row."""
-ROBUST_DEVIATIONS = 6
 _SPLITS = ((3, 2), *((shares, 1) for shares in (2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50)))
 
 
@@ -38,14 +38,16 @@ def learn_transforms(
     steps = []
     for name in transforms:
         table = _logged(table, name)
-        steps.append(Step(name, _learn(name, table.at(training).values, workers)))
-        table = _adjusted(table, steps[-1], workers, returns_among(transforms))
+        seen = _differenced(table) if name in DIFFERENCING else table
+        steps.append(Step(name, _learn(name, seen.at(training).values, workers)))
+        table = _adjusted(table, steps[-1], transforms, workers)
     return table, steps
 
 
 def apply_transforms(table: Table, steps: Sequence[Step], workers: Workers) -> Table:
+    transforms = [step.transform for step in steps]
     for step in steps:
-        table = _adjusted(_logged(table, step.transform), step, workers)
+        table = _adjusted(_logged(table, step.transform), step, transforms, workers)
     return table
 
 
@@ -72,6 +74,8 @@ def split_hint(value: float, returns: str | None) -> str:
 
 def _learn(name: str, values: Floats, workers: Workers) -> Floats:
     match name:
+        case "diff" | "log-return" | "return":
+            return learn_spans(values, workers)
         case "winsorize":
             return by_columns(centre_and_spread, values, workers)
         case "rank":
@@ -120,17 +124,19 @@ def _count_sizes(values: Floats) -> Floats:
     return np.where((values > np.floor(values)).any(axis=1), sizes, 1)[:, None]
 
 
-def _adjusted(table: Table, step: Step, workers: Workers, returns: str | None = None) -> Table:
+def _adjusted(table: Table, step: Step, transforms: Sequence[str], workers: Workers) -> Table:
     match step.transform:
         case "diff" | "log-return":
-            return _differenced(table)
+            return _differenced(table, step.parameters, workers)
         case "return":
-            table = _differenced(table)
+            table = _differenced(table, step.parameters, workers)
             return replace(table, values=np.expm1(table.values))
         case "clr":
             return _rows_centred(table, step.parameters[0])
         case "winsorize":
-            return _clipped(table, _winsorized(table.values, step.parameters, workers), returns)
+            is_series = table.rows.dates is not None or not DIFFERENCING.isdisjoint(transforms)
+            tamed = winsorized(table.values, step.parameters, workers, is_series)
+            return _clipped(table, tamed, returns_among(transforms))
         case "log-entropy":
             return replace(table, values=table.values / step.parameters)
         case "rank":
@@ -140,8 +146,8 @@ def _adjusted(table: Table, step: Step, workers: Workers, returns: str | None = 
     return table
 
 
-def _differenced(table: Table) -> Table:
-    """Each subject loses its first row."""
+def _differenced(table: Table, spans: Floats | None = None, workers: Workers | None = None) -> Table:
+    """Each subject loses its first row. Without a model of `spans`, the change after a gap is a gap."""
     panel, dates = table.rows.panel, table.rows.dates
     is_same = np.ones(len(table.values), bool)[1:] if panel is None else np.diff(panel.subjects) == 0
     if dates is not None and (repeats := np.flatnonzero((dates[1:] == dates[:-1]) & is_same)).size:
@@ -149,20 +155,17 @@ def _differenced(table: Table) -> Table:
         table = table.noted(warn("repeated_dates", message, table.rows.describe(repeats + 1)))
     if len(table.values) < 2:
         raise InputError("there are too few rows to take differences")
-    table = replace(table.take_rows(slice(1, None)), values=np.diff(table.values, axis=0))
+    changes = np.diff(table.values, axis=0)
+    if spans is not None and workers:
+        firsts = (panel or Panel.of_series(len(table.values))).firsts
+        changes = with_spans(changes, table.values, firsts, spans, workers)
+    table = replace(table.take_rows(slice(1, None)), values=changes)
     return table if is_same.all() else table.take_rows(np.flatnonzero(is_same))
 
 
 def _rows_centred(table: Table, means: Floats) -> Table:
     # Centring the columns first keeps a gap in a large or small column from shifting its whole row.
     return replace(table, values=table.values - mean((table.values - means).T)[:, None] - means.mean())
-
-
-def _winsorized(values: Floats, parameters: Floats, workers: Workers) -> Floats:
-    """A cell is extreme only against its own row too, so a crash keeps its size."""
-    centre, spread = parameters
-    reach = row_scales(values, centre, spread, workers) * (ROBUST_DEVIATIONS * spread)
-    return values.clip(centre - reach, np.add(centre, reach, out=reach), out=reach)
 
 
 def _clipped(table: Table, tamed: Floats, returns: str | None) -> Table:
@@ -204,7 +207,7 @@ def _ranking(values: Floats, workers: Workers) -> Floats:
         return np.stack([mean(block), np.sqrt(variance(block))])
 
     centre, spread = by_columns(
-        moments, _winsorized(values, _learn("winsorize", values, workers), workers), workers
+        moments, winsorized(values, _learn("winsorize", values, workers), workers), workers
     )
     ordered = by_columns(lambda block: np.sort(block, axis=0), values, workers)
     middle, width = by_columns(lambda block: moments(_normal_scores(block, block)), ordered, workers)

@@ -55,7 +55,7 @@ def screen_columns(table: Table, min_prevalence: float | None, workers: Workers)
         raise InputError(
             f"the values of {table.names_of(tiny)[0]} are too small to compute with: rescale them"
         )
-    needed = _rows_needed(len(table.values), min_prevalence)
+    needed = rows_needed(len(table.values), min_prevalence)
     rare = _is_rare(table.values, needed, workers) & ~empty & ~constant
     for drop, kind, reason in (
         (empty, "empty_columns", "with no values"),
@@ -76,7 +76,7 @@ def keep_top(table: Table, variances: Floats, count: int) -> Table:
     return table.keep_columns(keep).noted(inform("top_columns", message, table.names_of(~keep)))
 
 
-def _rows_needed(n: int, min_prevalence: float | None) -> int:
+def rows_needed(n: int, min_prevalence: float | None) -> int:
     asked = min_prevalence or 0
     return math.ceil(max(min(_LEAST_OFF_MODE, n / 5), round(asked * n, 9) if asked < 1 else asked))
 

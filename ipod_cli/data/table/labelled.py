@@ -121,8 +121,9 @@ class Table:
     def keep_columns(self, keep: Mask) -> Table:
         return self.select(self.names_of(keep))
 
-    def drop_columns(self, drop: Mask, kind: str, reason: str) -> Table:
-        return self.keep_columns(~drop).noted(*self.dropping(drop, kind, reason))
+    def drop_columns(self, drop: Mask, kind: str, reason: str, warning: object = True) -> Table:
+        notes = [note.warning_if(warning) for note in self.dropping(drop, kind, reason)]
+        return self.keep_columns(~drop).noted(*notes)
 
     def dropping(self, drop: Mask, kind: str, reason: str) -> list[Note]:
         """The warning "left out 3 columns {reason}", if there are any."""

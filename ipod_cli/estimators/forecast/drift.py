@@ -13,6 +13,7 @@ from scipy.linalg import toeplitz
 from ipod_cli.arrays import Floats, Indices
 from ipod_cli.estimators.forecast.ewma import HORIZON, MARKET_CAP, pretest_share
 from ipod_cli.estimators.forecast.volatility import Devolatilised, Volatility
+from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.estimators.sample.dependence import PAIRED_ROWS
 from ipod_cli.linalg.components import project
 from ipod_cli.linalg.dense import principal_root
@@ -22,21 +23,12 @@ from ipod_cli.runtime.workers import Workers
 
 _HALF_LIFE = 60
 _MOST_SHARE = 0.8
-
-
-@dataclass(frozen=True)
-class Renewed:
-    precision: Precision
-    """With the residuals' covariance renewed."""
-    mixing: Mixing
-    """It gives such rows the renewed betas."""
-    stretch: float
-    """The factor by which the recent rows' noise lengthens the distance of a row like the window's."""
+_LEAST_COVERED = 0.1
 
 
 @dataclass(frozen=True)
 class Drift:
-    """A row is z = βf + e, for the market f = v′z of unit variance. Recent rows renew β, and the rest."""
+    """A row is z = βf + e, for the market f = v′z of unit variance. Recent rows renew β, and then Σ."""
 
     axis: Floats
     caps: Floats
@@ -67,31 +59,46 @@ class Drift:
         information = np.einsum("ij,ij->j", volatility_ratios, volatility_ratios) / len(volatility_ratios)
         return cls(axis, caps, spread, betas, information, half_life, *shares)
 
-    def renewed(self, precision: Precision, devolatilised: Devolatilised) -> Renewed:
-        rows = devolatilised.rows[-round(4 * self.half_life) :].clip(-self.caps, self.caps)
-        market = project(rows, self.axis)[0][:, 0] / self.market_spread
-        weights, seen = _recent_weights(len(rows), self.half_life)[::-1], ~np.isnan(rows)
+    def new_betas(self, devolatilised: Devolatilised) -> Mixing:
+        """It gives rows like the window's the recent rows' share in the betas."""
+        weights, share = self._weights(len(devolatilised.rows)), self.beta_share
+        rows = devolatilised.rows[-len(weights) :].clip(-self.caps, self.caps)
+        market, seen = project(rows, self.axis)[0][:, 0] / self.market_spread, ~np.isnan(rows)
         residuals = np.where(seen, rows - np.outer(market, self.betas), 0)
 
         # It is betas that last, not correlations. So turbulent days tell most about them, and feel them most.
-        volatility_ratios, share = devolatilised.volatility_ratios[-len(rows) - 1 :], self.beta_share
+        volatility_ratios = devolatilised.volatility_ratios[-len(rows) - 1 :]
         drivers = market[:, None] * volatility_ratios[:-1] * seen
         information = (1 - share) * self.information + share * weights @ drivers**2
         change = share * weights @ (drivers * residuals) / information * volatility_ratios[-1]
         variance = 1 + share * (weights @ market**2 - 1)
         moved = np.sqrt(variance) * (self.betas + change) - self.betas
-        mixing = Mixing(np.ones(len(moved)), moved[:, None], self.axis / self.market_spread)
-        if not (share := self.residual_share):
-            return Renewed(precision, mixing, 1.0)
+        return Mixing(np.ones(len(moved)), moved[:, None], self.axis / self.market_spread)
 
-        residuals = (residuals - seen * np.outer(market, change)) * np.sqrt(weights)[:, None]
-        covered = weights @ seen
-        recent = np.vstack([self.betas, residuals / np.sqrt(covered.clip(1e-12))])
-        loadings = np.sqrt(share) * principal_root(recent, Workers())[1]
-        kept = np.where(covered > 0, 1 - share, 1)  # A variable without recent rows keeps its variance.
-        precision = precision.scaled(kept**-0.5).with_factors(loadings)
-        absorbed = np.sum(1 + precision.weights[-loadings.shape[1] :])
-        return Renewed(precision, mixing, (1 - absorbed / len(kept)) / (1 - share))
+    def with_recent_rows(
+        self, precision: Precision, rows: Floats, model: Precision
+    ) -> tuple[Precision, float]:
+        """(1 − share)·Σ + share·S, for the moving average S of these rows' products.
+
+        `model` fills their gaps. Also returns the factor by which S's noise lengthens a new row's distance.
+        """
+        if not (share := self.residual_share):
+            return precision, 1.0
+        weights = self._weights(len(rows))
+        rows, p = rows[-len(weights) :], rows.shape[1]
+        covered = (weights @ ~np.isnan(rows)).clip(_LEAST_COVERED)
+        rows = with_gaps_filled(rows, np.zeros(p), model)
+        # A filled cell has no error given the rest of its row, so the observed cells' errors make up for it.
+        rows = rows + (rows @ model) / model.diagonal() * (covered**-0.5 - 1)
+        units = np.sqrt(model.diagonal())
+        root = principal_root(rows * units * np.sqrt(share * weights)[:, None], Workers())[1] / units[:, None]
+        precision = precision.scaled(np.full(p, (1 - share) ** -0.5)).with_factors(root)
+        absorbed = np.sum(1 + precision.weights[-root.shape[1] :])
+        return precision, (1 - absorbed / p) / (1 - share)
+
+    def _weights(self, n: int) -> Floats:
+        """Of the last few half-lives' rows, the latest last."""
+        return _recent_weights(min(n, round(4 * self.half_life)), self.half_life)[::-1]
 
 
 def _recent_weights(n: int, half_life: float) -> Floats:

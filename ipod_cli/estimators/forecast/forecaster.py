@@ -2,91 +2,100 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ipod_cli.arrays import Floats
 from ipod_cli.estimators.fit import Covariates, Fit, Observations
 from ipod_cli.estimators.forecast.drift import Drift
 from ipod_cli.estimators.forecast.ewma import MARKET_CAP, EwmaMixture
-from ipod_cli.estimators.forecast.volatility import Devolatilised, Volatility
+from ipod_cli.estimators.forecast.volatility import Volatility
 from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.estimators.search import Model
-from ipod_cli.linalg.mixing import Mixing
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
-_KEPT_ROWS = 2000
-"""Some fifteen of the longest half-lives."""
+_HISTORY = 2000
+"""The most past rows that are kept for the tails."""
 
 
 @dataclass(frozen=True)
 class Forecaster:
-    """What was learnt from one window. It can follow the rows that come after, and learns no more."""
+    """What was learnt from one window. It can forecast from a later window too, and learns no more."""
 
-    fit: Fit
-    """For the row after the window."""
-    _base: Precision
+    _base: Fit
+    """Of the devolatilised rows, but with the observations' own mean and scale."""
     _volatility: Volatility
     _drift: Drift
-    _window: Floats
 
     @classmethod
     def learn(
         cls, observations: Observations, estimate: Callable[[Observations], Fit], workers: Workers
     ) -> Self:
-        values = observations.values
+        values, covariates = observations.values, observations.covariates
         with workers.stage("following the volatilities"):
             volatility = Volatility.learn(values)
             devolatilised = volatility.devolatilised(values)
             drift, rows = Drift.learn(devolatilised, volatility), devolatilised.rows
-            covariates = observations.covariates and _next_covariates(observations.covariates)
-            mixed = covariates and replace(covariates, loadings=devolatilised.mixing @ covariates.loadings)
+            if covariates:
+                covariates = _next_covariates(covariates, 1)
+                covariates = replace(covariates, loadings=devolatilised.mixing @ covariates.loadings)
             direction = (devolatilised.mixing @ np.ones((observations.p, 1)))[:, 0]
-        base = estimate(replace(observations, values=rows, covariates=mixed, direction=direction))
-        with workers.stage("forecasting"):
-            precision, mixing, stretch = _next_row(base.precision, drift, devolatilised)
-            model = Model(base.loadings, base.residual_precision).divided_by(mixing.scale)
-            model = replace(model, loadings=mixing.inverse() @ base.loadings)
-            assert base.calibration is not None
-            fit = replace(
-                base,
-                precision=precision,
-                residual_precision=model.residual,
-                loadings=model.loadings,
-                mean=volatility.mean,
-                scale=base.scale / np.nanstd(rows, axis=0) * volatility.unit,
-                scores=model.scores(
-                    with_gaps_filled(values, volatility.mean, model.precision), volatility.mean, workers
-                ),
-                covariates=covariates,
-                calibration=replace(base.calibration, level=base.calibration.level * stretch),
-                details=base.details | _details(volatility, drift),
-            )
-        return cls(fit, base.precision, volatility, drift, values[-_KEPT_ROWS:])
+        base = estimate(replace(observations, values=rows, covariates=covariates, direction=direction))
+        base = replace(
+            base,
+            mean=volatility.mean,
+            scale=base.scale / np.nanstd(rows, axis=0) * volatility.unit,
+            details=base.details | _details(volatility, drift),
+        )
+        return cls(base, volatility, drift)
 
-    def after(self, later: Floats) -> Precision:
-        """Ω for the row that follows these further rows."""
-        rows = np.vstack([self._window, later])[-_KEPT_ROWS:]
-        return _next_row(self._base, self._drift, self._volatility.devolatilised(rows))[0]
+    def after(self, observations: Observations, workers: Workers, horizon: int = 1) -> Fit:
+        """The fit for the row that follows these, or for the mean one of the next few."""
+        base, values = self._base, observations.values
+        devolatilised = self._volatility.devolatilised(values, horizon)
+        mixing = self._drift.new_betas(devolatilised).inverse().after(devolatilised.mixing)
+        model = Model(base.loadings, base.residual_precision).divided_by(mixing.scale)
+        model = replace(model, loadings=mixing.inverse() @ base.loadings)
+        precision, stretch = self._drift.with_recent_rows(
+            mixing.pulled_back(base.precision), self._volatility.rescaled(values, horizon), model.precision
+        )
+        past = with_gaps_filled(
+            devolatilised.rows[-_HISTORY:], np.zeros(observations.p), self._past_precision
+        )
+        history = (devolatilised.mixing.inverse() @ past.T).T
+        covariates = observations.covariates and _next_covariates(observations.covariates, horizon)
+        if covariates and covariates.scores is not None:
+            history += covariates.effects(covariates.scores[-_HISTORY:])
+        principal = base.principal_factors
+        assert base.calibration is not None
+        return replace(
+            base,
+            precision=precision,
+            residual_precision=model.residual,
+            loadings=model.loadings,
+            scores=model.scores(with_gaps_filled(values, base.mean, model.precision), base.mean, workers),
+            covariates=covariates,
+            calibration=base.calibration.raised(stretch),
+            principal_factors=principal and replace(principal, portfolios=mixing.T @ principal.portfolios),
+            history=history,
+        )
+
+    @cached_property
+    def _past_precision(self) -> Precision:
+        return Model(self._base.loadings, self._base.residual_precision).precision
 
 
-def _next_row(base: Precision, drift: Drift, devolatilised: Devolatilised) -> tuple[Precision, Mixing, float]:
-    """Its precision matrix, the map from it to a row like those that were fitted, and the drift's stretch."""
-    renewed = drift.renewed(base, devolatilised)
-    mixing = renewed.mixing.inverse().after(devolatilised.mixing)
-    return mixing.pulled_back(renewed.precision), mixing, renewed.stretch
-
-
-def _next_covariates(covariates: Covariates) -> Covariates:
+def _next_covariates(covariates: Covariates, horizon: int) -> Covariates:
     """Known drivers have moving volatilities too. The effects of categories stay as they are."""
     if covariates.scores is None or not (q := covariates.scores.shape[1]):
         return covariates
-    spreads = np.ones(covariates.loadings.shape[1])
     squares = covariates.scores**2
-    spreads[:q] = np.sqrt(EwmaMixture.learn(squares, MARKET_CAP).levels(squares)[-1])
-    return replace(covariates, loadings=covariates.loadings * spreads)
+    spreads = np.sqrt(EwmaMixture.learn(squares, MARKET_CAP).levels(squares, None, horizon))
+    loadings = covariates.loadings.copy()
+    loadings[:, :q] *= spreads[-1]
+    return replace(covariates, loadings=loadings, scores=covariates.scores / spreads[:-1])
 
 
 def _details(volatility: Volatility, drift: Drift) -> dict[str, float]:

@@ -29,37 +29,44 @@ def fit_with_lags(
     observations: Observations, estimator: Callable[[Observations], Fit], options: Options, workers: Workers
 ) -> tuple[Fit, Indices]:
     """The estimator's fit of the innovations, with the lags; and the rows that have innovations."""
-    series, p = Series.of(observations, options.lags, workers), observations.p
-    links, standardisation = Links.own(p, options.lags, observations.n), series.standardisation
-    autoregression = Autoregression(csr_array((p, p * options.lags)), *np.empty((3, p, 0)))
-    precision = Precision.identity(p)
+    series = Series.of(observations, options.lags, workers)
+    links, autoregression, model, independence = choose_lags(series, options, workers)
+    standardisation = series.standardisation
+    with workers.stage("testing lagged links"):
+        regression = Regression.of(series, autoregression, model, workers)
+        tests = tested(links, regression, series.kept_panel, independence, options.fdr)
+        innovations = series.innovations(autoregression, model.precision)
+    values = standardisation.restored(innovations.values)
+    fit = estimator(replace(innovations, values=values, covariates=observations.covariates))
+    assert links.certificate and fit.calibration
+    # With d coefficients, these rows' errors are too small by a share d/n, and new rows' as much too large.
+    optimism = 1 + 2 * (links.degrees_of_freedom + autoregression.on_scores.shape[1]) / regression.n
+    calibration = fit.calibration.raised(optimism)
+    lags = _restored(autoregression, tests, standardisation)
+    certificate = links.certificate.worst(fit.certificate)
+    return replace(fit, lags=lags, certificate=certificate, calibration=calibration), series.kept
+
+
+def choose_lags(
+    series: Series, options: Options, workers: Workers
+) -> tuple[Links, Autoregression, Model, float]:
+    """In standard form: the links, their filter, a model of its innovations, and what a row is worth."""
+    n, p = series.deviations.shape
+    links, precision = Links.own(p, series.lags, n), Precision.identity(p)
+    autoregression = Autoregression(csr_array((p, p * series.lags)), *np.empty((3, p, 0)))
     for rounds in _ROUNDS:
-        with workers.stage("choosing lagged links"), standardisation.naming_errors():
+        with workers.stage("choosing lagged links"), series.standardisation.naming_errors():
             model, independence = _rough_model(
                 series.innovations(autoregression, precision), options, workers
             )
             autoregression = Autoregression.under(autoregression.coefficients, model.loadings, model.residual)
             for final in rounds:
                 regression = Regression.of(series, autoregression, model, workers)
-                n = regression.n * independence / regression.heteroscedasticity
-                links = links.reselected(regression.correlation, n, final, workers)
+                rows = regression.n * independence / regression.heteroscedasticity
+                links = links.reselected(regression.correlation, rows, final, workers)
                 autoregression = replace(autoregression, coefficients=regression.coefficients(links.sets))
             autoregression = series.with_slopes_on_scores(autoregression, precision := model.precision)
-    with workers.stage("testing lagged links"):
-        regression = Regression.of(series, autoregression, model, workers)
-        tests = tested(links, regression, series.kept_panel, independence, options.fdr)
-        innovations = series.innovations(autoregression, precision)
-    values = standardisation.restored(innovations.values)
-    fit = estimator(replace(innovations, values=values, covariates=observations.covariates))
-    assert links.certificate and fit.calibration
-    # With d coefficients, these rows' errors are too small by a share d/n, and new rows' as much too large.
-    optimism = 1 + 2 * (links.degrees_of_freedom + autoregression.on_scores.shape[1]) / regression.n
-    calibration = replace(
-        fit.calibration, level=fit.calibration.level * optimism, optimism=fit.calibration.optimism * optimism
-    )
-    lags = _restored(autoregression, tests, standardisation)
-    certificate = links.certificate.worst(fit.certificate)
-    return replace(fit, lags=lags, certificate=certificate, calibration=calibration), series.kept
+    return links, autoregression, model, independence
 
 
 def _rough_model(innovations: Observations, options: Options, workers: Workers) -> tuple[Model, float]:

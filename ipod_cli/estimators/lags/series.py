@@ -30,6 +30,7 @@ class Series:
     """The rows that have all of their past."""
     design: Design
     """Of these."""
+    lags: int
 
     @classmethod
     def of(cls, observations: Observations, lags: int, workers: Workers) -> Self:
@@ -50,7 +51,8 @@ class Series:
         what = f"Fitting {n:,} rows of {p:,} variables with --lags {lags}"
         require_memory(8 * 8 * n * p * (lags + 1), what, "lower --lags, or give --top or --last")
         standardisation = Standardisation.of(observations.values, workers)
-        return cls(standardisation.apply(observations.values, workers), standardisation, panel, kept, design)
+        deviations = standardisation.apply(observations.values, workers)
+        return cls(deviations, standardisation, panel, kept, design, lags)
 
     @cached_property
     def kept_panel(self) -> Panel:

@@ -1,4 +1,4 @@
-"""Rivals that forecast. Each learns from centred rows, and then maps any rows to the next one's Ω."""
+"""Rivals that forecast. Each learns its parameters once, and maps any centred rows to the next one's Ω."""
 
 from collections.abc import Callable
 from itertools import product
@@ -25,13 +25,13 @@ _DCC_GRID = [(0.0, 0.0), *product((0.002, 0.005, 0.01, 0.02, 0.04), _PERSISTENCE
 
 def exponentially_weighted(window: Floats) -> Forecast:
     """Variances and correlations that forget, the latter with Ledoit and Wolf's linear shrinkage."""
-    n = min(len(window), _MOST_ROWS)
-    half_life = n / _HALF_LIVES_PER_WINDOW
-    weights = 0.5 ** (np.arange(n)[::-1] / half_life)
+    half_life = min(len(window), _MOST_ROWS) / _HALF_LIVES_PER_WINDOW
 
     def forecast(rows: Floats) -> Estimate:
-        weighted = rows[-n:] * np.sqrt(weights / weights.mean())[:, None]
-        spreads = np.sqrt(np.mean(weighted**2, axis=0)).clip(1e-3 * window.std(axis=0))
+        rows = rows[-_MOST_ROWS:]
+        weights = 0.5 ** (np.arange(len(rows))[::-1] / half_life)
+        weighted = rows * np.sqrt(weights / weights.mean())[:, None]
+        spreads = np.sqrt(np.mean(weighted**2, axis=0)).clip(1e-3 * rows.std(axis=0))
         return Estimate(
             ledoit_wolf(weighted / spreads).precision.scaled(1 / spreads), {"half_life": half_life}
         )
@@ -49,23 +49,24 @@ def dcc_nl(window: Floats) -> Forecast:
     levels = np.mean(window**2, axis=0)
     choices = np.argmin([_garch_losses(window**2, levels, *point) for point in _GARCH_GRID], axis=0)
 
-    def variances(rows: Floats) -> Floats:
-        found = np.empty((len(rows) + 1, len(levels)))
+    def standardised(rows: Floats) -> tuple[Floats, Floats, Floats]:
+        """The rows over their volatilities, the next row's volatilities, and the correlations' target."""
+        levels, found = np.mean(rows**2, axis=0), np.empty((len(rows) + 1, rows.shape[1]))
         for choice in np.unique(choices):
             alike = choices == choice
             found[:, alike] = _filtered(rows[:, alike] ** 2, levels[alike], *_GARCH_GRID[choice])
-        return found
+        steady = rows / np.sqrt(found[:-1])
+        target = _unit_diagonal(invert(nonlinear_shrinkage(steady).precision.to_dense()))
+        return steady, np.sqrt(found[-1]), target
 
-    steady = window / np.sqrt(variances(window)[:-1])
-    target = _unit_diagonal(invert(nonlinear_shrinkage(steady).precision.to_dense()))
+    steady, _, target = standardised(window)
     news, persistence = min(_DCC_GRID, key=lambda point: _composite_loss(steady, target.diagonal(1), *point))
 
     def forecast(rows: Floats) -> Estimate:
-        rows = rows[-_MOST_ROWS:]
-        spreads = np.sqrt(variances(rows))
-        steady, weights = rows / spreads[:-1], news * (persistence - news) ** np.arange(len(rows))[::-1]
+        steady, spreads, target = standardised(rows[-_MOST_ROWS:])
+        weights = news * (persistence - news) ** np.arange(len(steady))[::-1]
         correlation = _unit_diagonal((1 - weights.sum()) * target + steady.T * weights @ steady)
-        precision = Precision.from_matrix(invert(correlation)).scaled(1 / spreads[-1])
+        precision = Precision.from_matrix(invert(correlation)).scaled(1 / spreads)
         return Estimate(precision, {"news": news, "persistence": persistence})
 
     return forecast

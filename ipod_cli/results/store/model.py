@@ -12,14 +12,14 @@ from scipy.sparse import csr_array
 
 from ipod_cli.data.preparation.applying import Preparation
 from ipod_cli.errors import InputError
-from ipod_cli.estimators.fit import Calibration, Covariates, Lags, Latent, PairTests
+from ipod_cli.estimators.fit import Calibration, Covariates, Lags, Latent, PairTests, PrincipalFactors
 from ipod_cli.estimators.lags.autoregression import Autoregression
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import NamedFit
 
 MODEL = "model.npz"
 
-_ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas", "stopped")
+_ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas", "stopped", "history")
 _TESTS = ("tests", "pair_tests")
 _TEST_PARTS = tuple(part.name for part in fields(PairTests))
 _LAG_PARTS = ("on_scores", "loadings", "weights")
@@ -48,6 +48,8 @@ def write_model(fit: NamedFit, path: Path) -> None:
         arrays |= {"lags_count": fit.lags.autoregression.lags, "lags_spreads": fit.lags.spreads}
     if fit.covariates:
         arrays |= {"covariate_loadings": fit.covariates.loadings, "residual_share": fit.covariates.share}
+    if principal := fit.principal_factors:
+        arrays |= {"principal_portfolios": principal.portfolios, "principal_shares": principal.shares}
     arrays["excess_variances"] = fit.latent and fit.latent.excess_variances
     arrays["prospects"] = fit.calibration and astuple(fit.calibration)
     arrays |= fit.preparation.to_arrays() if fit.preparation else {}
@@ -91,14 +93,17 @@ def _fields(arrays: Mapping[str, Any]) -> dict[str, Any]:
     def tests(name: str) -> PairTests:
         return PairTests(*(arrays[f"{name}_{part}"] for part in _TEST_PARTS))
 
-    covariates = lags = None
+    covariates = lags = principal = None
     if "lags_count" in arrays:
         dense = (arrays[f"lags_{part}"] for part in _LAG_PARTS)
         autoregression = Autoregression(sparse("lags", p * int(arrays["lags_count"])), *dense)
         lags = Lags(autoregression, tests("lags"), arrays["lags_spreads"])
     if "covariate_loadings" in arrays:
         covariates = Covariates(arrays["covariate_loadings"], float(arrays["residual_share"]))
+    if "principal_shares" in arrays:
+        principal = PrincipalFactors(arrays["principal_portfolios"], arrays["principal_shares"])
     return {
+        "principal_factors": principal,
         "covariates": covariates,
         "lags": lags,
         "latent": Latent(arrays["excess_variances"]) if "excess_variances" in arrays else None,
