@@ -7,6 +7,7 @@ python -m benchmarks.desk rivals horizon
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,11 @@ class Market:
     def recipe(self) -> dict[str, Any]:
         return {"transform": f"{self.transform},winsorize", "last": WINDOW, "forecast": True}
 
-    @property
-    def outcomes(self) -> pd.DataFrame:
-        """Of the books, unclipped. A closed market earns nothing."""
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """Unclipped. A closed market earns nothing."""
         prices = self.prices.ffill()
-        return (prices.diff() if self.transform == "diff" else prices.pct_change()).fillna(0) @ self.books
+        return (prices.diff() if self.transform == "diff" else prices.pct_change()).fillna(0)
 
 
 def _dated(file: str) -> pd.DataFrame:
@@ -157,11 +158,12 @@ def nights(market: Market, start: int, bench: Bench) -> list[dict[str, Any]]:
         fit = forecaster.after(Observations(window[~np.isnan(window).all(axis=1)]), workers)
         result = name_fit(replace(fit, scores=None), learnt, describe_run([reading], {}))
         score = result.score(prices[day + WINDOW - MONTH : day + WINDOW + 2], last=1).iloc[0]
-        weights = pd.Series(result.min_variance_weights, result.names).reindex(prices.columns, fill_value=0)
-        last = prices[: day + WINDOW + 2].ffill()[-2:]
-        change = (last.diff() if market.transform == "diff" else last.pct_change()).iloc[1].fillna(0)
+        change = market.changes.iloc[start + day]
         risk = result.risk(market.books.loc[result.names])
-        least = {"least": weights @ change, "least_risk": result.min_variance_risk}
+        least = {
+            "least": change[result.names] @ result.min_variance_weights,
+            "least_risk": result.min_variance_risk,
+        }
         found.append({**score, **least, "risk": risk.assign(outcome=change @ market.books)})
     return found
 
@@ -210,15 +212,19 @@ def next_day(bench: Bench) -> None:
 
 
 def horizon(bench: Bench) -> None:
-    def month(start: int, market: Market, outcomes: pd.DataFrame) -> pd.DataFrame:
+    def month(start: int, market: Market, changes: pd.DataFrame) -> pd.DataFrame:
         result = ipod_cli.ipod(market.prices[:start], horizon=MONTH, jobs=1, **market.recipe)
         risk = result.risk(market.books.loc[result.names])
-        return risk.assign(outcome=outcomes[start : start + MONTH].sum())
+        sums = changes[start : start + MONTH].sum()
+        risk["outcome"] = sums @ market.books
+        least = result.min_variance_risk, sums[result.names] @ result.min_variance_weights
+        risk.loc["`min_variance_risk`", ["volatility", "outcome"]] = least
+        return risk
 
     def rows() -> Table:
         for market in markets():
             starts = range(WINDOW + 1, len(market.prices) - MONTH, MONTH)
-            months = pd.concat(bench.workers.map(month, starts, market, market.outcomes))
+            months = pd.concat(bench.workers.map(month, starts, market, market.changes))
             months["third"] = months.groupby(level=0)["volatility"].transform(pd.qcut, 3, labels=False)
             months["square"] = (months["outcome"] / months["volatility"]) ** 2
             for name, each in (
@@ -237,7 +243,9 @@ def steadiness(bench: Bench) -> None:
     def change(night: int, market: Market) -> Floats:
         results = (ipod_cli.ipod(market.prices[: night + day], jobs=1, **market.recipe) for day in (0, 1))
         before, after = (each.risk(market.books.loc[each.names]) for each in results)
-        is_crash = abs(market.outcomes.iloc[night, 0]) > 4 * before["volatility"].iloc[0]
+        is_crash = (
+            abs(market.changes.iloc[night] @ market.books.iloc[:, 0]) > 4 * before["volatility"].iloc[0]
+        )
         shares = [(each["factor_volatility"] / each["volatility"]) ** 2 for each in (before, after)]
         return abs(shares[1] - shares[0]).to_numpy() * (np.nan if is_crash else 1)
 

@@ -14,19 +14,19 @@ from scipy.linalg import eigh
 from ipod_cli.arrays import Floats
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import Fit, Observations
+from ipod_cli.estimators.lags.autoregression import Autoregression
 from ipod_cli.estimators.lags.fitting import choose_lags
 from ipod_cli.estimators.lags.series import Series
 from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.linalg.components import leading_axes
 from ipod_cli.linalg.precision import Precision
-from ipod_cli.linalg.sets import Sets
 from ipod_cli.options.estimation import Options
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 
 _LAGS = 2
 """Markets that close at different hours follow a moving average, for which one lag is too few."""
-_COMPONENTS, _ROWS_PER_SLOPE, _RIDGE = 20, 15, 1e-6
+_COMPONENTS, _ROWS_PER_SLOPE = 20, 15
 _NEGLIGIBLE = 1e-5
 """The share of the variance at which an impulse response is cut off."""
 _LEAST_ROWS, _MOST_VARIABLES = 60, 5000
@@ -49,13 +49,10 @@ def over_horizon(fit: Fit, observations: Observations, options: Options, workers
     elif covariates and covariates.scores is not None:
         values = values + covariates.effects(covariates.scores)
     series = Series.of(Observations(values), _LAGS, workers)
-    links, _, model, _ = choose_lags(series, options, workers)
+    _, autoregression, model, _ = choose_lags(series, options, workers)
     with workers.stage("summing over the horizon"):
-        coefficients, errors = _least_squares(series, links.sets, model.precision)
-        n, p = errors.shape
-        # The model counts as p further rows, which keeps the innovations' covariance definite.
-        covariance = (errors.T @ errors + p * np.linalg.inv(model.precision.to_dense())) / (n + p)
-        one, summed = _covariances(_responses(coefficients, np.linalg.cholesky(covariance), n), horizon)
+        coefficients, root = _with_weak_effects(series, autoregression, model.precision)
+        one, summed = _covariances(_responses(coefficients, root, len(values)), horizon)
         # With V′ΓV = I and V′Σ_H V = diag(ratios), T = ΓV · diag(√ratios) · V′.
         ratios, vectors = eigh(summed, one)
         order, unit = np.argsort(series.standardisation.order), series.standardisation.unit[:, None]
@@ -74,26 +71,40 @@ def over_horizon(fit: Fit, observations: Observations, options: Options, workers
     )
 
 
-def _least_squares(series: Series, links: Sets, precision: Precision) -> tuple[Floats, Floats]:
-    """[Φ₁, Φ₂, …] and the errors, with each variable regressed on its links and on the components' past.
+def _with_weak_effects(
+    series: Series, filtering: Autoregression, precision: Precision
+) -> tuple[Floats, Floats]:
+    """[Φ₁, Φ₂, …], and a root of the innovations' covariance.
 
-    A sum gathers many effects that are too weak to be listed, such as each index's on the others.
+    A sum gathers many effects that are too weak to be links, such as each index's on the others. So what the
+    links leave is regressed on the leading components' past. Each regressor's p slopes are shrunk together,
+    as by James and Stein, or an optimiser would hedge with their noise.
     """
-    n, p = series.deviations.shape
+    n, p = len(series.kept), len(precision.basis)
     rows = with_gaps_filled(series.deviations, np.zeros(p), precision)
     axes = leading_axes(rows, min(p, _COMPONENTS, n // (_ROWS_PER_SLOPE * series.lags)))[0]
     past = np.hstack([rows[series.kept - lag] for lag in range(1, series.lags + 1)])
-    weights, present = np.kron(np.eye(series.lags), axes), rows[series.kept]
-    scores = past @ weights
-    on_scores = np.linalg.pinv(scores)
-    residuals, coefficients = past - scores @ (on_scores @ past), np.zeros((p, past.shape[1]))
-    for target, members in enumerate(np.split(links.members, links.bounds[1:-1])):
-        own = residuals[:, sources := members[members >= p] - p]
-        # The ridge settles the links that the components already span.
-        products = own.T @ own + _RIDGE * n * np.eye(len(sources))
-        coefficients[target, sources] = np.linalg.solve(products, own.T @ present[:, target])
-    coefficients += (weights @ (on_scores @ (present - past @ coefficients.T))).T
-    return coefficients, present - past @ coefficients.T
+    weights = np.kron(np.eye(series.lags), axes)
+    scores, triangle = np.linalg.qr(past @ weights)
+    # The links act on what the factors leave.
+    loadings, scoring = (
+        np.kron(np.eye(series.lags), each) for each in (filtering.loadings, filtering.weights)
+    )
+    links = filtering.coefficients - (filtering.coefficients @ loadings) @ scoring.T
+    errors = rows[series.kept] - past @ links.T
+    slopes = errors.T @ scores
+    errors -= scores @ slopes.T
+    # The model counts as p further rows, which keeps the covariance definite.
+    root = np.linalg.cholesky((errors.T @ errors + p * np.linalg.inv(precision.to_dense())) / (n + p))
+    slopes *= (1 - _noise(slopes, errors, scores, precision)).clip(0)
+    return links + slopes @ np.linalg.pinv(triangle, rtol=1e-6).T @ weights.T, root
+
+
+def _noise(slopes: Floats, errors: Floats, scores: Floats, precision: Precision) -> Floats:
+    """Its share in each regressor's squared slopes, by White's (1980) variance."""
+    n, count = scores.shape
+    expected = precision.mahalanobis(errors) @ scores**2 * n / (n - count)
+    return expected / (precision.mahalanobis(slopes.T) + 1e-100)
 
 
 def _responses(coefficients: Floats, root: Floats, most: int) -> Iterator[Floats]:
