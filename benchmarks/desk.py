@@ -31,7 +31,7 @@ from ipod_cli.options.data import InputOptions
 from ipod_cli.results.store.summary import describe_run
 from ipod_cli.runtime.workers import Workers
 
-WINDOW, RENEWAL, MONTH, HALF_YEAR = 750, 10, 21, 126
+WINDOW, RENEWAL, MONTH, HALF_YEAR = 750, 5, 21, 126
 RIVALS = ["dcc-nl", "nonlinear-shrinkage", "ewma"]
 
 type Table = Iterator[Sequence[object]]

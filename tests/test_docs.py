@@ -40,6 +40,7 @@ def follow(tmp_path, monkeypatch):
                     ["bash", "-eo", "pipefail", "-c", code], capture_output=True, check=False
                 )
                 assert outcome.returncode == 0, outcome.stderr.decode()
+        return variables
 
     return follow
 
@@ -105,7 +106,7 @@ def test_the_microbiome_page_gives_what_it_says(follow):
 
 
 def test_the_returns_page_quotes_the_risks_of_its_storm(follow):
-    follow("returns")
+    page = follow("returns")
     storm = ipod_cli.load("out/storm").risk("sample_data/portfolios.csv")["volatility"]
     average = ipod_cli.ipod("sample_data/market.csv", transform="return", until="2024-05-24")
     figures = [
@@ -113,7 +114,10 @@ def test_the_returns_page_quotes_the_risks_of_its_storm(follow):
         storm["food_less_computing"],
         average.risk("sample_data/portfolios.csv").iloc[0, 0],
     ]
-    assert figures == pytest.approx([0.0126, 0.0061, 0.0085], abs=1e-4)
+    assert figures == pytest.approx([0.0124, 0.0062, 0.0085], abs=1e-4)
+    assert page["moves"]["OilWells"] == pytest.approx(-0.1) and page["profits"].idxmin() == "energy"
+    assert abs(page["covariance"].loc[page["instruments"]] @ page["hedged"]).max() < 1e-15
+    assert page["long_only"].sum() == pytest.approx(1) and page["long_only"].min() > -1e-6
 
 
 def test_the_generator_writes_the_sample_data(tmp_path):
