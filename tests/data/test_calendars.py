@@ -117,3 +117,9 @@ def test_winsorize_keeps_a_run_of_large_moves_and_clips_a_bad_price(prepared):
     values = prepared(returns, transform="winsorize").values
     np.testing.assert_array_equal(values[303:320, 0], returns.iloc[303:320, 0])
     assert abs(values[100:102, 1]).max() < 0.15
+
+
+def test_rows_of_zeros_are_stale_among_returns_but_not_among_amounts(prepared):
+    returns = walk().pct_change()[1:]
+    returns.iloc[::21] = 0
+    assert [len(prepared(each, forecast=True).values) for each in (returns, abs(returns))] == [380, 399]

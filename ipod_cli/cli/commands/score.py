@@ -26,7 +26,8 @@ def score(folder: Path, source: str, reading: InputOptions, output: OutputOption
 
     DATA is read and prepared as the result's own input was. Columns are matched by name, and may have gaps.
     Prints CSV with each row's log-likelihood, squared Mahalanobis distance and p-value, and the variable that
-    the rest of the row explains worst, with its z-score.
+    the rest of the row explains worst, with its z-score. The cause says whether the market, a factor, one
+    cell, the whole row or stale prices gave that p-value.
     """
     from ipod_cli.results.result import load
     from ipod_cli.results.scores import scores_sheet

@@ -64,16 +64,17 @@ def without_stale_cells(table: Table, names: list[str], are_levels: bool) -> tup
     """
     values = table.select(names).values
     cells = np.count_nonzero(~np.isnan(values), axis=1)
-    flat = values == 0
+    rows, flat = np.flatnonzero(cells), np.zeros(values.shape, bool)
     if are_levels:
-        rows, flat = np.flatnonzero(cells), np.zeros(values.shape, bool)
         flat[rows[1:]] = values[rows[1:]] == values[rows[:-1]]
+    elif (values < 0).any() or not (values > 0).any():  # Amounts, unlike returns, can truly be 0 together.
+        flat = values == 0
     counts = flat.sum(axis=1)
     is_mostly_flat = 2 * counts > cells
     others = ~is_mostly_flat & (cells > 0)
     expected = np.sum((flat[others].sum(axis=0) + 0.1) / (others.sum() + 2))
     # A table that rests in most of its rows, as policy rates do, is not stale in any.
-    can_be_stale = is_mostly_flat.sum() <= others.sum()
+    can_be_stale = is_mostly_flat.sum() <= max(others.sum(), _NEW_ROWS)
     is_stale = is_mostly_flat & (gammainc(counts, expected) < _STALE_CHANCE) & can_be_stale
     if not is_stale.any():
         return table, is_stale

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from ipod_cli.estimators.forecast.ewma import MARKET_CAP, EwmaMixture
 from ipod_cli.estimators.forecast.volatility import Volatility
 from ipod_cli.estimators.latent.propagation import with_gaps_filled
 from ipod_cli.estimators.search import Model
-from ipod_cli.linalg.precision import Precision
 from ipod_cli.runtime.workers import Workers
 
 _HISTORY = 2000
@@ -56,14 +54,12 @@ class Forecaster:
         base, values = self._base, observations.values
         devolatilised = self._volatility.devolatilised(values, horizon)
         mixing = self._drift.new_betas(devolatilised).inverse().after(devolatilised.mixing)
-        model = Model(base.loadings, base.residual_precision).divided_by(mixing.scale)
-        model = replace(model, loadings=mixing.inverse() @ base.loadings)
+        fitted = Model(base.loadings, base.residual_precision)
+        model = replace(fitted.divided_by(mixing.scale), loadings=mixing.inverse() @ base.loadings)
         precision, stretch = self._drift.with_recent_rows(
             mixing.pulled_back(base.precision), self._volatility.rescaled(values, horizon), model.precision
         )
-        past = with_gaps_filled(
-            devolatilised.rows[-_HISTORY:], np.zeros(observations.p), self._past_precision
-        )
+        past = with_gaps_filled(devolatilised.rows[-_HISTORY:], np.zeros(observations.p), fitted.precision)
         history = (devolatilised.mixing.inverse() @ past.T).T
         covariates = observations.covariates and _next_covariates(observations.covariates, horizon)
         if covariates and covariates.scores is not None:
@@ -81,10 +77,6 @@ class Forecaster:
             principal_factors=principal and replace(principal, portfolios=mixing.T @ principal.portfolios),
             history=history,
         )
-
-    @cached_property
-    def _past_precision(self) -> Precision:
-        return Model(self._base.loadings, self._base.residual_precision).precision
 
 
 def _next_covariates(covariates: Covariates, horizon: int) -> Covariates:
