@@ -37,7 +37,8 @@ def scores_sheet(
     if result.calibration is None:
         table = table.noted(warn("no_p_values", "p_value is empty, since a --plain fit holds no rows out"))
     labels, in_fit = table.row_labels, new.was_learnt
-    if table.rows.labels is not None and isinstance(result.row_labels, list):
+    # Two people may give the same answers. Dates are not compared, since they have many spellings.
+    if table.rows.labels is not None and table.rows.dates is None and isinstance(result.row_labels, list):
         in_fit = in_fit & np.array(pc.is_in(labels, pa.array(result.row_labels, labels.type)))
     if in_fit.any():
         message = (
