@@ -9,6 +9,7 @@ import threading
 import time
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -253,3 +254,15 @@ def test_a_lost_scheduler_is_named():
             time.sleep(0.05)
         with pytest.raises(ipod_cli.IpodError, match="lost the Dask scheduler"):
             workers.distribute(abs, [-1])
+
+
+def test_runs_that_overlap_in_threads_give_blas_its_threads_back():
+    def threads():
+        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        before, runs = threads(), [(one, Workers(2)), (other, Workers(2))]
+        for step in "__enter__", "__exit__":
+            for thread, workers in runs:
+                thread.submit(getattr(workers, step)).result()
+    assert threads() == before

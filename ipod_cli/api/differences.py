@@ -12,6 +12,7 @@ from ipod_cli.api.runner import Runner
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, first_few, warn
 from ipod_cli.data.preparation.learning import Prepared
+from ipod_cli.data.preparation.matrix_input import is_symmetric_matrix
 from ipod_cli.data.preparation.sharing import Offer, common_variables
 from ipod_cli.data.reading import Source
 from ipod_cli.data.table.labelled import Table
@@ -60,9 +61,14 @@ def run_diff(runner: Runner, sources: Mapping[str, Source], options: IpodOptions
 
 def _tables(runner: Runner, sources: Mapping[str, Source]) -> dict[str, Table]:
     if runner.reading.group_by is None:
-        tables = {name: runner.read(source) for name, source in sources.items()}
+        # The groups choose their --top together, so a sparse input may not be narrowed by its own.
+        tables = {name: runner.read(source, top=None) for name, source in sources.items()}
     else:
         tables = runner.read_groups(*sources.values())
+    for table in filter(is_symmetric_matrix, tables.values()):
+        raise InputError(
+            f"{table.source} is a symmetric matrix, but diff needs the observations, to permute them"
+        )
     small = [name for name, table in tables.items() if len(table.values) < LEAST_ROWS]
     if not 2 <= (count := len(tables) - len(small)) <= MOST_GROUPS:
         cause = f"; too small: {first_few(small)}" if small else ""

@@ -111,9 +111,9 @@ class Runner:
             return nullcontext()
         return OutputFolder(self.output.folder / subfolder, force=self.output.force, inputs=self._inputs)
 
-    def read(self, source: Source) -> Table:
+    def read(self, source: Source, **changes: Any) -> Table:
         with self.workers.stage("reading"):
-            return read_table(source, self.reading, self.workers)
+            return read_table(source, replace(self.reading, **changes), self.workers)
 
     def read_groups(self, source: Source) -> dict[str, Table]:
         """The rows of each group of --group-by."""

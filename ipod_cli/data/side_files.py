@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from ipod_cli.arrays import Floats
+from ipod_cli.data.formats.cells import PLAIN, matches
 from ipod_cli.data.formats.content import open_content
-from ipod_cli.data.formats.frame import Frame
+from ipod_cli.data.formats.frame import Frame, known
 from ipod_cli.data.names import make_unique, positions_of
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.reading import read_frame
@@ -23,14 +25,20 @@ class _WeightsOptions(InputOptions):
 
 def read_weights(path: str, names: Sequence[str]) -> tuple[list[str], list[str], Floats]:
     """The variables that the file lists, its portfolios, and their weights, with NaN in an empty cell."""
-    content, known = open_content(path), set(names)
+    content, familiar = open_content(path), set(names)
     frame = read_frame(content, _WeightsOptions(header=True, row_labels=True), Workers())
-    key = _column_of_names(frame, known, [0, *frame.text])
-    if frame.names[key] in known:  # There is no header.
+    key = _column_of_names(frame, familiar, [0, *frame.text])
+    if frame.names[key] in familiar or _starts_with_a_holding(frame, key):
         frame = read_frame(content, _WeightsOptions(header=False, row_labels=True), Workers())
     frame = frame.with_text([key] if frame.names[0] else [key, 0])  # pandas and R write an unnamed counter.
     for sentence in (sentence for column, sentence in frame.strays.items() if column != key):
         raise InputError(sentence.partition(". Correct it")[0])
+    for column, cells in frame.text.items():
+        if column != key and (failed := matches(cells, r"(?i)^(#[a-z].*|nan)$")).any():
+            cell = cells[int(failed.argmax())].as_py()
+            raise InputError(
+                f"row {failed.argmax() + 1}, column {frame.names[column]}: {cell!r} is not a number"
+            )
     if not frame.values.size:
         raise InputError("give a column of names, then a column of weights for each portfolio")
     variables = frame.text[key].fill_null("").to_pylist()
@@ -39,8 +47,19 @@ def read_weights(path: str, names: Sequence[str]) -> tuple[list[str], list[str],
     return [variables[row] for row in used], portfolios, frame.values[used]
 
 
-def _column_of_names(frame: Frame, known: set[str], among: Iterable[int]) -> int:
-    return max(among, key=lambda column: len(known.intersection(frame.cells(column).to_pylist())))
+def _starts_with_a_holding(frame: Frame, key: int) -> bool:
+    """Whether the first line has numbers for its weights, beside a name that is no usual heading."""
+    name, weights = (
+        frame.names[key],
+        [frame.names[column] for column in frame.numeric_columns if column != key],
+    )
+    is_heading = not name or known([name], "label", "holding")[0]
+    cells = pa.array([weight.replace(",", ".") for weight in weights], pa.string())
+    return not is_heading and any(weights) and not PLAIN.parse(cells)[1].any()
+
+
+def _column_of_names(frame: Frame, familiar: set[str], among: Iterable[int]) -> int:
+    return max(among, key=lambda column: len(familiar.intersection(frame.cells(column).to_pylist())))
 
 
 def read_groups(path: str | Path, names: Sequence[str]) -> dict[str, str]:
@@ -53,10 +72,10 @@ def read_groups(path: str | Path, names: Sequence[str]) -> dict[str, str]:
         if len(frame.names) < 2:
             raise InputError("--groups needs two columns: a variable's name, then its group")
         columns = [frame.cells(column).to_pylist() for column in range(min(3, len(frame.names)))]
-        known = set(names)
-        key = _column_of_names(frame, known, range(len(columns)))
+        familiar = set(names)
+        key = _column_of_names(frame, familiar, range(len(columns)))
         pairs = zip(columns[key], columns[key + 1 if key + 1 < len(columns) else key - 1], strict=True)
-        groups = {name: group for name, group in pairs if name in known and group}
+        groups = {name: group for name, group in pairs if name in familiar and group}
         if not groups:
             raise InputError(
                 f"--groups finds none of the variables, such as {first_few(names, 3)}, in the file"

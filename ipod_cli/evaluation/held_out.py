@@ -108,7 +108,8 @@ def make_fold(
     except InputError as error:
         raise InputError(f"in one fold's training rows, {error}") from None
     assert training.preparation
-    rows = training.preparation.apply(*data.unprepared, workers).at(split[1])
+    is_later = bool(split[1].min() > split[0].max())
+    rows = training.preparation.apply(*data.unprepared, workers, causal=is_later).at(split[1])
     held, regression = rows.values - training.preparation.means, training.preparation.regression
     if regression and regression.coding.categorical and (covariates := data.unprepared[1]):
         held = _net_of_levels(held, covariates.at(rows.rows.positions), regression)

@@ -1,6 +1,7 @@
 """The eigenvalues and eigenvectors of a Gram matrix. Of a large one, only those that are asked for."""
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
 from ipod_cli.arrays import Floats, Singles
@@ -14,6 +15,9 @@ _MANY, _SPARE, _DEGREE = 50, 6, 8
 """Rough components are found this many at a time, since a search for K will try many counts."""
 HUGE = 1500
 """Above this size, all the eigenvalues are found in single precision, which halves the time."""
+_LARGEST_EXACT_WORKSPACE = 2894
+"""numba reads the workspace's size, 2n² + 6n + 1, in single precision. Beyond this n, LAPACK before 3.10
+may round it down, and then ends the process."""
 
 
 class Spectrum:
@@ -72,6 +76,8 @@ def all_components(gram: Floats, single: bool, sizes: Floats | None = None) -> t
     if sizes is not None:
         scaled *= sizes
         scaled *= sizes[:, None]
+    if single and len(scaled) > _LARGEST_EXACT_WORKSPACE:
+        return nonzero_part(*eigh(scaled, driver="evd", overwrite_a=True, check_finite=False))
     return nonzero_part(*(_eigh(np.asarray(scaled, np.float32)) if single else np.linalg.eigh(scaled)))
 
 

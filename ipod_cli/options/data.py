@@ -1,6 +1,7 @@
 """How input is read and prepared."""
 
 import codecs
+import math
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import ClassVar, Literal, get_args
@@ -18,11 +19,13 @@ TRANSFORMS: tuple[str, ...] = get_args(Transform)
 RETURNS = frozenset({"log-return", "return"})
 DIFFERENCING = RETURNS | {"diff"}
 READING = (
-    *("header", "row_labels", "transpose", "samples", "table", "na_values", "long"),
+    *("header", "row_labels", "transpose", "samples", "table", "levels", "na_values", "long"),
     *("delimiter", "decimal", "day_first", "encoding"),
 )
 """The options that say how a file is laid out."""
 KIND_OPTIONS = ("ordinal", "counts", "censored", "continuous")
+
+_LEAST_OFF_MODE = 10
 
 _reading = partial(option, section="Reading")
 _preparing = partial(option, section="Preparing")
@@ -33,6 +36,9 @@ class InputOptions(Seeded, Dynamics):
     """`None` leaves a choice to the file. A tuple field also takes a list or one string."""
 
     words_may_be_gaps: ClassVar[bool] = True
+    reads_answers: ClassVar[bool] = True
+    holds_covariates: ClassVar[bool] = False
+    """The files beside the data are read by subclasses that change these."""
 
     header: bool | None = _reading(None, "Whether the first row holds names.")
     row_labels: bool | None = _reading(None, "Whether the first column labels the rows.")
@@ -40,7 +46,12 @@ class InputOptions(Seeded, Dynamics):
     samples: tuple[str, ...] = _reading(
         (), "The columns that are samples, where the variables are in rows: names or wildcards.", "PATTERNS"
     )
-    table: int | None = _reading(None, "Which of several stacked tables or sheets to read.", "N", least=1)
+    table: str | int | None = _reading(
+        None, "Which of several tables, sheets, layers or objects to read, by its name or number.", "NAME|N"
+    )
+    levels: tuple[str, ...] = _reading(
+        (), "The order of answers that are given in words, lowest first.", "WORDS"
+    )
     na_values: tuple[str, ...] = _reading(
         (), "A further code for a missing value. May be repeated.", "CODE", flags="--na-value"
     )
@@ -124,6 +135,15 @@ class InputOptions(Seeded, Dynamics):
         return (*self.long[:2], *(name for name in (self.group_by, self.subject) if name is not None))
 
     @property
+    def table_number(self) -> int | None:
+        return self.table if isinstance(self.table, int) else None
+
+    def rows_needed(self, n: int) -> int:
+        """In how many of n rows a variable must be off its commonest value."""
+        asked = self.min_prevalence or 0
+        return math.ceil(max(min(_LEAST_OFF_MODE, n / 5), round(asked * n, 9) if asked < 1 else asked))
+
+    @property
     def differences(self) -> int:
         """How many transforms take them. Each uses up a row."""
         return sum(name in DIFFERENCING for name in self.transform)
@@ -145,12 +165,17 @@ class InputOptions(Seeded, Dynamics):
         for name in ("until", "subject"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
+        if self.table is not None:
+            table = str(self.table)
+            object.__setattr__(self, "table", int(table) if table.removeprefix("-").isdecimal() else table)
         if self.delimiter in (r"\t", "tab"):
             object.__setattr__(self, "delimiter", "\t")
         self._check_values()
         self._check_combinations()
 
     def _check_values(self) -> None:
+        if isinstance(self.table, int) and self.table < 1:
+            raise InputError(f"--table must be at least 1, not {self.table}")
         for name in self.transform:
             if name not in TRANSFORMS:
                 raise InputError(f"--transform must be one of {', '.join(TRANSFORMS)}, not {name!r}")

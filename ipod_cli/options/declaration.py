@@ -82,7 +82,7 @@ class OptionSet:
 
 
 def _check_number(flag: str, value: Any, kind: type, declared: Declaration) -> None:
-    if not hasattr(value, "__float__") or (kind is int and value % 1):
+    if not hasattr(value, "__index__" if kind is int else "__float__"):
         raise InputError(f"{flag} must be a {'whole ' * (kind is int)}number, not {value!r}")
     if value > declared.most:
         raise InputError(f"{flag} must be at most {declared.most:,}")

@@ -20,8 +20,16 @@ from ipod_cli.results.export import tables
 from ipod_cli.results.export.formats import sheet_files
 from ipod_cli.results.network import NamedFit
 from ipod_cli.results.store.folder import Contents, Storable, named_folder
-from ipod_cli.results.store.model import MODEL, read_model, write_model
-from ipod_cli.results.store.summary import FORMAT_VERSION, SUMMARY, describe_notes, plain, read_summary
+from ipod_cli.results.store.model import read_model, write_model
+from ipod_cli.results.store.summary import (
+    FORMAT_VERSION,
+    MODEL,
+    SUMMARY,
+    describe_notes,
+    model_digest,
+    plain,
+    read_summary,
+)
 from ipod_cli.runtime.machine import require_memory
 from ipod_cli.runtime.workers import Workers
 from ipod_cli.solvers.clime import Certificate
@@ -232,6 +240,10 @@ def load(folder: str | os.PathLike[str]) -> Result:
     arrays = read_model(folder / MODEL, summary.get("file_bytes", {}).get(MODEL))
     if read_summary(folder) != summary:
         raise InputError(f"{folder} was replaced by another run while it was read")
+    if summary.get("model_digest") not in (None, model_digest(folder / MODEL)):
+        raise InputError(f"{folder / MODEL} is damaged: it belongs to another run than {SUMMARY}")
+    if not isinstance(summary.get("options"), dict):
+        raise InputError(f"{folder / SUMMARY} is damaged: it has no options")
     try:
         certificate = summary["lp_certificate"]
         return Result(

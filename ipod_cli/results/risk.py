@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
 from ipod_cli.arrays import Floats
+from ipod_cli.data.formats.frame import known
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import first_few
 from ipod_cli.data.side_files import read_weights
@@ -47,24 +49,27 @@ class Portfolios:
     def _aligned(
         cls, variables: list[str], names: list[str], given: Floats, result: NamedFit | Table
     ) -> Self:
-        given, known = np.where(np.isnan(given), 0, given), set(result.names)
-        left_out = {item for note in result.notes for item in note.items}.difference(known)
-        familiar = known | left_out
-        listed, counts = np.unique(np.array(variables, object), return_counts=True)
+        given, fitted = np.where(np.isnan(given), 0, given), set(result.names)
+        cash = {*compress(variables, known(variables, "cash"))}
+        left_out = {item for note in result.notes for item in note.items} - fitted - cash
+        familiar = fitted | left_out | cash
         holdings = list(zip(variables, given, strict=True))
         faults = {
-            "the result has no variable named": [name for name in variables if name not in familiar],
             "the fit left out, and so has no risk for": [
                 a for a, row in holdings if a in left_out and row.any()
             ],
-            "there are several rows for": list(listed[counts > 1]),
             "there is an infinite weight on": [name for name, row in holdings if np.isinf(row).any()],
         }
-        if found := [f"{fault} {first_few(items)}" for fault, items in faults.items() if items]:
+        found = [f"{fault} {first_few(items)}" for fault, items in faults.items() if items]
+        if unknown := [name for name in variables if name not in familiar]:
+            found.append(
+                f"the result has no variable named {first_few(unknown)} (name a riskless holding cash)"
+            )
+        if found:
             raise InputError("; ".join(found))
-        rows = [row for row, name in enumerate(variables) if name in known]
-        weights = np.zeros((len(known), len(names)))
-        weights[positions_of([variables[row] for row in rows], result.names)] = given[rows]
+        rows = [row for row, name in enumerate(variables) if name in fitted]
+        weights = np.zeros((len(fitted), len(names)))
+        np.add.at(weights, positions_of([variables[row] for row in rows], result.names), given[rows])
         return cls(names, weights)
 
     def less(self, benchmark: str, result: NamedFit) -> Self:

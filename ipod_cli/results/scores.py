@@ -84,11 +84,11 @@ def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], work
         )
     result.require_definite()
     is_file = isinstance(source, str | Path)
-    inherited = {name: stored[name] for name in ("na_values", "day_first", "columns", "exclude")}
+    inherited = {name: stored.get(name) for name in ("na_values", "levels", "day_first")}
     if is_file == (
-        result.provenance["input"] != Table.source
+        result.provenance.get("input") != Table.source
     ):  # A file's layout says nothing of a DataFrame's.
-        inherited |= {name: stored[name] for name in READING if name != "samples"}
+        inherited |= {name: stored.get(name) for name in READING if name != "samples"}
         inherited["transpose"] = any(note.kind == "transposed" for note in result.notes)
     inherited |= {"subject": preparation.subject or "none", "between": preparation.between}
     inherited["forecast"] = stored.get("forecast", False)
@@ -96,7 +96,11 @@ def _new_rows(result: NamedFit, source: Source, options: Mapping[str, Any], work
         inherited |= {"lags": result.lags.autoregression.lags, "time": preparation.times}
     source = source if is_file else _as_rows(source)
     reading = InputOptions.of(inherited | dict(options))
-    table = read_table(source, reading, workers)
+    coding = preparation.regression.coding if preparation.regression else None
+    categories, drivers = (coding.categorical, coding.numeric + coding.categorical) if coding else ([], [])
+    # Only these need be numbers, or be made dense. A short file can't show that a column holds categories.
+    needed = replace(reading, columns=tuple(preparation.inputs), covariates=(*reading.covariates, *drivers))
+    table = read_table(source, replace(needed, categorical=tuple(categories)), workers)
     if isinstance(source, np.ndarray) and len(table.names) == len(preparation.inputs):
         table = replace(table, names=preparation.inputs)
     return prepare_new_rows(table, preparation, result, result.row_label_name, reading, workers)
@@ -106,4 +110,4 @@ def _as_rows(source: Any) -> Source:
     """A Series, or a flat array, is one row."""
     if hasattr(source, "iloc"):
         return source if source.ndim == 2 else source.to_frame().T.infer_objects()
-    return np.atleast_2d(source)
+    return source if hasattr(source, "tocsr") or hasattr(source, "obs_names") else np.atleast_2d(source)

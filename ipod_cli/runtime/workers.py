@@ -2,13 +2,14 @@
 
 import threading
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 type Progress = Callable[[str, int, int], None]
 """Told what is being done, how many of its pieces are finished, and how many there are."""
@@ -20,31 +21,53 @@ def blocks(count: int, size: int) -> list[slice]:
 
 
 class _LibraryThreads:
-    """BLAS and Arrow have one setting for the whole process. The first run sets it, the last restores it."""
+    """A BLAS has one limit for the whole process, as OpenBLAS does, or one for each thread, as MKL does.
+
+    So the first run of the process sets one, as does the first of each thread, and the last restores it. Only
+    the thread that set the process's limit may restore it, so a thread of its own does both.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._runs = 0
-        self._restore = ExitStack()
+        self._runs: Counter[int] = Counter()
+        self._restore: defaultdict[int | None, ExitStack] = defaultdict(ExitStack)
+        """By thread, and under None for the process."""
 
     @contextmanager
     def limited(self, jobs: int) -> Iterator[None]:
-        import pyarrow as pa
-        import scipy.linalg  # noqa: F401  (scipy brings its own BLAS, which must be loaded to be limited)
-
+        thread = threading.get_ident()
         with self._lock:
-            if not self._runs:
-                self._restore.enter_context(threadpool_limits(1, user_api="blas"))
-                self._restore.callback(pa.set_cpu_count, pa.cpu_count())
-                pa.set_cpu_count(min(jobs, pa.cpu_count()))
-            self._runs += 1
+            if not self._runs.total():
+                self._limit_process(jobs, self._restore[None])
+            if not self._runs[thread]:
+                self._restore[thread].enter_context(self._blas.limit(limits=1))
+            self._runs[thread] += 1
         try:
             yield
         finally:
             with self._lock:
-                self._runs -= 1
-                if not self._runs:
-                    self._restore.close()
+                self._runs[thread] -= 1
+                if not self._runs[thread]:
+                    self._restore.pop(thread).close()
+                if not self._runs.total():
+                    self._restore.pop(None).close()
+
+    def _limit_process(self, jobs: int, restore: ExitStack) -> None:
+        import pyarrow as pa
+        import scipy.linalg  # noqa: F401  (scipy brings its own BLAS, which must be loaded to be limited)
+
+        self._blas = ThreadpoolController().select(user_api="blas")
+        owner, limit = restore.enter_context(ThreadPoolExecutor(1)), ExitStack()
+        owner.submit(lambda: limit.enter_context(self._blas.limit(limits=1))).result()
+        restore.callback(lambda: owner.submit(limit.close).result())
+        restore.callback(pa.set_cpu_count, pa.cpu_count())
+        pa.set_cpu_count(min(jobs, pa.cpu_count()))
+
+    def limit_this_thread(self) -> None:
+        """For a pool's thread, which ends with its run."""
+        with self._lock:
+            if self._runs.total():
+                self._blas.limit(limits=1)
 
 
 _library_threads = _LibraryThreads()
@@ -70,7 +93,7 @@ class Workers:
         self._closed.clear()
         self._resources.enter_context(_library_threads.limited(self.jobs))
         if self.jobs > 1:
-            self._pool = ThreadPoolExecutor(self.jobs)
+            self._pool = ThreadPoolExecutor(self.jobs, initializer=_library_threads.limit_this_thread)
             self._resources.callback(self._pool.shutdown, wait=False, cancel_futures=True)
         return self
 

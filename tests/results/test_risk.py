@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -76,6 +77,7 @@ def test_contributions_are_the_derivatives_and_add_up(fitted, weights):
         "\ufeffname;book\r\nx07;0,5\r\nx01;0,25\r\nx02;0,25\r\nx03;\r\n;\r\n",
         ",2024\nx02,0.25\nx01,0.25\nx07,0.5\nstill,0\n",
         ",name,book\n0,x02,0.25\n1,x01,0.25\n2,x07,0.5\n3,x09,-\n",
+        "ticker,2024\nx02,0.25\nx01,0.25\nx07,0.2\nx07,0.3\nCash,5\n",
         "book,name\n0.25,x02\n0.25,x01\n0.5,x07\n",
         "name\tsector\tbook\nx02\toil\t0.25\nx01\toil\t0.25\nx07\tgas\t0.5\n",
     ],
@@ -93,7 +95,10 @@ def test_weights_are_read_as_people_save_them(fitted, tmp_path, text):
     [
         ("name,book\nx01,1\nAAPL,0\n", "no variable named AAPL"),
         ("name,book\nx01,1\nstill,1\n", "left out, and so has no risk for still"),
-        ("name,book\nx01,1\nx01,2\n", "several rows for x01"),
+        ("x0l,1\nx02,2\n", "no variable named x0l"),
+        ("x0l;0,5\nx02;0,5\n", "no variable named x0l"),
+        ("name,book\nx01,1\nx02,NaN\nx03,1\n", "NaN"),
+        ("name,a,b\nx01,1,#N/A\nx02,1,#N/A\n", "#N/A"),
         ("name,book\nx01,1\nx02,inf\n", "infinite weight on x02"),
         ("name,book\nx01,1\nx02,much\nx03,1\nx04,2\n", "much"),
         ("name,book\nx01,1\nx02,#N/A\nx03,1\n", "#N/A"),
@@ -187,3 +192,12 @@ def test_a_series_factor_share_is_the_markets_whatever_k_is():
         risk = ipod_cli.ipod(rows, k=k).risk(np.column_stack([np.ones(6), np.resize([1, -1], 6)]))
         shares = (risk["factor_volatility"] / risk["volatility"]) ** 2
         np.testing.assert_allclose(shares, [6 / 7, 0], atol=0.02)
+
+
+def test_a_failed_look_up_in_a_workbook_is_refused(fitted, tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["name", "book"], ["x01", 1], ["x02", "#N/A"], ["x03", 1]:
+        book.active.append(row)
+    book.save(path := tmp_path / "weights.xlsx")
+    with pytest.raises(InputError, match="#N/A"):
+        fitted.risk(path)

@@ -92,8 +92,7 @@ def _fit(
         partial_correlation_sheet,
         precision_sheet,
     )
-    from ipod_cli.results.store.model import MODEL
-    from ipod_cli.results.store.summary import read_summary
+    from ipod_cli.results.store.summary import MODEL, read_summary
 
     folder, terminal = output.folder, Terminal(output.quiet)
     if printed == "pairs" and not options.pairs:

@@ -56,7 +56,7 @@ def read_body(body: Body, workers: Workers) -> Frame | None:
 
     def read_piece(piece: int) -> tuple[int, list[pa.Array]]:
         data = body.content.read(*spans[piece])
-        data = data if body.encoding == "utf_8" else data.decode(body.encoding).encode()
+        data = data if body.encoding == "utf-8" else data.decode(body.encoding).encode()
         numbers, text = parse(data, body, numeric)
         if len(numbers) > lines[piece]:
             raise ValueError("some lines end in CR alone")

@@ -30,6 +30,8 @@ _RESPELLINGS = (
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
 )
+_RANGE = r"\d\s*[-+−$€£¥%][^\d]*\d|\d\+$"
+"""Such as $0 - $24,999 or 1,50+, which are text and have no say in the decimal mark."""
 # <0.01, (3.2), 3.2- and a number with the other decimal mark were all meant as numbers.
 _NEARLY_A_NUMBER = r"^([<>≤≥~]=?\s*-?[\d.,]+|\([\d.,]+\)|[\d.,]+-|[-+]?\d*[.,]\d+)$"
 
@@ -81,6 +83,10 @@ class Notation:
 
     def parse(self, cells: pa.Array) -> tuple[Floats, Mask]:
         """Each cell's value or NaN, and whether it is a word: neither a number nor a gap."""
+        values, words = self._parse(cells)
+        return values, words if "NaN" in self.gaps else words | matches(cells, r"(?i)^[-+]?nan$")
+
+    def _parse(self, cells: pa.Array) -> tuple[Floats, Mask]:
         words = np.zeros(len(cells), bool)
         if self.decimal == ".":
             with suppress(pa.ArrowInvalid):
@@ -99,6 +105,10 @@ class Notation:
         values[odd] = _floats(pc.if_else(readable, respelt, None))
         words[odd] = ~readable & respelt.is_valid().to_numpy(zero_copy_only=False)
         return values, words
+
+
+PLAIN = Notation(".", _BLANKS + _GAP_WORDS)
+"""For cells that were kept as text, and turn out to be needed as numbers."""
 
 
 def holds_identifiers(cells: pa.Array) -> bool:
@@ -138,6 +148,7 @@ def _respell(cells: pa.Array) -> pa.Array:
 def _decimal_mark(cells: pa.Array, delimiter: str) -> tuple[str, str]:
     """The mark that most cells call for, and `Notation.doubtful`. A cell like 1,234 calls for neither."""
     cells = cells.take(np.arange(0, len(cells), len(cells) // 200_000 * 2 + 1))
+    cells = cells.filter(~matches(cells, _RANGE))
     cells = pc.replace_substring_regex(cells, rf"{_ORNAMENT}|[eE][-+]?\d+$", "")
     votes = {}
     for mark, other in ((".", ","), (",", ".")):

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ipod_cli.arrays import Floats, Mask
 from ipod_cli.data.formats.cells import Notation, holds_identifiers
 from ipod_cli.data.formats.content import Content, damage_reported, require_room
 from ipod_cli.data.formats.frame import Frame, known, possible_keys
+from ipod_cli.data.names import matching
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 from ipod_cli.options.declaration import split_commas
@@ -32,7 +32,7 @@ _BATCH_CELLS = 1 << 20
 def read_parquet(content: Content, options: InputOptions, workers: Workers) -> Frame:
     from pyarrow.parquet import ParquetFile
 
-    _register_pandas_types()
+    register_pandas_types()
     with damage_reported("Parquet file"), _arrow_file(content) as stream:
         file = ParquetFile(stream, pre_buffer=False)
         schema = file.schema_arrow
@@ -46,29 +46,16 @@ def read_parquet(content: Content, options: InputOptions, workers: Workers) -> F
         return _from_arrow(schema, file.metadata.num_rows, read, options, workers)
 
 
-def read_parquet_folder(folder: Path, files: list[Path], options: InputOptions, workers: Workers) -> Frame:
-    """The parts of one table. Subfolders named like `year=2024` give a column of text."""
-    from pyarrow import dataset
-
-    _register_pandas_types()
-    keys = [part.partition("=")[0] for part in files[0].parent.relative_to(folder).parts if "=" in part]
-    as_written = pa.schema((key, pa.dictionary(pa.int32(), pa.string())) for key in keys)
-    with damage_reported("folder of Parquet files"):
-        partitioning = dataset.partitioning(as_written, flavor="hive", dictionaries="infer")
-        parts = dataset.dataset(files, partitioning=partitioning, partition_base_dir=str(folder))
-        schema = parts.schema
-
-        def read(columns: list[int]) -> pa.Table:
-            return parts.to_table([schema.field(column).name for column in columns])
-
-        return _from_arrow(schema, parts.count_rows(), read, options, workers, reordered=bool(keys))
-
-
 def read_feather(content: Content, options: InputOptions, workers: Workers) -> Frame:
-    _register_pandas_types()
+    register_pandas_types()
     with damage_reported("Feather file"), _arrow_file(content) as stream:
-        table = pa.ipc.open_file(stream).read_all()
-        return _from_arrow(table.schema, len(table), table.select, options, workers)
+        return from_arrow_table(pa.ipc.open_file(stream).read_all(), options, workers)
+
+
+def from_arrow_table(
+    table: pa.Table, options: InputOptions, workers: Workers, reordered: bool = False
+) -> Frame:
+    return _from_arrow(table.schema, len(table), table.select, options, workers, reordered)
 
 
 def read_npy(content: Content) -> Frame:
@@ -110,7 +97,7 @@ def from_dataframe(data: pd.DataFrame, options: InputOptions) -> Frame:
     if data.index.name is None and np.array_equal(data.index, np.arange(len(data))):
         return frame
     index = data.index.map(_joined) if data.index.nlevels > 1 else data.index
-    return _with_index(frame, index.name, _spelt(index, options)[0])
+    return _with_index(frame, index.name, spelt(index, options)[0])
 
 
 def _with_index(frame: Frame, name: object, labels: pa.Array) -> Frame:
@@ -128,7 +115,7 @@ def to_matrix(table: pa.Table) -> Floats:
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
 
-def _register_pandas_types() -> None:
+def register_pandas_types() -> None:
     """Until pandas has handed pyarrow a period, a stored one is read as a bare count."""
     import pandas as pd
 
@@ -141,9 +128,7 @@ def _count_leaves(kind: pa.DataType) -> int:
 
 
 def _arrow_file(content: Content) -> pa.NativeFile:
-    return (
-        pa.OSFile(str(content.store)) if isinstance(content.store, Path) else pa.BufferReader(content.store)
-    )
+    return pa.OSFile(str(content.path)) if content.path else pa.BufferReader(content.store)
 
 
 def _from_arrow(
@@ -179,7 +164,7 @@ def _from_arrow(
     others = sorted({*np.flatnonzero(~is_numeric | possible_keys(names, options)).tolist()} - {*columns})
     columns |= zip(others, read(others).columns, strict=True)
     # As categories, the index's cells stay text.
-    columns |= {column: _spelt(columns[column], options)[0].dictionary_encode() for column in index}
+    columns |= {column: spelt(columns[column], options)[0].dictionary_encode() for column in index}
     if len(stored.get("column_indexes", [])) > 1:
         names = [_joined(_parsed_tuple(name)) for name in names]
     names = ["" if name.startswith("__index_level_") else name for name in names]
@@ -195,32 +180,34 @@ def _with_other_columns(
     names: list[str], values: Floats, is_numeric: Mask, columns: dict[int, Any], options: InputOptions
 ) -> Frame:
     """Add the possible keys, and the other columns. Decimals, flags and numbers kept as text are parsed."""
-    text, written, strays, parsed = {}, {}, {}, {}
+    text, written, strays, parsed, orders = {}, {}, {}, {}, {}
     for column, given in sorted(columns.items()):
         if is_numeric[column]:
             with suppress(pa.ArrowException):  # Arrow has no sparse or extended numbers.
                 written[column] = _arrow_array(given)
             continue
-        cells, notation = _spelt(given, options)
-        if notation is None:
-            text[column] = cells
+        cells, notation = spelt(given, options)
+        text[column] = cells
+        if levels := _ordered_levels(given):
+            orders[column] = levels
+        if notation is None or matching([names[column]], options.categorical)[0]:
             continue
         numbers, words = notation.parse(cells)
         if (words.any() or notation.doubtful) and (
             sentence := notation.stray(cells, numbers, words, names[column])
         ):
             strays[column] = sentence
-        if words.any() or column in strays:
-            text[column] = cells
-        else:
+        if not (words.any() or column in strays):
             parsed[column], written[column] = numbers, cells
-    frame = Frame(names=names, values=values, text=text, written=written, strays=strays)
-    if not parsed:
-        return frame
-    is_parsed = np.isin(frame.numeric_columns, list(parsed))
-    values = np.empty((len(frame.values), len(is_parsed)), order="F")
-    values[:, ~is_parsed], values[:, is_parsed] = frame.values, np.transpose(list(parsed.values()))
-    return replace(frame, values=values)
+    frame = Frame(names=names, values=values, text=text, written=written, strays=strays, orders=orders)
+    return frame.with_numbers(parsed)
+
+
+def _ordered_levels(column: Any) -> list[str]:
+    """Of an ordered categorical of pandas' or Arrow's. Otherwise none."""
+    if not getattr(column.dtype if hasattr(column, "dtype") else column.type, "ordered", False):
+        return []
+    return _as_strings(_arrow_array(column).dictionary).to_pylist()
 
 
 def _arrow_array(column: Any) -> pa.Array:
@@ -228,7 +215,7 @@ def _arrow_array(column: Any) -> pa.Array:
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
-def _spelt(column: Any, options: InputOptions) -> tuple[pa.Array, Notation | None]:
+def spelt(column: Any, options: InputOptions) -> tuple[pa.Array, Notation | None]:
     """A column of Arrow's or pandas' as text, and the notation of its numbers. None where it holds labels."""
     try:
         typed = _arrow_array(column)

@@ -1,10 +1,12 @@
 """The bytes of an input, from a file or a pipe and decompressed; their digest, and the limits on size."""
 
+import bz2
 import io
+import lzma
 import re
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +15,19 @@ from typing import IO, Any
 
 import xxhash
 
-from ipod_cli.errors import InputError
+from ipod_cli.errors import InputError, IpodError
 from ipod_cli.runtime.machine import format_bytes, require_memory
 
 # A zstd stream may start with a frame to be skipped.
 _COMPRESSED = re.compile(
     rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh[1-9]1AY)|(?P<xz>\xfd7zXZ)|(?P<zst>\(\xb5/\xfd|[P-_]\*M\x18)"
 )
+_LENIENT_CODECS: dict[str | None, Callable[[], Any]] = {
+    "xz": lzma.LZMADecompressor,
+    "bz2": bz2.BZ2Decompressor,
+}
+"""Their file readers stop in silence at padding, or at a later stream that is damaged."""
+_PIECE_BYTES = 1 << 24
 ZIP = b"PK\x03\x04"
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 2_000_000
@@ -34,6 +42,10 @@ class Content:
 
     def open(self) -> IO[bytes]:
         return self.store.open("rb") if isinstance(self.store, Path) else io.BytesIO(self.store)
+
+    @property
+    def path(self) -> Path | None:
+        return self.store if isinstance(self.store, Path) else None
 
     @property
     def size(self) -> int:
@@ -76,6 +88,8 @@ def unpacked(content: Content) -> Content:
         from xopen import xopen
 
         with damage_reported("compressed file"), content.open() as raw:
+            if decompressor := _LENIENT_CODECS.get(codec.lastgroup):
+                return _joined(_streams(content.read(), decompressor))
             return _held(xopen(raw, "rb", threads=0, format=codec.lastgroup))
     if start.startswith(ZIP):
         with damage_reported("zip archive"), content.open() as raw, zipfile.ZipFile(raw) as archive:
@@ -93,21 +107,39 @@ def damage_reported(kind: str) -> Iterator[None]:
     """Turn a library's failure into an InputError. Each codec and format has error classes of its own."""
     try:
         yield
-    except InputError, MemoryError:
+    except IpodError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"this {kind} cannot be read, and may be damaged or cut off ({error})") from None
 
 
 def _held(stream: IO[bytes]) -> Content:
+    return _joined(iter(partial(stream.read, _PIECE_BYTES), b""))
+
+
+def _streams(packed: bytes, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """Each stream of a file in turn. Zeros may pad them."""
+    while packed := packed.lstrip(b"\0"):
+        stream = decompressor()
+        yield stream.decompress(packed, _PIECE_BYTES)
+        while not stream.eof:
+            if stream.needs_input:
+                raise EOFError("it ends within a stream")
+            yield stream.decompress(b"", _PIECE_BYTES)
+        packed = stream.unused_data
+
+
+def _joined(pieces: Iterable[bytes]) -> Content:
     held = io.BytesIO()
-    while piece := stream.read(1 << 24):
+    for piece in pieces:
         held.write(piece)
         require_unpacked_size(held.tell())
     return Content(held.getvalue())
 
 
-def require_room(rows: int, columns: int, bytes_per_cell: int = 16) -> None:
+def require_room(
+    rows: int, columns: int, bytes_per_cell: int = 16, remedy: str = "cut the file down"
+) -> None:
     """Refuse a table before it is built. By default there must be room for the matrix and one copy."""
     for count, limit, noun in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
         if count > limit:
@@ -115,7 +147,7 @@ def require_room(rows: int, columns: int, bytes_per_cell: int = 16) -> None:
     require_memory(
         rows * columns * bytes_per_cell,
         f"reading about {rows:,} rows of {columns:,} columns",
-        "cut the file down, or use a machine with more memory",
+        f"{remedy}, or use a machine with more memory",
     )
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import takewhile
 from statistics import mode
 
-import charset_normalizer
 import pyarrow as pa
 
 from ipod_cli.data.formats.bulk import Body, read_body
@@ -26,7 +25,6 @@ from ipod_cli.runtime.workers import Workers
 
 HEAD_BYTES = 1 << 17
 _HEAD_LINES = 9
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TEXT_COPIES = 6  # The bytes, the text, and StringIO's four bytes for each character.
 _LONGEST_LINE = 64 * MAX_COLUMNS
 _TAIL_BYTES = 1 << 20
@@ -39,7 +37,9 @@ def read_delimited(content: Content, options: InputOptions, workers: Workers) ->
     # The first of these lines may be incomplete.
     tail = content.read(start=max(0, content.size - _TAIL_BYTES)).splitlines(keepends=True)[1:]
     frame = None
-    if len(head) < content.size and (options.table or 1) == 1:
+    # GEO's preamble may be longer than the head, and bulk parsing takes NaN for a gap.
+    is_plain = options.table in (None, 1) and options.words_may_be_gaps and not head.startswith(b"!Series")
+    if len(head) < content.size and is_plain:
         frame = _read_clean(content, head, tail, options, workers)
     frame = frame or _read_loose(content, head, options)
     text = {column: _unguarded(cells) for column, cells in frame.text.items()}
@@ -117,23 +117,25 @@ def _head(content: Content) -> bytes:
 
 
 def _decode(data: bytes, options: InputOptions) -> tuple[str, str]:
-    """The text and its encoding. Few bytes of a numeric file are telling, so the candidates are few too."""
-    text, encoding = None, options.encoding or ""
-    if encoding:
-        with damage_reported(f"file, as --encoding {encoding},"):
-            text = data.decode(encoding)
-    elif readings := charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10):
-        text, encoding = str(readings[0]), readings[0].encoding
-    if text is None or "\0" in text:
+    """The text and its encoding. Valid UTF-8 is taken as that."""
+    from ftfy import guess_bytes
+
+    with damage_reported(f"file, as --encoding {options.encoding}," if options.encoding else "text file"):
+        text, encoding = (
+            (data.decode(options.encoding), options.encoding) if options.encoding else guess_bytes(data)
+        )
+    if "\0" in text:
         raise InputError(
-            "this is not text in a known encoding, Parquet, Feather, a workbook or .npy: "
+            "this is neither text in a known encoding nor one of the formats in the manual: "
             "if it is text, give its --encoding or remove its NUL bytes"
         )
     return text.removeprefix("\ufeff"), encoding
 
 
 def _with_encoding_note(frame: Frame, encoding: str) -> Frame:
-    note = inform("encoding", f"read as {encoding} text; if names look wrong, give --encoding")
+    note = inform(
+        "encoding", f"read as {encoding.removeprefix('sloppy-')} text; if names look wrong, give --encoding"
+    )
     return frame if encoding.lower().startswith("utf") else replace(frame, notes=(note, *frame.notes))
 
 

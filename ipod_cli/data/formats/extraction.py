@@ -10,20 +10,25 @@ from ipod_cli.data.formats.cells import holds_identifiers, matches
 from ipod_cli.data.formats.frame import CODES, LABELS, Frame, known, possible_keys
 from ipod_cli.data.formats.grid import Grid
 from ipod_cli.data.formats.layout import Region, find_tables, join_names, settle_header
+from ipod_cli.data.names import matching
 from ipod_cli.data.notes import Note, counted, inform
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 
+_GEO_MARK = "!series_matrix_table_"
 _MISSING_CODE = re.compile(r"(?<![\w.])-?99+(?:\.[09]+)?(?![\w%]|\.\d)")
 
 
 def extract_table(grids: list[Grid], options: InputOptions) -> tuple[Frame, Indices]:
     """The table that the options ask for, and the rows of its grid that hold the observations."""
-    if grids and (options.table or 1) == 1 and _is_gct(grids[0]):
+    if isinstance(number := options.table or 1, str):
+        raise InputError(f"--table {number} names a table, but those of a text file have only numbers")
+    if grids and number == 1 and _is_gct(grids[0]):
         return _extract_gct(grids[0], options)
+    if grids and number == 1 and grids[0].starts_with(f"{_GEO_MARK}begin").any():
+        return _extract_geo(grids[0], options)
     found = [(grid, region, tables) for grid in grids for tables in [find_tables(grid)] for region in tables]
     found = [table for table in found if table[0].is_number[table[1].body].any()] or found
-    number = options.table or 1
     if not found:
         raise InputError("the file is empty")
     if number > len(found):
@@ -60,6 +65,21 @@ def _extract_gct(grid: Grid, options: InputOptions) -> tuple[Frame, Indices]:
     return replace(frame, label_column=0, declared_shape=(variables, samples), annotations=annotations), body
 
 
+def _extract_geo(grid: Grid, options: InputOptions) -> tuple[Frame, Indices]:
+    """A series matrix marks its table. Lines above it describe the samples, in cells like `group: a`."""
+    header, ends = grid.starts_with(f"{_GEO_MARK}begin").argmax() + 1, grid.starts_with(f"{_GEO_MARK}end")
+    if not ends.any():
+        raise InputError(f"there is no line {_GEO_MARK}end: the file may be cut off")
+    body = np.arange(header + 1, ends.argmax())
+    frame = _columns(grid, Region([int(header)], body), options, text_columns=1)
+    annotations: dict[str, list[str]] = {}
+    for row in np.flatnonzero(grid.starts_with("!Sample_characteristics")).tolist():
+        for column, cell in enumerate(grid.row(row)[: len(frame.names)]):
+            if (parts := cell.partition(": "))[1]:
+                annotations.setdefault(parts[0], [""] * len(frame.names))[column] = parts[2]
+    return replace(frame, label_column=0, annotations=annotations), body
+
+
 def _columns(grid: Grid, region: Region, options: InputOptions, text_columns: int = 0) -> Frame:
     if not len(body := region.body):
         raise InputError("the table has names but no rows")
@@ -67,6 +87,7 @@ def _columns(grid: Grid, region: Region, options: InputOptions, text_columns: in
     is_text = np.any(grid.is_word[body, : len(names)], axis=0)
     is_text[0] |= holds_identifiers(grid.column(body, 0))
     is_text[:text_columns] = True
+    is_text |= matching(names, options.categorical)
     doubted = bool(grid.notation.doubtful) and matches(grid.cells, grid.notation.doubtful).any()
     strays = {}
     for column in np.flatnonzero(is_text | doubted)[text_columns:].tolist():

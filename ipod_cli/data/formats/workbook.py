@@ -7,6 +7,7 @@ from string import ascii_uppercase
 from zipfile import ZipFile, is_zipfile
 
 from ipod_cli.data.formats.cells import Notation
+from ipod_cli.data.formats.choice import chosen
 from ipod_cli.data.formats.content import Content, damage_reported
 from ipod_cli.data.formats.grid import Grid
 from ipod_cli.options.data import InputOptions
@@ -16,7 +17,7 @@ _BYTES_PER_CELL = 16  # No cell of a sheet's XML is shorter.
 
 
 def read_worksheets(content: Content, options: InputOptions) -> list[Grid]:
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
     with damage_reported("workbook or archive of several files"):
         packed, lines = _closed_up(content.read())
@@ -24,10 +25,13 @@ def read_worksheets(content: Content, options: InputOptions) -> list[Grid]:
         shown = [
             sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
         ]
+        if isinstance(options.table, str):
+            shown = [chosen(shown, options)[0]]
         sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in shown]
     grids = []
     for sheet in sheets:
-        cells, top = sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1
+        typed, top = sheet.to_python(preserve_errors=True), sheet.start[0] + 1 if sheet.start else 1
+        cells = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in typed]
         notation = Notation.of_typed((cell for row in cells for cell in row), options)
         rows = ((lines.get(line, line), [*map(notation.spell, row)]) for line, row in enumerate(cells, top))
         grids.append(Grid.of(rows, options, notation=notation))

@@ -54,15 +54,21 @@ class Preparation:
     def kinds(self) -> list[str]:
         return self.measurement.kinds if self.measurement else [CONTINUOUS] * len(self.names)
 
-    def apply(self, table: Table, covariates: Table | None = None, workers: Workers | None = None) -> Table:
+    def apply(
+        self,
+        table: Table,
+        covariates: Table | None = None,
+        workers: Workers | None = None,
+        causal: bool = False,
+    ) -> Table:
         """The variables as a fit sees them, with NaN at the gaps and where a row lacks a covariate.
 
         Columns are matched by name, and each difference uses up the first row. The covariates are sought in
-        `table` too, unless `gather_covariates` has found them.
+        `table` too, unless `gather_covariates` has found them. If `causal`, no row depends on a later one.
         """
         workers = workers or Workers()
         with errors_about(table.source):
-            kept = self._transformed(table, workers)
+            kept = self._transformed(table, workers, causal)
             return self.regression.remove(kept, covariates or table, workers) if self.regression else kept
 
     def recorded(self, table: Table, workers: Workers) -> Table:
@@ -77,10 +83,10 @@ class Preparation:
                 transforms,
             )
 
-    def _transformed(self, table: Table, workers: Workers) -> Table:
+    def _transformed(self, table: Table, workers: Workers, causal: bool = False) -> Table:
         inputs = table.select(self.inputs)
         if not self.keep_flat:
-            inputs = blank_flat_runs(inputs, [step.transform for step in self.transforms])
+            inputs = blank_flat_runs(inputs, [step.transform for step in self.transforms], causal=causal)
         table = apply_transforms(inputs, self.transforms, workers).select(self.names)
         if self.subject_variances is not None:
             table = in_common_units(table, self.subject_variances)[0]

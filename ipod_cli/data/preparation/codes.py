@@ -67,7 +67,7 @@ def _has_void(values: Floats) -> Mask:
     steps = np.nan_to_num(np.diff(np.sort(values, axis=0), axis=0))
     usual = _is_usual(np.fmin.reduce(values)) | _is_usual(np.fmax.reduce(values))
     wide = steps.max(axis=0) >= steps.sum(axis=0) * np.where(usual, 1 / 4, 1 / 2)
-    return wide & (np.count_nonzero(steps, axis=0) > np.where(usual, 1, _MOST_CODES))
+    return wide & (np.count_nonzero(steps, axis=0) > 1)
 
 
 def _outlying(column: Floats) -> Iterator[tuple[float, int]]:
@@ -81,7 +81,11 @@ def _outlying(column: Floats) -> Iterator[tuple[float, int]]:
         distances = np.maximum(values - rest[-1], rest[0] - values) / np.ptp(rest)
         # Few rows leave wide stretches empty by chance.
         usual = _is_usual(values) & (distances >= max(_FAR_IF_USUAL, 40 / counts[~side].sum()))
-        other = _could_be_code(values) & (distances >= _FAR) & (counts >= 3) & (len(rest) > _MOST_CODES)
+        # Among few values a far one may be a dose, unless the others are the steps of a scale.
+        is_telling = len(rest) > _MOST_CODES or (
+            (np.diff(rest) == 1).all() and counts[side].sum() < len(column) / 4
+        )
+        other = _could_be_code(values) & (distances >= _FAR) & (counts >= 3) & is_telling
         yield from zip(values[usual | other].tolist(), counts[usual | other].tolist(), strict=True)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ipod_cli.arrays import Floats, Indices
+from ipod_cli.data.formats.cells import PLAIN, as_text
 from ipod_cli.data.formats.frame import known
 from ipod_cli.data.names import make_unique, matching, split_names
 from ipod_cli.data.notes import Note, first_few, inform
@@ -18,6 +19,7 @@ from ipod_cli.data.preparation.codes import refuse_codes
 from ipod_cli.data.preparation.diagnostics import looks_like_levels
 from ipod_cli.data.preparation.statistics import Ranges, spaced
 from ipod_cli.data.reading import read_table
+from ipod_cli.data.table.assembly import FEW_LEVELS
 from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.data.table.subjects import doubtful_subject, may_be_subject, repeating_levels, stands_in_runs
@@ -26,9 +28,12 @@ from ipod_cli.linalg.design import Design
 from ipod_cli.options.data import DIFFERENCING, InputOptions
 from ipod_cli.runtime.workers import Workers
 
-_FEW_LEVELS = 20
 _JUDGED_COLUMNS, _LEAST_JUMP = 50, 2.5
 """The last is an F ratio, which chance seldom gives over twenty levels or more."""
+
+
+class _CovariateOptions(InputOptions):
+    reads_answers, holds_covariates = False, True
 
 
 def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> Table:
@@ -58,6 +63,10 @@ def find_covariates(table: Table, options: InputOptions) -> Table:
     files = [item for item in given if item not in columns and _is_file(item)]
     is_covariate = matching(columns, tuple(item for item in given if item not in files), "--covariates")
     found = replace(table.without(set(compress(columns, ~is_covariate))), annotations={}, notes=())
+    quantities = [name for name in found.text if name in table.description.quantities]
+    found = _as_numbers(
+        found, [*compress(quantities, ~matching(quantities, (*options.keys, *options.categorical)))]
+    )
     differenced = bool(DIFFERENCING.intersection(options.transform))
     for file in files:
         side = _read_covariates(file, options)
@@ -72,6 +81,12 @@ def find_covariates(table: Table, options: InputOptions) -> Table:
     if np.isinf(found.values).any():
         raise InputError(f"in the covariates, {found.first_cell(np.isinf(found.values))}")
     return found
+
+
+def _as_numbers(covariates: Table, names: list[str]) -> Table:
+    numbers = [PLAIN.parse(covariates.text[name])[0] for name in names]
+    values = np.column_stack([covariates.values, *numbers])
+    return replace(covariates.without(names), values=values, names=covariates.names + names)
 
 
 def gather_groups(table: Table, group_by: str, options: InputOptions) -> tuple[Table, str]:
@@ -112,6 +127,10 @@ def _with_categories(covariates: Table, options: InputOptions) -> Table:
             covariates = covariates.noted(inform(kind, message, covariates.names_of(chosen)))
     coded = covariates.names_of(guessed | categorical[:p])
     text = {name: column_as_text(covariates, name, "--covariates") for name in coded}
+    # --categorical keeps cells as they are written. Where all are numbers, NA is a gap and 1.0 is 1.
+    for name in compress(names[p:], categorical[p:]):
+        numbers, words = PLAIN.parse(covariates.text[name])
+        text |= {} if words.any() else {name: as_text(numbers)}
     return replace(covariates.without(coded), text=covariates.text | text)
 
 
@@ -156,7 +175,7 @@ def _names_categories(whole_numbers: Floats) -> bool:
     values, counts = np.unique(whole_numbers[~np.isnan(whole_numbers)], return_counts=True)
     if not len(values) or np.mean(counts == 1) > 0.5:
         return False
-    few = len(values) <= min(_FEW_LEVELS, counts.sum() / 4)
+    few = len(values) <= min(FEW_LEVELS, counts.sum() / 4)
     numbered = values[0] in (0, 1) and (np.diff(values) == 1).all()
     balanced = np.bincount(counts).max() >= 0.8 * len(values)
     return bool(few or numbered or balanced)
@@ -190,7 +209,9 @@ def _is_file(item: str) -> bool:
 
 
 def _read_covariates(file: str, options: InputOptions, key: str | None = None) -> Table:
-    reading = InputOptions(
+    reading = _CovariateOptions(
+        covariates=options.categorical,
+        categorical=options.categorical,
         na_values=options.na_values,
         day_first=options.day_first,
         transpose=False,

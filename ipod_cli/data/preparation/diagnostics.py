@@ -29,11 +29,14 @@ from ipod_cli.runtime.workers import Workers
 _ROWS, _COLUMNS = 2000, 500
 _FEW_PARTS = 20
 _SKEWED = 1.0
+_LARGEST_LOGARITHM = 20
 _DOMINANT = 1.5
 # Beyond this, the search for sums would take a noticeable share of the whole run.
 _MOST_COLUMNS = 2000
 # The share of its variance that a sum keeps when it is printed with four or five digits.
 _UNEXPLAINED = 1e-7
+# The same for a total with a few slips or rounded parts, which is known by its weights of one.
+_NEARLY, _WEIGHT_TOLERANCE = 1e-2, 0.1
 
 
 def diagnose(
@@ -53,10 +56,23 @@ def diagnose(
 
 def refuse_levels(values: Floats, transforms: Sequence[str]) -> None:
     if not {"none", *DIFFERENCING}.intersection(transforms) and looks_like_levels(values):
+        as_given = f"--transform {','.join([*transforms, 'none'])}"
+        if _is_smooth(values):
+            raise InputError(
+                "each row is close to the one before, as with a smooth or filtered signal: "
+                f"give {as_given} to go on, and the rows will count for what they hold"
+            )
+        changes = "diff" if (values <= 0).any() else "log-return (or diff)"
         raise InputError(
-            "each row is close to the one before, as with price levels: give --transform log-return "
-            f"(or diff), or --transform {','.join([*transforms, 'none'])} to go on without differences"
+            f"each row is close to the one before, as with price levels: give --transform {changes}, "
+            f"or {as_given} to go on without differences"
         )
+
+
+def _is_smooth(values: Floats) -> bool:
+    """Whether the steps resemble their neighbours, as a random walk's don't."""
+    steps = deviations(np.diff(values[-_ROWS:, spaced(values.shape[1], _COLUMNS)], axis=0))
+    return bool(np.mean(np.sum(steps[1:] * steps[:-1], axis=0) > 0.5 * np.sum(steps**2, axis=0)) > 0.5)
 
 
 def looks_like_levels(values: Floats) -> bool:
@@ -74,8 +90,12 @@ def looks_like_levels(values: Floats) -> bool:
 
 def _skew(values: Floats) -> list[Note]:
     n, p = values.shape
-    skews = skewness(values[spaced(n, _ROWS), spaced(p, _COLUMNS)])
+    skews = skewness(values := values[spaced(n, _ROWS), spaced(p, _COLUMNS)])
     if not len(skews) or (typical := np.median(skews)) < _SKEWED:
+        return []
+    # A logarithm would hardly change a narrow range. Small values from 0 are a scale's, or are logged.
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.mean((high < 2 * low) | ((low == 0) & (high > 1) & (high.max() < _LARGEST_LOGARITHM))) > 0.5:
         return []
     message = (
         f"the values are positive and skewed (median skewness {typical:.1f}), so the largest ones dominate: "
@@ -138,7 +158,7 @@ def _dependent_columns(table: Table, look_for_sums: bool, workers: Workers) -> I
     distinct = np.setdiff1d(np.arange(p), [column for group in groups for column in group[1:]])
     if look_for_sums and p <= _MOST_COLUMNS and (sums := _sums(table.values, distinct)):
         items = [f"({first_few([table.names[column] for column in members], 10)})" for members in sums]
-        message = "some columns are exact combinations of others; --exclude one from each set"
+        message = "some columns are totals or exact combinations of others; --exclude one from each set"
         yield warn("dependent_columns", message, items)
 
 
@@ -160,19 +180,30 @@ def _sums(values: Floats, columns: Indices) -> list[Indices]:
         complete = rows[np.ix_(np.flatnonzero(~np.isnan(rows).any(axis=1)), columns)]
         if len(complete) < len(columns) + 5:
             sets = []
-        elif not (sets := _dependent_sets(_unit_columns(complete))):
+        elif not (sets := _dependent_sets(complete)):
             break
     return [columns[members] for members in sets if len(members) > 1]
 
 
-def _dependent_sets(unit: Floats) -> list[Indices]:
+def _dependent_sets(values: Floats) -> list[Indices]:
+    unit, spreads = _unit_columns(values), values.std(axis=0) + 1e-300
+    products = unit.T @ unit
+    exact = {j: basis[abs(weights) > 1e-3] for j, basis, weights in _regressions(products, _UNEXPLAINED)}
+    totals = {}
+    for j, basis, weights in _regressions(products, _NEARLY):
+        is_part = abs(abs(weights) * spreads[j] / spreads[basis] - 1) < _WEIGHT_TOLERANCE
+        is_part &= abs(weights) > _NEARLY
+        if is_part.sum() > 1 and (abs(weights[~is_part]) < _WEIGHT_TOLERANCE / 2).all():
+            totals[j] = basis[is_part]
+    sets = {tuple(sorted([*members, j])) for j, members in (*exact.items(), *totals.items())}
+    return [np.array(members) for members in sorted(sets)]
+
+
+def _regressions(products: Floats, tolerance: float) -> Iterator[tuple[int, Indices, Floats]]:
     """By a pivoted Cholesky factor, whose last pivots are the columns that the first ones determine."""
-    factor, pivots, rank, _ = lapack.dpstrf(unit.T @ unit, tol=_UNEXPLAINED)
+    factor, pivots, rank, _ = lapack.dpstrf(products, tol=tolerance)
     weights = solve_triangular(factor[:rank, :rank], factor[:rank, rank:], check_finite=False)
-    basis, dependent = pivots[:rank] - 1, pivots[rank:] - 1
-    return [
-        np.sort([*basis[np.abs(w) > 1e-3], column]) for w, column in zip(weights.T, dependent, strict=True)
-    ]
+    return ((j, pivots[:rank] - 1, each) for j, each in zip(pivots[rank:] - 1, weights.T, strict=True))
 
 
 def _unit_columns(values: Floats) -> Floats:

@@ -18,15 +18,21 @@ _CHANCE = 1e-8
 _MOST_FLAT_PRICES, _MOST_FLAT = 0.4, 0.1
 
 
-def blank_flat_runs(table: Table, transforms: Sequence[str], calendar: Calendar | None = None) -> Table:
-    """Make gaps of padded or frozen prices, before they are differenced; or of their returns, which are 0."""
+def blank_flat_runs(
+    table: Table, transforms: Sequence[str], calendar: Calendar | None = None, causal: bool = False
+) -> Table:
+    """Make gaps of padded or frozen prices, before they are differenced; or of their returns, which are 0.
+
+    If `causal`, only the rows up to a cell decide about it.
+    """
     levels = bool(DIFFERENCING.intersection(transforms))
     sample = table.values[:: _LONG_RUN // 2]  # A long run holds two of these rows in succession.
     repeats = (sample[1:] == sample[:-1]) & ((sample[1:] != 0) if levels else (sample[1:] == 0))
     find = _stale_levels if levels else _stale_changes
     most_flat = _MOST_FLAT_PRICES if levels and _logged(transforms) else _MOST_FLAT
     found = {
-        column: find(table.values[:, column], most_flat) for column in np.flatnonzero(repeats.any(axis=0))
+        column: find(table.values[:, column], most_flat, causal)
+        for column in np.flatnonzero(repeats.any(axis=0))
     }
     found = {column: rows for column, rows in found.items() if len(rows)}
     if not found:
@@ -53,26 +59,26 @@ def _logged(transforms: Sequence[str]) -> bool:
     return next(name for name in transforms if name in ("log", *DIFFERENCING)) != "diff"
 
 
-def _stale_levels(column: Floats, most_flat: float) -> Indices:
+def _stale_levels(column: Floats, most_flat: float, causal: bool) -> Indices:
     """All of a run but its true price: the first, or the last where the series was padded in front."""
     rows = np.flatnonzero(~np.isnan(column))
     levels = column[rows]
-    stale = np.append(False, _unlikely_runs(np.diff(levels) == 0, most_flat)) & (levels != 0)
+    stale = np.append(False, _unlikely_runs(np.diff(levels) == 0, most_flat, causal)) & (levels != 0)
     if stale[1]:
         stale[0], stale[stale[1:].argmin()] = True, False
     return rows[stale]
 
 
-def _stale_changes(column: Floats, most_flat: float) -> Indices:
+def _stale_changes(column: Floats, most_flat: float, causal: bool) -> Indices:
     """Counts, amounts and answers can truly stay at zero, so only signed fractions are taken for returns."""
     rows = np.flatnonzero(~np.isnan(column))
     changes = column[rows]
     if not changes.min() < 0 < changes.max() or (changes == changes.round()).all():
         return rows[:0]
-    return rows[_unlikely_runs(changes == 0, most_flat)]
+    return rows[_unlikely_runs(changes == 0, most_flat, causal)]
 
 
-def _unlikely_runs(flat: Mask, most_flat: float) -> Mask:
+def _unlikely_runs(flat: Mask, most_flat: float, causal: bool) -> Mask:
     """The long runs of flat steps that the steps around them do not explain.
 
     A policy rate or an illiquid stock is often flat nearby too. Other long runs count there as short ones, so
@@ -85,9 +91,10 @@ def _unlikely_runs(flat: Mask, most_flat: float) -> Mask:
         counted[start + _LONG_RUN // 2 : stop] = False
     steps = np.flatnonzero(counted)
     for (start, stop), (before, after) in zip(runs, steps.searchsorted(runs), strict=True):
-        nearby = flat[np.r_[steps[:before][-_NEIGHBOURS:], steps[after:][:_NEIGHBOURS]]]
+        nearby = flat[np.r_[steps[:before][-_NEIGHBOURS:], steps[after:][: 0 if causal else _NEIGHBOURS]]]
         share = (nearby.sum() + 1) / (len(nearby) + 2)
-        unlikely[start:stop] = share <= most_flat and share ** (stop - start) < _CHANCE
+        lengths = np.arange(1, stop - start + 1) if causal else stop - start
+        unlikely[start:stop] = (share <= most_flat) & (lengths >= _LONG_RUN) & (share**lengths < _CHANCE)
     return unlikely
 
 

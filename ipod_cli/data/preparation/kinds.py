@@ -10,7 +10,7 @@ from ipod_cli.arrays import Floats, Mask
 from ipod_cli.data.names import matching, positions_of, split_names
 from ipod_cli.data.notes import Note, first_few, inform
 from ipod_cli.data.preparation.statistics import by_columns, skewness, spaced
-from ipod_cli.data.preparation.transforms import as_counts
+from ipod_cli.data.preparation.transforms import as_counts, composition
 from ipod_cli.data.table.labelled import Table
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.latent.cells import CONTINUOUS, Cells, Measurement
@@ -42,7 +42,7 @@ def measure(
     if is_count.any():
         has_depth = is_count & ("clr" in transforms or is_count.sum() >= LEAST_PARTS)
     else:
-        has_depth = np.full(len(names), "clr" in transforms)
+        has_depth = _parts(inputs, table) if "clr" in transforms else is_count
     if (kinds == CONTINUOUS).all() and not has_depth.any():
         return None, None
     values = recorded(inputs, table, kinds.tolist(), options.transform).values
@@ -69,6 +69,7 @@ def _chosen(inputs: Table, table: Table, options: InputOptions, workers: Workers
         kinds[:] = _by_ties(table.values, workers)
         if transforms <= _FOR_COUNTS:
             kinds[_are_counts(inputs, table, transforms)] = "counts"
+        kinds[np.isin(table.names, [*table.description.ordinal])] = "ordinal"
     for kind, chosen in _named(table.names, options).items():
         kinds[chosen] = kind
     return kinds.astype(str)
@@ -80,7 +81,11 @@ def recorded(inputs: Table, table: Table, kinds: Sequence[str], transforms: Sequ
     if not is_count.any():
         return table
     counts = inputs.at(table.rows.positions).values
-    counts = as_counts(counts) if "clr" in transforms else counts
+    if "clr" in transforms:
+        parts = composition(counts) | np.isin(inputs.names, table.names_of(is_count))
+        counts = as_counts(
+            np.where(parts & ~np.isin(inputs.names, table.names_of(~is_count)), counts, np.nan)
+        )
     table = replace(
         table, values=np.where(is_count, counts[:, positions_of(table.names, inputs.names)], table.values)
     )
@@ -115,7 +120,7 @@ def check_kind_options(table: Table, options: InputOptions, is_latent: bool) -> 
                     f"--{kind} does not go with --plain, --forecast, --horizon, --lags, --between or "
                     "compare, which take values as they are"
                 )
-            matching(table.names, patterns, f"--{kind}")
+            matching([*table.names, *table.description.omitted], patterns, f"--{kind}")
 
 
 def _by_ties(values: Floats, workers: Workers) -> list[str]:
@@ -155,7 +160,8 @@ def _are_counts(inputs: Table, table: Table, transforms: set[str]) -> Mask:
         return none
     values = inputs.at(table.rows.positions).values[:, columns]
     if "clr" in transforms:  # Proportions with zeros were counts once.
-        return none | ((values == 0).any() or _are_whole(values).all())
+        parts = _parts(inputs, table)
+        return parts & ((values[:, parts] == 0).any() or _are_whole(values[:, parts]).all())
     is_whole = _are_whole(values)
     whole = values[:, is_whole]
     greatest = np.fmax.reduce(whole, initial=0)
@@ -166,6 +172,11 @@ def _are_counts(inputs: Table, table: Table, transforms: set[str]) -> Mask:
         "log1p" in transforms or ((whole == 0).any() and np.median(skewness(whole)) > 1)
     )
     return is_whole & bool(is_likely)
+
+
+def _parts(inputs: Table, table: Table) -> Mask:
+    """Which of the table's variables clr took for parts of the composition."""
+    return composition(inputs.values)[positions_of(table.names, inputs.names)]
 
 
 def _are_whole(values: Floats) -> Mask:

@@ -28,7 +28,7 @@ from ipod_cli.data.preparation.transforms import (
     learn_transforms,
 )
 from ipod_cli.data.preparation.units import in_common_units
-from ipod_cli.data.preparation.variables import keep_top, rows_needed, screen_columns, select_columns
+from ipod_cli.data.preparation.variables import keep_top, screen_columns, select_columns
 from ipod_cli.data.table.labelled import Table, errors_about
 from ipod_cli.errors import InputError
 from ipod_cli.estimators.fit import MIN_ROWS, MIN_VARIABLES, Observations
@@ -83,7 +83,7 @@ def prepare(
             variables = select_columns(table.without(covariates.names if covariates else ()), options)
             table = in_window(table, variables.names, options)
             covariates = covariates and covariates.at(table.rows.positions)
-        margin = rows_needed(len(table.values), options.min_prevalence) + options.differences
+        margin = options.rows_needed(len(table.values)) + options.differences
         ended = ended_before(table, whole, margin) if options.last else set()
         prepared = learn(*with_panel(table, covariates, options), options, workers, among=among, kinds=kinds)
         return replace(prepared, notes=excusing(prepared.notes, ended))
@@ -105,7 +105,7 @@ def learn(
         coding = learn_coding(covariates, table.names, options, training, workers)
         table = table.without({*covariates.names, *covariates.text}).noted(*covariates.notes)
     table = select_columns(table, options)
-    screened, ranges = _screened(table.at(training), workers, options.min_prevalence)
+    screened, ranges = _screened(table.at(training), workers, options)
     if training is None:
         table = screened
         refuse_codes(screened, ranges, options.keep_values, workers)
@@ -207,15 +207,17 @@ def _cut(
         return table.without(set(table.names).difference(among))
     if not options.top:
         return table
+    if options.missing in ("fill", "drop-columns") and np.isnan(table.values).any():
+        table = drop_gaps(table, options)  # Or a column that is to go would take a place.
     variances = by_columns(variance, table.values, workers) * np.square(
         [spreads[name] for name in table.names]
     )
     return keep_top(table, variances, options.top)
 
 
-def _screened(table: Table, workers: Workers, min_prevalence: float | None = None) -> tuple[Table, Ranges]:
+def _screened(table: Table, workers: Workers, options: InputOptions | None = None) -> tuple[Table, Ranges]:
     _require_size(table)
-    table, ranges = screen_columns(table, min_prevalence, workers)
+    table, ranges = screen_columns(table, (options or InputOptions()).rows_needed(len(table.values)), workers)
     _require_size(table)
     return table, ranges
 
@@ -226,4 +228,8 @@ def _require_size(table: Table, least_rows: int = MIN_ROWS) -> None:
         lack = counted(n, "row") if n < least_rows else counted(p, "usable variable")
         needed = least_rows if n < least_rows else MIN_VARIABLES
         causes = "".join(f"; {note.message}" for note in table.notes)
+        if p == 1 and n >= least_rows:
+            causes += (
+                ". Several files are never joined: put their series side by side, or stack them for --long"
+            )
         raise InputError(f"{lack} found, where at least {needed} are needed{causes}")

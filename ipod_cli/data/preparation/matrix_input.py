@@ -17,12 +17,14 @@ _ASYMMETRY = 2e-3
 _REPAIRABLE = 0.05
 
 
+def is_symmetric_matrix(table: Table) -> bool:
+    (n, p), blocks = table.values.shape, (table.values[:20, :20], table.values)
+    return n == p > 1 and all(_is_symmetric(_mirrored(block)) for block in blocks)
+
+
 def refuse_covariance(table: Table) -> None:
     """Stop at a matrix that is not data, before it is taken for p observations."""
-    n, p = table.values.shape
-    if n == p > 1 and all(
-        _is_symmetric(_mirrored(block)) for block in (table.values[:20, :20], table.values)
-    ):
+    if is_symmetric_matrix(table):
         raise InputError(
             "this is a symmetric matrix, not observations: if it holds covariances or correlations, "
             "give --covariance N with the number of observations behind it"
@@ -41,6 +43,10 @@ def prepare_covariance(table: Table, options: InputOptions) -> Table:
         table = table.noted(inform("triangle", "completed the matrix from its other triangle"))
     table = replace(table, values=_mirrored(table.values))
     variances = table.values.diagonal()
+    if not np.nan_to_num(variances).any():
+        raise InputError(
+            "the diagonal is zero or empty, as a network's is: it must hold the variances, or ones"
+        )
     # A constant variable has NaN for its correlations.
     unused = (variances == 0) | (np.isnan(table.values).sum(axis=0) >= max(2, p - 1))
     kept = select_columns(table.drop_columns(unused, "constant_columns", "of constant value"), options)

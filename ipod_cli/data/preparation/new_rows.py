@@ -1,5 +1,6 @@
 """Put rows that a fit has not seen through its preparation, whatever columns they come with."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,6 +43,7 @@ def prepare_new_rows(
     with errors_about(table.source):
         if (used := options.differences) >= len(table.values):
             raise InputError(f"the fit took differences, so give the {counted(used, 'row')} before too")
+        table = _in_the_fits_case(table, preparation)
         if table.rows.labels is None and label_name in (*table.names, *table.text):
             labels = column_as_text(table, label_name, "").fill_null("")
             table = replace(table, rows=replace(table.rows, labels=labels, label_name=label_name))
@@ -75,6 +77,23 @@ def prepare_new_rows(
         np.isin(positions, given.rows.positions[is_stale]),
         np.isin(positions, known),
     )
+
+
+def _in_the_fits_case(table: Table, preparation: Preparation) -> Table:
+    """Rename the columns that differ from the fit's only in letter case, where that leaves no doubt."""
+    coding = preparation.regression.coding if preparation.regression else None
+    given, needed = [*table.names, *table.text], {*preparation.inputs}
+    needed |= {*coding.numeric, *coding.categorical} if coding else set()
+    absent, spare = needed.difference(given), set(given) - needed
+    counts = Counter(name.casefold() for name in (*absent, *spare))
+    spelling = {name.casefold(): name for name in absent if counts[name.casefold()] == 2}
+    renamed = {name: spelling[name.casefold()] for name in spare if name.casefold() in spelling}
+    if not renamed:
+        return table
+    names = [renamed.get(name, name) for name in table.names]
+    text = {renamed.get(name, name): cells for name, cells in table.text.items()}
+    note = inform("letter_case", "matched in another letter case", sorted(renamed))
+    return replace(table, names=names, text=text).noted(note)
 
 
 def _trading_rows(table: Table, preparation: Preparation, differences: int) -> tuple[Table, Mask]:
@@ -184,7 +203,8 @@ def _with_columns(table: Table, preparation: Preparation) -> Table:
 def _covariates(table: Table, coding: Coding, options: InputOptions) -> Table:
     needed, own = [*coding.numeric, *coding.categorical], {*table.names, *table.text}
     given = (*options.covariates, *(name for name in needed if name in own))
-    found = find_covariates(table, replace(options, covariates=given))
+    categorical = tuple(coding.categorical) if given else ()
+    found = find_covariates(table, replace(options, covariates=given, categorical=categorical))
     if absent := [name for name in needed if name not in (*found.names, *found.text)]:
         raise InputError(
             f"the fit regressed out {first_few(absent)}: add the columns, or give --covariates FILE"

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.data.formats.cells import PLAIN, as_text
 from ipod_cli.data.formats.content import require_room
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import counted, inform
@@ -55,8 +56,13 @@ class Coding:
         unknown, codes = np.isnan(numbers).any(axis=1), []
         for name, levels in zip(self.categorical, self.levels, strict=True):
             cells = column_as_text(covariates, name, "--covariates")
-            codes.append(pc.index_in(cells, pa.array(levels, cells.type)).fill_null(-1).to_numpy())
-            unknown |= np.array(cells.is_null())
+            written, (values, words) = pa.array(levels, pa.string()), PLAIN.parse(cells)
+            # Levels that were learnt from numbers are known however these are written.
+            by_value = pc.index_in(as_text(values), written)
+            codes.append(
+                pc.coalesce(pc.index_in(cells.cast(pa.string()), written), by_value).fill_null(-1).to_numpy()
+            )
+            unknown |= (codes[-1] < 0) & np.isnan(values) & ~words
         groups, *others = codes or [np.zeros(len(numbers))]
         require_room(len(numbers), sum(map(len, self.levels[1:])), 48)
         # A new level has no indicator, and so the mean effect of the known ones, which sum to zero.

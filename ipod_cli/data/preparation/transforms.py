@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ipod_cli.arrays import Floats, Indices
+from ipod_cli.arrays import Floats, Indices, Mask
 from ipod_cli.data.notes import counted, inform, warn
 from ipod_cli.data.preparation.spans import learn_spans, with_spans
 from ipod_cli.data.preparation.statistics import by_columns, centre_and_spread, mean, variance
@@ -21,6 +21,7 @@ from ipod_cli.runtime.workers import Workers, blocks
 
 ACROSS_COLUMNS = DIFFERENCING | {"clr", "winsorize"}
 """What these make of a cell depends on the rest of its row."""
+_MOST_PARTS, _RETURNS_NEGATIVE = 0.75, 0.2
 _SPLITS = ((3, 2), *((shares, 1) for shares in (2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50)))
 
 
@@ -37,9 +38,11 @@ def learn_transforms(
     """Learn from the rows at the positions `training`. All are transformed, so that neighbours stay so."""
     steps = []
     for name in transforms:
-        table = _logged(table, name)
+        parts = composition(table.at(training).values) if name == "clr" else None
+        table = _logged(table, name, parts)
         seen = _differenced(table) if name in DIFFERENCING else table
-        steps.append(Step(name, _learn(name, seen.at(training).values, workers)))
+        parameters = _learn(name, seen.at(training).values, workers)
+        steps.append(Step(name, parameters if parts is None else np.where(parts, parameters, np.nan)))
         table = _adjusted(table, steps[-1], transforms, workers)
     return table, steps
 
@@ -47,7 +50,8 @@ def learn_transforms(
 def apply_transforms(table: Table, steps: Sequence[Step], workers: Workers) -> Table:
     transforms = [step.transform for step in steps]
     for step in steps:
-        table = _adjusted(_logged(table, step.transform), step, transforms, workers)
+        parts = ~np.isnan(step.parameters[0]) if step.transform == "clr" else None
+        table = _adjusted(_logged(table, step.transform, parts), step, transforms, workers)
     return table
 
 
@@ -87,7 +91,7 @@ def _learn(name: str, values: Floats, workers: Workers) -> Floats:
     return np.empty((0, values.shape[1]))
 
 
-def _logged(table: Table, name: str) -> Table:
+def _logged(table: Table, name: str, parts: Mask | None) -> Table:
     values = table.values
     match name:
         case "log":
@@ -97,13 +101,30 @@ def _logged(table: Table, name: str) -> Table:
         case "log1p":
             outside, need = values <= -1, "values above -1"
         case "log-entropy" | "clr":
-            outside, need = values < 0, "counts"
+            outside, need = (values < 0) & (True if parts is None else parts), "counts"
         case _:
             return table
     if outside.any():
+        if name in RETURNS and np.mean(values[:, outside.any(axis=0).argmax()] < 0) > _RETURNS_NEGATIVE:
+            outside = outside & (np.arange(values.shape[1]) == outside.any(axis=0).argmax())
+            need = "prices, and that column looks like returns already: --exclude it, or drop the transform"
         raise InputError(f"{table.first_cell(outside)}, but --transform {name} needs {need}")
-    logarithm = np.log1p if name in ("log1p", "log-entropy") else np.log
-    return replace(table, values=logarithm(values + _count_sizes(values) / 2 if name == "clr" else values))
+    if parts is not None:
+        return replace(
+            table, values=np.log(values + _count_sizes(values[:, parts]) / 2, out=values.copy(), where=parts)
+        )
+    return replace(table, values=(np.log1p if name in ("log1p", "log-entropy") else np.log)(values))
+
+
+def composition(values: Floats) -> Mask:
+    """The columns that are parts of a whole, as against a few measurements beside them, such as pH."""
+    whole, shares = ~((values < 0) | (values > np.floor(values))).any(axis=0), ~(abs(values) > 1).any(axis=0)
+    if whole.mean() > _MOST_PARTS:
+        return whole
+    are_shares = shares.mean() > _MOST_PARTS and np.allclose(
+        np.nansum(values[:, shares], axis=1), 1, atol=0.02
+    )
+    return shares if are_shares else np.ones(values.shape[1], bool)
 
 
 def as_counts(values: Floats) -> Floats:
@@ -164,8 +185,13 @@ def _differenced(table: Table, spans: Floats | None = None, workers: Workers | N
 
 
 def _rows_centred(table: Table, means: Floats) -> Table:
+    """`means` is NaN for a column that is no part of the composition."""
     # Centring the columns first keeps a gap in a large or small column from shifting its whole row.
-    return replace(table, values=table.values - mean((table.values - means).T)[:, None] - means.mean())
+    parts = ~np.isnan(means)
+    centres = mean((table.values - means).T)[:, None] + means[parts].mean()
+    table = replace(table, values=table.values - centres * parts)
+    message = "clr leaves as they are the columns that are not counts"
+    return table if parts.all() else table.noted(inform("not_parts", message, table.names_of(~parts)))
 
 
 def _clipped(table: Table, tamed: Floats, returns: str | None) -> Table:

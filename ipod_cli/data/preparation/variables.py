@@ -1,7 +1,5 @@
 """Which columns are variables: those asked for, that vary, in enough rows."""
 
-import math
-
 import numpy as np
 
 from ipod_cli.arrays import Floats, Mask
@@ -13,7 +11,6 @@ from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
-_LEAST_OFF_MODE = 10
 # Products of four values, as in a kurtosis, must neither overflow nor vanish.
 _LARGEST, _SMALLEST = 1e70, 1e-70
 
@@ -21,18 +18,22 @@ _LARGEST, _SMALLEST = 1e70, 1e-70
 def select_columns(table: Table, options: InputOptions) -> Table:
     """Apply --columns and --exclude, and name the text columns that are left out unasked."""
     names, p = [*table.names, *table.text], len(table.names)
-    wanted = matching(names, options.columns, "--columns") if options.columns else np.ones(len(names), bool)
+    wanted, given = np.ones(len(names), bool), [*names, *table.description.omitted]
+    if options.columns:
+        wanted &= matching(given, options.columns, "--columns")[: len(names)]
     if options.exclude:
-        wanted &= ~matching([*names, *table.annotations], options.exclude, "--exclude")[: len(names)]
+        wanted &= ~matching([*given, *table.annotations], options.exclude, "--exclude")[: len(names)]
     is_label = table.rows.labels is not None
     words = [
         name
         for name, keep in zip(table.text, wanted[p:], strict=True)
-        if keep and not (is_label and name == table.row_label_name)
+        if keep and name not in table.description.metadata and not (is_label and name == table.row_label_name)
     ]
-    if not p:
+    if not p and not table.description.omitted:
         found = f", only {first_few(list(table.text))}" if table.text else ""
-        raise InputError(f"there is no numeric column{found}: check --delimiter, --decimal and --na-value")
+        raise InputError(
+            f"there is no numeric column{found}: check --delimiter, --decimal, --na-value and --levels"
+        )
     if words:
         table = table.noted(warn("text_columns", f"left out {counted(len(words), 'text column')}", words))
     if not wanted[:p].all():
@@ -41,7 +42,7 @@ def select_columns(table: Table, options: InputOptions) -> Table:
     return table.keep_columns(wanted[:p])
 
 
-def screen_columns(table: Table, min_prevalence: float | None, workers: Workers) -> tuple[Table, Ranges]:
+def screen_columns(table: Table, needed: int, workers: Workers) -> tuple[Table, Ranges]:
     """Refuse infinite values, and leave out the columns that are empty, constant or nearly so."""
     ranges = Ranges.of(table.values, workers)
     sizes = np.fmax(np.abs(ranges.low), np.abs(ranges.high))
@@ -55,7 +56,6 @@ def screen_columns(table: Table, min_prevalence: float | None, workers: Workers)
         raise InputError(
             f"the values of {table.names_of(tiny)[0]} are too small to compute with: rescale them"
         )
-    needed = rows_needed(len(table.values), min_prevalence)
     rare = _is_rare(table.values, needed, workers) & ~empty & ~constant
     for drop, kind, reason in (
         (empty, "empty_columns", "with no values"),
@@ -74,11 +74,6 @@ def keep_top(table: Table, variances: Floats, count: int) -> Table:
     keep[np.argsort(-variances, kind="stable")[:count]] = True
     message = f"kept the {count:,} columns of largest variance, leaving out"
     return table.keep_columns(keep).noted(inform("top_columns", message, table.names_of(~keep)))
-
-
-def rows_needed(n: int, min_prevalence: float | None) -> int:
-    asked = min_prevalence or 0
-    return math.ceil(max(min(_LEAST_OFF_MODE, n / 5), round(asked * n, 9) if asked < 1 else asked))
 
 
 def _is_rare(values: Floats, needed: int, workers: Workers) -> Mask:

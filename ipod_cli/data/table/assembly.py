@@ -10,6 +10,7 @@ from ipod_cli.data.formats.cells import as_number
 from ipod_cli.data.formats.frame import CODES, Frame, known
 from ipod_cli.data.names import is_wanted, make_unique, matching
 from ipod_cli.data.notes import counted, inform, warn
+from ipod_cli.data.table.answers import with_answers
 from ipod_cli.data.table.arrangement import (
     drop_survey_metadata,
     find_samples,
@@ -20,10 +21,13 @@ from ipod_cli.data.table.dates import parse_dates
 from ipod_cli.data.table.ending import end_at
 from ipod_cli.data.table.labelled import RowIndex, Table
 from ipod_cli.data.table.labels import find_row_labels
-from ipod_cli.data.table.reshaping import transpose, widen
+from ipod_cli.data.table.reshaping import encode, transpose, widen
 from ipod_cli.data.table.subjects import with_subject_and_time
 from ipod_cli.errors import InputError
 from ipod_cli.options.data import InputOptions
+from ipod_cli.options.declaration import split_commas
+
+FEW_LEVELS = 20
 
 
 def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
@@ -36,7 +40,11 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
             f"line 2 promises {shape[0]:,} rows of {shape[1]:,} samples, "
             f"but there are {found[0]:,} of {found[1]:,}: the file may be cut off"
         )
+    if frame.is_settled:
+        options, guess = replace(options, transpose=False, samples=(), long=(), row_labels=None), False
     transposed = not options.long and is_transposed(frame, options, guess)
+    if options.reads_answers and not (transposed or options.long or frame.is_settled):
+        frame = with_answers(frame, options)
     table, strays = _as_table(find_row_labels(frame, options, guess, transposed), options, transposed)
     if guess and not transposed:
         table = drop_survey_metadata(table, options)
@@ -44,7 +52,8 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
     wanted = _needs_numbers(names, options, transposed)
     suspects = [name for name in compress(names, wanted) if name in strays]
     for name in compress(suspects, ~matching(suspects, options.exclude)):
-        raise InputError(strays[name])
+        if transposed or not _is_category(table, name, options):
+            raise InputError(strays[name])
     table = _blank_out(table, [*frame.missing_codes, *map(as_number, options.na_values)])
     if guess:
         table = _drop_summary_rows(_drop_blank_rows(table), options, transposed)
@@ -52,6 +61,7 @@ def assemble(frame: Frame, options: InputOptions, guess: bool) -> Table:
         table = widen(table, options)
     elif transposed:
         table = transpose(table, wanted[: len(table.names)])
+    table = _drop_tallies(table, options) if guess else table
     if not options.covariance:
         named = with_subject_and_time(_in_time_order(table, options), options)
         # With a value or two on each line, the ids may as well be those of the variables.
@@ -101,6 +111,7 @@ def _as_table(frame: Frame, options: InputOptions, transposed: bool) -> tuple[Ta
         rows=rows,
         text={names[column]: cells for column, cells in sorted(frame.text.items()) if column != counter},
         annotations={name: [cells[column] for column in numeric] for name, cells in padded.items()},
+        description=frame.description,
         notes=tuple(notes),
     )
     return table, strays
@@ -112,6 +123,28 @@ def _needs_numbers(names: list[str], options: InputOptions, transposed: bool) ->
         return find_samples(names, options)
     wanted = matching(names, options.long[2:]) if options.long else is_wanted(names, options)
     return wanted | matching(names, options.covariates) & ~matching(names, options.keys)
+
+
+def _is_category(table: Table, name: str, options: InputOptions) -> bool:
+    """Whether a covariate's words among numbers name levels, as in 1, 2 and 3b. A slip occurs once."""
+    if matching([name], options.categorical)[0]:
+        return True
+    codes = encode(table.text[name])[0]
+    is_covariate = options.holds_covariates or matching([name], options.covariates)[0]
+    return bool(is_covariate and codes.max() < FEW_LEVELS and np.bincount(codes[codes >= 0]).min() > 1)
+
+
+def _drop_tallies(table: Table, options: InputOptions) -> Table:
+    """A read counter's tallies of what matched no gene. An option may still name one."""
+    is_tally = known(table.names, "tally")
+    if not is_tally.any():
+        return table
+    is_tally &= ~matching(table.names, options.covariates) & ~np.isin(
+        table.names, split_commas(options.columns)
+    )
+    note = inform("tallies", "left out the tallies of unassigned reads", names := table.names_of(is_tally))
+    description = replace(table.description, omitted=(*table.description.omitted, *names))
+    return replace(table.keep_columns(~is_tally), description=description).noted(*[note] * bool(names))
 
 
 def _blank_out(table: Table, numbers: list[float | None]) -> Table:
@@ -152,7 +185,7 @@ def _drop_summary_rows(table: Table, options: InputOptions, transposed: bool) ->
     if end == count:
         return table
     dropped = table.rows.describe(np.arange(end, count))
-    note = warn("summary_rows", "left out the totals or averages below the table", dropped)
+    note = warn("summary_rows", "left out the totals or summaries below the table", dropped)
     table = table.take_rows(slice(end))
     return replace(table, rows=replace(table.rows, in_input=end)).noted(note)
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ipod_cli.arrays import Floats, Indices, Mask
+from ipod_cli.data.formats.frame import Description
 from ipod_cli.data.names import positions_of
 from ipod_cli.data.notes import Note, counted, warn
 from ipod_cli.errors import InputError
@@ -74,6 +75,7 @@ class Table:
     """The columns that are not variables, the labels' among them, as n strings or nulls each."""
     annotations: dict[str, list[str]] = field(default_factory=dict)
     """What the input says about each variable, such as a gene's description: p strings each."""
+    description: Description = field(default_factory=Description)
     source: str = "the data"
     """What to call the input in a message."""
     digest: str = ""

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from ipod_cli.arrays import Indices, Mask
-from ipod_cli.data.formats.cells import as_text
+from ipod_cli.data.formats.cells import PLAIN, as_text
 from ipod_cli.data.formats.content import require_room
-from ipod_cli.data.formats.frame import known
+from ipod_cli.data.formats.frame import Description, known
 from ipod_cli.data.names import make_unique, matching, no_such_column, split_names
 from ipod_cli.data.notes import counted, inform
 from ipod_cli.data.table.labelled import RowIndex, Table, errors_about
@@ -47,12 +47,15 @@ def transpose(table: Table, is_sample: Mask) -> Table:
     annotations = {name: column_as_text(table, name, "").fill_null("").to_pylist() for name in described}
     table = table.keep_columns(is_sample)
     samples = pa.array(table.names, pa.string())
+    text = {name: pa.array(cells, mask=np.equal(cells, "")) for name, cells in table.annotations.items()}
+    quantities = [name for name, cells in text.items() if not PLAIN.parse(cells)[1].any()]
     return replace(
         table,
         values=table.values.T,
         names=names,
         rows=RowIndex(positions=np.arange(len(samples)), in_input=len(samples), labels=samples),
-        text={name: pa.array(cells, mask=np.equal(cells, "")) for name, cells in table.annotations.items()},
+        text=text,
+        description=Description(metadata=frozenset(text), quantities=frozenset(quantities)),
         annotations=annotations,
     ).noted(inform("transposed", f"each of the {counted(count, 'row')} is read as a variable"), *notes)
 

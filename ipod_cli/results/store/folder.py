@@ -9,6 +9,7 @@ so this holds after a power cut too.
 import errno
 import os
 import shutil
+import socket
 import sys
 import threading
 import time
@@ -19,6 +20,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
+
+from xxhash import xxh3_64_hexdigest
 
 from ipod_cli.errors import InputError, IpodError
 from ipod_cli.options.running import Format
@@ -37,6 +40,8 @@ STAGING = ".ipod-staging"
 type Writer = Callable[[Path], None]
 """Writes one file at the path it is given."""
 
+_HOST = xxh3_64_hexdigest(socket.gethostname().encode())
+_LONGEST_RUN_SECONDS = 7 * 24 * 3600
 _CANNOT_FLUSH = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EBADF}
 _open_folders: list[OutputFolder] = []
 _renaming = threading.Lock()
@@ -80,7 +85,9 @@ class OutputFolder:
         self.path = named_folder(path)
         self._force = force
         self._inputs = {_identity(source) for source in inputs} - {None}
-        self._staging = self.path / STAGING / uuid.uuid4().hex  # Its own, in case there is no lock.
+        self._staging = (
+            self.path / STAGING / f"{_HOST}-{uuid.uuid4().hex}"
+        )  # Its own, in case there is no lock.
         self._created: list[Path] = []
         self._resources = ExitStack()
 
@@ -92,7 +99,7 @@ class OutputFolder:
             raise InputError(f"-o needs a folder, and a file is in the way of {self.path}") from None
         with ExitStack() as resources:
             if self._lock(resources):
-                shutil.rmtree(self.path / STAGING, ignore_errors=True)  # What killed runs left.
+                self._remove_leftovers()
             _open_folders.append(self)
             resources.callback(_open_folders.remove, self)
             resources.callback(self._tidy)
@@ -151,6 +158,16 @@ class OutputFolder:
         except OSError:
             return False
         raise IpodError(f"{self.path} is in use by another run: wait for it, or give another -o")
+
+    def _remove_leftovers(self) -> None:
+        """What killed runs staged. A lock may not reach other hosts, so theirs get time to finish."""
+        for staged in (self.path / STAGING).glob("*"):
+            with suppress(OSError):
+                if (
+                    staged.name.startswith(_HOST)
+                    or time.time() - staged.stat().st_mtime > _LONGEST_RUN_SECONDS
+                ):
+                    shutil.rmtree(staged)
 
     def _rename_into_place(self, names: list[str], method: str | None) -> None:
         earlier = {name for name in owned_files(self.path) if not self._is_input(self.path / name)}
@@ -233,6 +250,10 @@ def _flush(*paths: Path) -> None:
         descriptor = os.open(path, os.O_RDWR if windows else os.O_RDONLY)
         try:
             os.fsync(descriptor)
+            if sys.platform == "darwin":  # Where fsync stops at the device's cache.
+                import fcntl
+
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         except OSError as error:
             if error.errno not in _CANNOT_FLUSH:
                 raise

@@ -17,8 +17,6 @@ from ipod_cli.estimators.lags.autoregression import Autoregression
 from ipod_cli.linalg.precision import Precision
 from ipod_cli.results.network import NamedFit
 
-MODEL = "model.npz"
-
 _ARRAYS = ("loadings", "mean", "scale", "scores", "eigenvalues", "lambdas", "stopped", "history")
 _TESTS = ("tests", "pair_tests")
 _TEST_PARTS = tuple(part.name for part in fields(PairTests))

@@ -2,12 +2,15 @@
 
 import json
 import math
+import zipfile
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from xxhash import xxh3_64_hexdigest
 
 import ipod_cli
 from ipod_cli.data.notes import Note
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     from ipod_cli.data.preparation.learning import Prepared
 
 FORMAT_VERSION = 1
-SUMMARY = "summary.json"
+SUMMARY, MODEL = "summary.json", "model.npz"
 JOURNAL = ".ipod-journal.json"
 """Stands in for the summary while files are renamed. It lists those of the old result and of the new."""
 
@@ -71,8 +74,18 @@ def describe_notes(notes: tuple[Note, ...]) -> dict[str, Any]:
 def write_summary(path: Path, summary: Mapping[str, Any], files: list[str]) -> None:
     """Write a summary that lists `files`, which lie in its folder, with their sizes."""
     sizes = {name: (path.parent / name).stat().st_size for name in files}
-    listing = {"files": [*files, SUMMARY], "file_bytes": sizes}
+    listing: dict[str, Any] = {"files": [*files, SUMMARY], "file_bytes": sizes}
+    if MODEL in files:
+        listing["model_digest"] = model_digest(path.parent / MODEL)
     path.write_bytes(to_json({"format_version": FORMAT_VERSION, **summary, **listing}))
+
+
+def model_digest(path: Path) -> str:
+    """Of its members' own checksums, which ties a model to its summary without reading it twice."""
+    with zipfile.ZipFile(path) as archive:
+        return xxh3_64_hexdigest(
+            json.dumps([(each.filename, each.CRC) for each in archive.infolist()]).encode()
+        )
 
 
 def journal(files: set[str], method: str | None) -> bytes:
