@@ -242,7 +242,7 @@ def load(folder: str | os.PathLike[str]) -> Result:
         raise InputError(f"{folder} was replaced by another run while it was read")
     if summary.get("model_digest") not in (None, model_digest(folder / MODEL)):
         raise InputError(f"{folder / MODEL} is damaged: it belongs to another run than {SUMMARY}")
-    if not isinstance(summary.get("options"), dict):
+    if arrays["preparation"] and not isinstance(summary.get("options"), dict):
         raise InputError(f"{folder / SUMMARY} is damaged: it has no options")
     try:
         certificate = summary["lp_certificate"]

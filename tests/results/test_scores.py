@@ -73,7 +73,7 @@ def test_absent_columns_are_gaps_and_an_empty_row_has_no_score(data, fitted):
     pd.testing.assert_frame_equal(scores, fitted.score(new.assign(x03=np.nan)))
     assert scores["p_value"].isna().tolist() == [False, True, False]
     with pytest.raises(InputError, match="none of the result's variables"):
-        fitted.score(new.rename(columns=str.upper))
+        fitted.score(new.rename(columns="y{}".format))
 
 
 @pytest.mark.parametrize("transform", ["log-return,winsorize", "return", "log,rank", "clr"])

@@ -126,7 +126,7 @@ def _decode(data: bytes, options: InputOptions) -> tuple[str, str]:
         )
     if "\0" in text:
         raise InputError(
-            "this is neither text in a known encoding nor one of the formats in the manual: "
+            "this is not text in a known encoding, nor one of the formats in the manual: "
             "if it is text, give its --encoding or remove its NUL bytes"
         )
     return text.removeprefix("\ufeff"), encoding

@@ -20,6 +20,8 @@ from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.machine import require_memory
 
 _BYTES_PER_ENTRY, _HEAD_BYTES = 60, 1 << 20
+_OPTIONAL = {"type": None, "date": "", "generated_by": ""}
+"""The library asks for these entries of a BIOM file, which other writers leave out."""
 _GENES = "Gene Expression"
 
 
@@ -134,7 +136,7 @@ def _beside(matrix: Path | None, stems: str) -> pd.DataFrame | None:
 def read_biom_json(content: Content, options: InputOptions) -> Frame:
     biom = library("biom", "BIOM", "omics")
     with damage_reported("BIOM file"):
-        return _from_biom(biom.Table.from_json(json.loads(content.read()))).frame(options)
+        return _from_biom(biom.Table.from_json(_OPTIONAL | json.loads(content.read()))).frame(options)
 
 
 def _from_biom(table: Any) -> Annotated:

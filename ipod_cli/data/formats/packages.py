@@ -53,9 +53,19 @@ def read_r(content: Content, options: InputOptions) -> Frame:
         "Date": lambda days, _: pd.to_datetime(np.ma.filled(days.astype(float), np.nan), unit="D"),
         "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s"),
     }
+    converter, types = (
+        rdata.conversion.SimpleConverter(constructors, default_encoding="utf-8"),
+        rdata.parser.RObjectType,
+    )
+
+    def converted(stored: Any) -> Any:
+        """A workspace may also hold functions, which the library can't always convert."""
+        if stored.info.type is types.LIST:
+            return rdata.conversion.convert_list(stored, converted)
+        return None if stored.info.type in (types.CLO, types.ENV) else converter.convert(stored)
+
     with damage_reported("R file"), warnings.catch_warnings(action="ignore"):
-        parsed = rdata.parser.parse_data(content.read())
-        objects = dict(_tables(rdata.conversion.convert(parsed, constructors, default_encoding="utf-8")))
+        objects = dict(_tables(converted(rdata.parser.parse_data(content.read()).object)))
     name, notes = chosen([*objects], options)
     frame = _from_r(objects[name], options)
     return replace(frame, notes=(*notes, *frame.notes))

@@ -118,9 +118,11 @@ def _logged(table: Table, name: str, parts: Mask | None) -> Table:
 
 def composition(values: Floats) -> Mask:
     """The columns that are parts of a whole, as against a few measurements beside them, such as pH."""
-    whole, shares = ~((values < 0) | (values > np.floor(values))).any(axis=0), ~(abs(values) > 1).any(axis=0)
-    if whole.mean() > _MOST_PARTS:
-        return whole
+    # Estimated counts may have fractions, but most of a column's are whole, or it has zeros.
+    is_whole = mean(np.where(np.isnan(values), np.nan, abs(values - values.round()) < 1e-3)) > 0.5
+    if is_whole.mean() > _MOST_PARTS and np.fmax.reduce(values[:, is_whole], axis=None) > 1:
+        return is_whole | (np.fmin.reduce(values) == 0)
+    shares = ~(abs(values) > 1).any(axis=0)
     are_shares = shares.mean() > _MOST_PARTS and np.allclose(
         np.nansum(values[:, shares], axis=1), 1, atol=0.02
     )

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtri, xlogy
 
 from ipod_cli.arrays import Floats, Mask
+from ipod_cli.linalg.dense import row_blocks
 from ipod_cli.runtime.workers import blocks
 
 type Bounds = tuple[Floats, Floats]
@@ -172,7 +173,10 @@ class Counts(Kind):
 
     def guesses(self, values: Floats) -> Floats:
         mean, spread, rates = self.parameters
-        return self.moments(values, values, mean + _log_depths(values, rates), spread**2)[0]
+        means, guesses = mean + _log_depths(values, rates), np.empty(values.shape)
+        for rows in row_blocks(*values.shape):  # The quadrature takes a dozen arrays of this size.
+            guesses[rows] = self.moments(values[rows], values[rows], means[rows], spread**2)[0]
+        return guesses
 
     @staticmethod
     def moments(lower: Floats, upper: Floats, mean: Floats, variance: Floats) -> Moments:
