@@ -31,6 +31,7 @@ def test_valid_utf8_is_utf8_however_short(name, read):
 
 @pytest.mark.parametrize("codec", [lzma, bz2])
 def test_every_stream_is_read_or_the_file_is_refused(codec, noise, read):
+    noise = pd.concat([noise * scale for scale in range(1, 12)])
     text = noise.to_csv(index=False).encode()
     first, second = (codec.compress(part) for part in (text[:9000], text[9000:]))
     np.testing.assert_array_equal(read(first + bytes(8) + second + bytes(4)).values, noise)

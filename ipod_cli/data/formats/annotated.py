@@ -94,6 +94,7 @@ def _as_text(table: pd.DataFrame | None, options: InputOptions) -> tuple[dict[st
 def _row_blocks(matrix: Any) -> Iterator[tuple[slice, csr_array]]:
     for rows in blocks(matrix.shape[0], max(1, _BLOCK_CELLS // max(matrix.shape[1], 1))):
         block = csr_array(matrix[rows]).astype(float)
+        block.check_format()  # scipy trusts the indices from here on.
         block.sum_duplicates()
         yield rows, block
 

@@ -89,7 +89,7 @@ def unpacked(content: Content) -> Content:
 
         with damage_reported("compressed file"), content.open() as raw:
             if decompressor := _LENIENT_CODECS.get(codec.lastgroup):
-                return _joined(_streams(content.read(), decompressor))
+                return _joined(_streams(raw, decompressor))
             return _held(xopen(raw, "rb", threads=0, format=codec.lastgroup))
     if start.startswith(ZIP):
         with damage_reported("zip archive"), content.open() as raw, zipfile.ZipFile(raw) as archive:
@@ -117,16 +117,18 @@ def _held(stream: IO[bytes]) -> Content:
     return _joined(iter(partial(stream.read, _PIECE_BYTES), b""))
 
 
-def _streams(packed: bytes, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+def _streams(raw: IO[bytes], decompressor: Callable[[], Any]) -> Iterator[bytes]:
     """Each stream of a file in turn. Zeros may pad them."""
-    while packed := packed.lstrip(b"\0"):
-        stream = decompressor()
-        yield stream.decompress(packed, _PIECE_BYTES)
-        while not stream.eof:
-            if stream.needs_input:
-                raise EOFError("it ends within a stream")
-            yield stream.decompress(b"", _PIECE_BYTES)
-        packed = stream.unused_data
+    stream = None
+    for packed in iter(partial(raw.read, 1 << 16), b""):
+        while packed := packed if stream else packed.lstrip(b"\0"):
+            stream = stream or decompressor()
+            yield stream.decompress(packed, _PIECE_BYTES)
+            while not (stream.eof or stream.needs_input):
+                yield stream.decompress(b"", _PIECE_BYTES)
+            packed, stream = (stream.unused_data, None) if stream.eof else (b"", stream)
+    if stream:
+        raise EOFError("it ends within a stream")
 
 
 def _joined(pieces: Iterable[bytes]) -> Content:

@@ -46,7 +46,8 @@ def _h5ad(file: Any, options: InputOptions) -> Annotated:
         """Only a matrix by columns must be read whole."""
         if (encoding := stored.attrs.get("encoding-type", "array")) == "csc_matrix":
             require_memory(_BYTES_PER_ENTRY * len(stored["data"]), "reading the matrix", "save it as CSR")
-            return csr_array(io.read_elem(stored))
+            (matrix := io.read_elem(stored)).check_format()
+            return csr_array(matrix)
         return stored if encoding == "array" else io.sparse_dataset(stored)
 
     paths = {"X": "X", **{name: f"layers/{name}" for name in file.get("layers", ())}, "raw": "raw/X"}
@@ -83,7 +84,7 @@ def _cell_ranger_hdf5(group: Any, options: InputOptions) -> Annotated:
     require_memory(_BYTES_PER_ENTRY * len(group["data"]), "reading the matrix", "give the filtered one")
     parts = tuple(group[part][:] for part in ("data", "indices", "indptr"))
     matrix = csr_array(parts, shape=tuple(group["shape"][:][::-1]))
-    matrix.check_format()  # scipy trusts the indices from here on.
+    matrix.check_format()
     fields = [f"features/{name}" for name in ("id", "name", "feature_type")]
     features = pd.DataFrame(
         dict(enumerate(map(text, fields if "features" in group else ["genes", "gene_names"])))
