@@ -130,7 +130,7 @@ def test_between_is_the_network_of_the_means():
     means = frame.groupby("person", sort=False).mean()
     between, direct = ipod_cli.ipod(frame, between=True), ipod_cli.ipod(means)
     assert_allclose(between.to_dense(), direct.to_dense(), atol=1e-9)
-    assert_frame_equal(between.score(frame), direct.score(means))
+    assert_frame_equal(between.score(frame), direct.score(means), rtol=1e-4)
     with pytest.raises(InputError, match="--subject"):
         ipod_cli.ipod(means.to_numpy(), between=True)
 

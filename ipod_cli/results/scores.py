@@ -32,7 +32,7 @@ def scores_sheet(
     new = _new_rows(result, source, options, workers)
     table, columns = new.table, positions_of(result.names, new.table.names)
     deviations, unclipped = (values[:, columns] - result.mean for values in (table.values, new.unclipped))
-    found = Surprises.of(deviations, unclipped, result.precision, result.factor_exposures)
+    found = Surprises.of(deviations, unclipped, result.precision, _exposures(result))
     p_values, causes = _alarms(result, found, new.is_stale)
     if result.calibration is None:
         table = table.noted(warn("no_p_values", "p_value is empty, since a --plain fit holds no rows out"))
@@ -58,6 +58,13 @@ def scores_sheet(
         in_fit.astype(np.int64),
     )
     return sheet, table.notes
+
+
+def _exposures(result: NamedFit) -> Floats:
+    """Each factor is tested as a weighted sum of the variables. Along B itself, Ω would magnify B's noise."""
+    if result.principal_factors or not result.k:
+        return result.factor_exposures
+    return result.precision.solve(result.loadings / result.scale[:, None] ** 2)
 
 
 def _alarms(result: NamedFit, found: Surprises, is_stale: Mask) -> tuple[Floats, np.ndarray]:

@@ -37,6 +37,7 @@ def test_scores_are_those_of_the_normal_marginals(data, fitted):
     [
         (300, 40, {}, 0),
         (100, 150, {}, 0),
+        (120, 600, {}, 0),
         (300, 40, {"tail_df": 4}, 0),
         (300, 40, {}, 0.2),
         (1500, 10, {}, 0.1),
