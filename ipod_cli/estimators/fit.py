@@ -207,6 +207,10 @@ class Fit:
             return covariates.share * products + covariates.loadings @ (covariates.loadings.T @ columns)
         return products
 
+    def variances(self, weights: Floats) -> Floats:
+        """w′Σw for each column w."""
+        return np.einsum("ij,ij->j", weights, self.covariance_times(weights))
+
 
 @dataclass(frozen=True)
 class FactorCount:

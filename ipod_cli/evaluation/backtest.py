@@ -53,7 +53,7 @@ class Book:
     def forecasts(self, fit: Fit, outcomes: Floats) -> Floats:
         """Rows × portfolios × (volatility, value at risk, expected shortfall, outcome)."""
         weights = np.nan_to_num(self.weights)
-        volatilities = np.sqrt(np.einsum("ij,ij->j", self.weights, fit.covariance_times(weights)))
+        volatilities = np.where(np.isnan(self.weights[0]), np.nan, np.sqrt(fit.variances(weights)))
         losses = volatilities * tail_multiples(fit, weights, self.level)
         return np.stack(np.broadcast_arrays(volatilities, *losses, outcomes @ self.weights), axis=-1)
 

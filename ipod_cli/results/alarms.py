@@ -1,4 +1,4 @@
-"""Three tests of a row, and one p-value from them.
+"""Four tests of a row, and one p-value from them.
 
 A move of one factor, or of one cell, drowns among hundreds of directions in the row's distance. So each has a
 test of its own, and a share of the error rate (a weighted Šidák correction).

@@ -85,7 +85,7 @@ class Portfolios:
 
 def risk_sheet(result: NamedFit, portfolios: Portfolios, level: float, benchmark: str | None) -> Sheet:
     weights = portfolios.weights
-    variances = _variances(result, weights)
+    variances = result.variances(weights)
     specific = _specific_variances(result, weights, variances)
     value_at_risk, shortfall = np.sqrt(variances) * tail_multiples(result, weights, level)
     columns: dict[str, Columns] = {
@@ -97,12 +97,8 @@ def risk_sheet(result: NamedFit, portfolios: Portfolios, level: float, benchmark
         "expected_shortfall": shortfall,
     }
     if benchmark is not None:
-        columns["tracking_error"] = np.sqrt(_variances(result, portfolios.less(benchmark, result).weights))
+        columns["tracking_error"] = np.sqrt(result.variances(portfolios.less(benchmark, result).weights))
     return Sheet.of(columns)
-
-
-def _variances(result: NamedFit, weights: Floats) -> Floats:
-    return np.einsum("ij,ij->j", weights, result.covariance_times(weights))
 
 
 def _specific_variances(result: NamedFit, weights: Floats, variances: Floats) -> Floats:

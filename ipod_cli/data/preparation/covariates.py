@@ -25,7 +25,7 @@ from ipod_cli.data.table.reshaping import column_as_text, encode
 from ipod_cli.data.table.subjects import doubtful_subject, may_be_subject, repeating_levels, stands_in_runs
 from ipod_cli.errors import InputError
 from ipod_cli.linalg.design import Design
-from ipod_cli.options.data import DIFFERENCING, InputOptions
+from ipod_cli.options.data import InputOptions
 from ipod_cli.runtime.workers import Workers
 
 _JUDGED_COLUMNS, _LEAST_JUMP = 50, 2.5
@@ -40,9 +40,7 @@ def gather_covariates(table: Table, options: InputOptions, workers: Workers) -> 
     """The covariates of each row, as numbers and categories to learn from. Its notes are its own."""
     found = _with_subject(_with_categories(find_covariates(table, options), options), table, options)
     refuse_codes(found, Ranges.of(found.values, workers), options.keep_values, workers)
-    own = [
-        name for name in found.names if DIFFERENCING.intersection(options.transform) and name in table.names
-    ]
+    own = [name for name in found.names if options.differences and name in table.names]
     if own:
         found = found.noted(inform("transformed_covariates", "transformed like the variables", own))
     _refuse_prices(found.without(own), table, options)
@@ -67,7 +65,7 @@ def find_covariates(table: Table, options: InputOptions) -> Table:
     found = _as_numbers(
         found, [*compress(quantities, ~matching(quantities, (*options.keys, *options.categorical)))]
     )
-    differenced = bool(DIFFERENCING.intersection(options.transform))
+    differenced = options.differences > 0
     for file in files:
         side = _read_covariates(file, options)
         rows, note = _join(table.rows, side, differenced)
@@ -183,7 +181,7 @@ def _names_categories(whole_numbers: Floats) -> bool:
 
 def _refuse_prices(covariates: Table, table: Table, options: InputOptions) -> None:
     """Levels cannot explain changes: those that a transform takes, or returns, which have both signs."""
-    differenced = DIFFERENCING.intersection(options.transform)
+    differenced = options.differences
     sample = table.values[spaced(len(table.values), 200)]
     signed = (sample < 0).any(axis=0) & (sample > 0).any(axis=0)
     if not differenced and ("none" in options.transform or np.sum(signed) <= len(table.names) / 2):

@@ -61,6 +61,8 @@ class Volatility:
         mixtures = EwmaMixture.learn(market**2, MARKET_CAP, falls), common, EwmaMixture.learn(squares)
         total = EwmaMixture.learn(rows**2, MARKET_CAP)
         volatility = cls(mean, unit, axis, variances, *mixtures, total)
+        if not volatility.own.weights.any():
+            return volatility._with_further_factors(values)
         without_own = replace(volatility, own=replace(volatility.own, weights=0 * volatility.own.weights))
         likelier = min(volatility, without_own, key=lambda each: each._joint_loss(values))
         return likelier._with_further_factors(values)
